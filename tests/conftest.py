@@ -1,0 +1,61 @@
+import contextlib
+
+import pytest
+from harness import Server, free_ports
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts a Server that is stopped, and its log shown if the test failed, afterwards."""
+    with contextlib.ExitStack() as stack:
+
+        def start_server(args, port, **options):
+            server = Server(tmp_path, args, port, **options)
+            stack.callback(lambda: print(server.log[-20000:]))
+            stack.callback(server.stop)
+            return server
+
+        yield start_server
+
+
+@pytest.fixture
+def serve(launch):
+    """`torchd serve ARGS`, ready unless `ready` is false."""
+
+    def run(*args, ready=True, **options):
+        port = free_ports()
+        server = launch(["serve", "--port", port, *args], port, **options)
+        if ready:
+            server.wait_ready()
+        else:
+            server.wait_log("Model server started.")
+        return server
+
+    return run
+
+
+@pytest.fixture
+def store(tmp_path):
+    (tmp_path / "store").mkdir()
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def start(launch, store, tmp_path):
+    """TorchServe's start on `store`, in the foreground. `config` adds lines to its properties."""
+
+    def run(*args, config="", flags=("--disable-token-auth", "--enable-model-api"), **options):
+        port = free_ports()
+        properties = tmp_path / f"{port}.properties"
+        properties.write_text(
+            f"inference_address=http://127.0.0.1:{port}\n"
+            f"management_address=http://127.0.0.1:{port + 1}\n"
+            f"metrics_address=http://127.0.0.1:{port + 2}\n"
+            f"default_workers_per_model=1\n{config}\n"
+        )
+        common = ["--start", "--foreground", "--ncs", "--model-store", store]
+        server = launch([*common, "--ts-config", properties, *flags, *args], port, **options)
+        server.wait_log("Model server started.")
+        return server
+
+    return run
