@@ -1,0 +1,1 @@
+# Data types, tensors and their codecs.
