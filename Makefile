@@ -1,0 +1,83 @@
+# The short way to each job; CMake does the building. docs/development.md describes the targets.
+BUILD ?= build
+SANITIZE ?= OFF
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+PYTEST_ARGS ?=
+BENCH_ARGS ?=
+
+# $(call tool,ENVIRONMENT,PROGRAM) is a program of one of the Python environments.
+tool = '$(shell scripts/env.sh --path $(1))/bin/$(2)'
+pytest = TORCHD_BUILD='$(BUILD)' $(call tool,test,pytest) $(PYTEST_ARGS)
+c_files = $(shell find $(wildcard src include runtimes tests examples) \
+                  -name '*.c' -o -name '*.cpp' -o -name '*.h' | sort)
+
+# Configures only when the options have changed, so that a make with nothing to do is quick.
+# $(call configure,ON) adds the unit tests.
+options = -DTORCHD_TESTS=$(1) -DTORCHD_SANITIZE=$(SANITIZE) -DCMAKE_TARGET_MESSAGES=OFF \
+          -DTORCHD_ENVIRONMENTS='$(shell scripts/env.sh --path onnx)'
+configure = echo "$(options)" | cmp -s - '$(BUILD)/options' || { \
+            rm -f '$(BUILD)/options' && cmake -S . -B '$(BUILD)' $(options) >/dev/null && \
+            echo "$(options)" >'$(BUILD)/options'; }
+# CMake's own make gets its jobs from JOBS, not from this one's job server.
+compile = env -u MAKEFLAGS -u MAKELEVEL cmake --build '$(BUILD)' --parallel $(JOBS)
+
+.NOTPARALLEL:
+.SILENT:
+.PHONY: all demo test test-unit test-sanitize test-full lint format bench install clean
+
+all:
+	scripts/deps.sh build
+	$(call configure,OFF)
+	$(compile)
+
+demo: all env-onnx
+	$(call tool,onnx,python) scripts/demo.py '$(BUILD)/bin/torchd'
+
+test: test-unit env-bare env-onnx env-test env-torch
+	scripts/deps.sh curl wrk
+	$(pytest) -m 'not full'
+
+test-unit:
+	scripts/deps.sh build unit
+	$(call configure,ON)
+	$(compile)
+	ctest --test-dir '$(BUILD)' --parallel $(JOBS) --timeout 60 --output-on-failure
+
+test-sanitize:
+	$(MAKE) --no-print-directory test BUILD='$(BUILD)-sanitize' SANITIZE=ON
+
+test-full: test env-torchserve env-bench
+	scripts/deps.sh java
+	$(pytest) -m full
+	$(MAKE) --no-print-directory test-sanitize
+
+# -fno-caret-diagnostics drops the count of the warnings that were hidden in system headers.
+lint: env-test
+	scripts/deps.sh build unit format tidy
+	clang-format --dry-run --Werror $(c_files)
+	$(call tool,test,ruff) check
+	$(call tool,test,ruff) format --check
+	$(call tool,test,mypy)
+	$(call configure,ON)
+	printf '%s\n' $(filter-out %.h,$(c_files)) | xargs -n 1 -P $(JOBS) \
+	    clang-tidy -p '$(BUILD)' --quiet --extra-arg=-fno-caret-diagnostics
+
+format: env-test
+	scripts/deps.sh format
+	clang-format -i $(c_files)
+	$(call tool,test,ruff) check --quiet --select I --fix
+	$(call tool,test,ruff) format
+
+bench: all env-torchserve env-bench
+	scripts/deps.sh wrk java
+	$(call tool,bench,python) -m bench --build '$(BUILD)' $(BENCH_ARGS)
+
+install: all
+	cmake --install '$(BUILD)' --prefix '$(PREFIX)'
+
+clean:
+	rm -rf '$(BUILD)' '$(BUILD)-sanitize'
+
+env-%:
+	scripts/env.sh $* >/dev/null
