@@ -1,0 +1,88 @@
+"""The Context that a served handler gets. It builds nothing that the handler does not ask for."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import ts
+from torchd_worker import results, wire
+from ts.context import Context, RequestProcessor
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from torchd_worker.outbox import Outbox
+    from torchd_worker.spec import Spec
+    from ts.metrics.metric_cache import MetricCache
+
+
+class _LazyProcessor(RequestProcessor):
+    def __init__(self, request: wire.Request) -> None:
+        super().__init__({})
+        del self._request_header  # which uncovers the property
+        self._request = request
+
+    @cached_property
+    def _request_header(self) -> dict[str, Any]:  # type: ignore[override]
+        headers: dict[str, Any] = wire.request_headers(self._request)
+        for name, content_type in self._request[2].items():
+            headers[name] = {"content-type": content_type}
+        return headers
+
+
+class ServedContext(Context):
+    """Each cached property stands in for a plain attribute, and can be assigned like one."""
+
+    def __init__(self, spec: Spec, encoder: results.Encoder, outbox: Outbox) -> None:
+        super().__init__(
+            spec.model_name,
+            spec.model_dir,
+            spec.manifest,
+            spec.batch_size,
+            None,
+            ts.__version__,
+            spec.limit_max_image_pixels,
+            model_yaml_config=spec.model_config,
+        )
+        del self.metrics
+        self._outbox = outbox
+        self._encoder = encoder
+        # One value, so that a handler's thread never sees parts of two calls.
+        self._call: tuple[int, int, list[wire.Request]] = (0, 0, [])
+
+    def _begin(self, batch_id: int, first_index: int, requests: list[wire.Request]) -> None:
+        """Before each call of the handler. `first_index` places `requests` in their batch."""
+        self._call = batch_id, first_index, requests
+        attributes = self.__dict__
+        attributes.pop("request_ids", None)
+        attributes.pop("request_processor", None)
+
+    @cached_property
+    def request_ids(self) -> dict[int, str]:  # type: ignore[override]
+        return dict(enumerate(map(wire.request_id, self._call[2])))
+
+    @cached_property
+    def request_processor(self) -> list[RequestProcessor]:  # type: ignore[override]
+        return [_LazyProcessor(request) for request in self._call[2]]
+
+    @cached_property
+    def metrics(self) -> MetricCache:
+        from ts.metrics.metric_cache import MetricCache
+
+        return MetricCache(self.model_name, self._outbox)
+
+    def _send_intermediate(self, outputs: dict[str, object], message: str, code: int) -> None:
+        batch_id, first_index, requests = self._call
+        places = {wire.request_id(request): place for place, request in enumerate(requests)}
+        chunks = []
+        for request_id, output in outputs.items():
+            place = places.get(request_id)
+            if place is None:
+                raise ValueError(f"request {request_id!r} is not in the batch that is running")
+            index = first_index + place
+            if code == 200:
+                chunks.append(self._encoder.chunk(index, output, self.request_processor[place]))
+            else:
+                chunks.append(results.refusal(index, code, message))
+        self._outbox.send_partial(batch_id, chunks)

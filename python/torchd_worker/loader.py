@@ -1,0 +1,108 @@
+"""From a handler's name, such as `dir/file.py:function`, to something that takes a batch."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+
+from torchd_worker import import_path
+from ts.utils.modules import import_file
+from ts.utils.util import list_classes_from_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+    from typing import Any, Callable
+
+    from ts.context import Context
+
+    Entry = Callable[[Any, Context], object]
+
+_MISSING_BUILT_INS = (
+    "dali_handler dali_image_classifier image_classifier image_segmenter object_detector "
+    "text_classifier text_handler trt_llm_handler vision_handler vllm_handler"
+)
+
+
+def load_handler(handler: str, model_dir: str, context: Context) -> Entry:
+    """Imports and initializes the handler. Whatever it raises passes through."""
+    target, colon, attribute = handler.rpartition(":")
+    if not (colon and attribute.isidentifier()):
+        target, attribute = handler, "handle"
+    module = _import_handler(target, model_dir)
+
+    entry = getattr(module, attribute, None)
+    if entry is None:
+        return _start_class(_only_class(module, target, attribute), context)
+    if isinstance(entry, type):
+        return _start_class(entry, context)
+    if not callable(entry):
+        raise TypeError(f"'{attribute}' in {target} is a {type(entry).__name__}, not a function")
+    function: Entry = entry
+    function(None, context)
+    return function
+
+
+def _import_handler(target: str, model_dir: str) -> ModuleType:
+    """Chooses the module before it runs any, so that no failure is taken for an absence."""
+    stem = target[:-3] if target.endswith(".py") else target
+    name = os.path.basename(stem)
+    # The archiver drops a handler's folders, but a registration may still name them.
+    for relative in (stem, name):
+        path = os.path.abspath(os.path.join(model_dir, f"{relative}.py"))
+        if os.path.isfile(path):
+            import_path.add_folders([os.path.dirname(path), model_dir])
+            return import_file(path)
+
+    import_path.add_folders([model_dir])
+    for candidate in (name, f"ts.torch_handler.{name}"):
+        if _exists(candidate):
+            return importlib.import_module(candidate)
+    if name.rpartition("ts.torch_handler.")[2] in _MISSING_BUILT_INS.split():
+        raise NotImplementedError(
+            f"'{name}' is one of TorchServe's built-in handlers, which torchd does not have yet; "
+            "use a handler of your own"
+        )
+    raise ModuleNotFoundError(
+        f"handler '{target}' was not found: it is no file in {model_dir}, no installed module "
+        "and no built-in handler"
+    )
+
+
+def _exists(name: str) -> bool:
+    if not all(name.split(".")):
+        return False
+    try:
+        spec = importlib.util.find_spec(name)
+    except ModuleNotFoundError as error:
+        # Finding a.b runs a, whose own missing imports are the user's to see.
+        if f"{name}.".startswith(f"{error.name}."):
+            return False
+        raise
+    # Any folder passes for a namespace package, which has no origin.
+    return spec is not None and spec.origin is not None
+
+
+def _only_class(module: ModuleType, target: str, attribute: str) -> type:
+    classes = list_classes_from_module(module)
+    if not classes:
+        raise ValueError(f"{target} defines neither a function '{attribute}' nor a class")
+    if len(classes) > 1:
+        names = ", ".join(cls.__name__ for cls in classes)
+        raise ValueError(
+            f"{target} must define a function '{attribute}' or exactly one class, but it has "
+            f"{names}; move the others to another file, or name one, as in {target}:CLASS"
+        )
+    return classes[0]
+
+
+def _start_class(cls: type, context: Context) -> Entry:
+    instance = cls()
+    # Before initialize, as in TorchServe: a handler that rebinds `handle` there is not followed.
+    handle: Entry | None = getattr(instance, "handle", None)
+    if not callable(handle):
+        raise TypeError(f"class {cls.__name__} has no method handle(data, context)")
+    if hasattr(instance, "initialize"):
+        instance.initialize(context)
+    return handle

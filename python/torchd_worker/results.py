@@ -1,0 +1,128 @@
+"""Turns what a handler gave for one request into that request's result.
+
+Nothing here raises: an output that cannot be sent becomes a failure of its own request.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import operator
+import re
+import sys
+
+from torchd_worker import errors, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ts.context import RequestProcessor
+
+_JSON_TYPE = b"content-type\0application/json\0"
+_STREAM_NEXT = b"ts_stream_next\0true\0"
+_TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")  # RFC 9110, 5.6.2
+
+
+class Encoder:
+    def __init__(self, compact_json: bool, max_response_size: int) -> None:
+        self._max_response_size = min(max_response_size, wire.MAX_BODY_BYTES)
+        self._json_headers = _JSON_TYPE if compact_json else b""
+        if compact_json:
+            self._json = json.JSONEncoder(separators=(",", ":"), default=_to_list)
+        else:
+            self._json = json.JSONEncoder(indent=2, default=_to_list)
+
+    def answer(self, index: int, output: object, processor: RequestProcessor | None) -> wire.Result:
+        """`processor` is None where the handler has set no status and no header."""
+        headers = b""
+        body: wire.Bytes
+        if isinstance(output, (bytearray, bytes)):
+            body = output
+        else:
+            try:
+                headers, body = self._encode(output)
+            except Exception as error:
+                return errors.result(index, error, "Unsupported model output data type")
+        if len(body) > self._max_response_size:
+            message = (
+                f"The response has {len(body)} bytes, "
+                f"and max_response_size is {self._max_response_size}"
+            )
+            return index, wire.TOO_LARGE, 0, b"", wire.pack_message(message)
+        if processor is None:
+            return index, wire.OK, 200, headers, body
+        try:
+            status = _status(processor.get_response_status_code())
+            return index, wire.OK, status, _headers(processor.get_response_headers(), headers), body
+        except Exception as error:
+            return errors.result(index, error, "Invalid model predict output")
+
+    def chunk(self, index: int, output: object, processor: RequestProcessor) -> wire.Result:
+        _, outcome, status, headers, body = result = self.answer(index, output, processor)
+        if outcome != wire.OK:
+            return result
+        return index, wire.CHUNK, status, headers + _STREAM_NEXT, body
+
+    def _encode(self, output: object) -> tuple[bytes, bytes]:
+        """The default headers, and the body."""
+        if isinstance(output, str):
+            return b"", output.encode()
+        # No tensor can exist before the handler has imported torch.
+        torch: Any = sys.modules.get("torch")
+        if torch is not None and isinstance(output, getattr(torch, "Tensor", ())):
+            file = io.BytesIO()
+            torch.save(output, file)
+            return b"", file.getvalue()
+        return self._json_headers, self._json.encode(output).encode()
+
+
+def refusal(index: int, code: object, message: object) -> wire.Result:
+    """An error with a status and a message of the handler's choice."""
+    text = errors.text_of(message)
+    try:
+        return index, wire.REFUSED, _status(code), b"", wire.pack_message(text)
+    except ValueError as error:
+        return failure(index, f"Prediction failed: {text} ({error})")
+
+
+def failure(index: int, message: str) -> wire.Result:
+    return index, wire.FAILED, 0, b"", wire.pack_message(message)
+
+
+def _to_list(value: Any) -> object:
+    """NumPy's arrays and scalars, and tensors inside a container."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+    return value.tolist()
+
+
+def _status(code: Any) -> int:
+    if hasattr(code, "__index__") and 200 <= operator.index(code) <= 599:
+        return operator.index(code)
+    raise ValueError(f"the status must be an int from 200 to 599, not {code!r}")
+
+
+def _headers(headers: dict[Any, Any], default_type: bytes) -> bytes:
+    pairs = {b"content-type": default_type}
+    for name, value in headers.items():
+        if not (isinstance(name, str) and _TOKEN.fullmatch(name)):
+            raise ValueError(f"{name!r} cannot be the name of a response header")
+        if not isinstance(value, str):
+            raise TypeError(f"response header '{name}' must be a str, not {type(value).__name__}")
+        if "\0" in value or "\r" in value or "\n" in value:
+            raise ValueError(f"response header '{name}' holds a line break or a NUL")
+        pairs[name.lower().encode()] = b"%b\0%b\0" % (name.encode(), _header_bytes(value))
+    block = b"".join(pairs.values())
+    limit = wire.MAX_HEADERS_BYTES - len(_STREAM_NEXT)
+    if len(block) > limit:
+        raise ValueError(f"the response headers take {len(block)} bytes; the limit is {limit}")
+    return block
+
+
+def _header_bytes(value: str) -> bytes:
+    """Latin-1 where it suffices, so that a request's header is echoed byte for byte."""
+    try:
+        return value.encode("latin-1")
+    except UnicodeEncodeError:
+        return value.encode()

@@ -1,0 +1,135 @@
+"""Runs one batch through the handler, and sees that each request gets one final result."""
+
+from __future__ import annotations
+
+from torchd_worker import errors, results, wire
+from ts.utils.util import PredictionException
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from torchd_worker.context import ServedContext
+    from torchd_worker.loader import Entry
+    from torchd_worker.outbox import Outbox
+    from torchd_worker.spec import Spec
+
+
+class _Raised:
+    """What is left of an exception. The exception itself would keep the call's tensors alive."""
+
+    def __init__(self, error: Exception) -> None:
+        self.traceback = ""  # a refusal is no fault, and has none
+        if isinstance(error, PredictionException):
+            code = getattr(error, "error_code", 500)
+            self._result = results.refusal(0, code, getattr(error, "message", error))
+        else:
+            self._result = errors.result(0, error, "Prediction failed")
+            self.traceback = errors.detail(error)
+
+    def result(self, index: int) -> wire.Result:
+        return (index, *self._result[1:])
+
+    def report(self) -> None:
+        if self.traceback:
+            errors.report(self.traceback)
+
+
+class Runner:
+    def __init__(
+        self,
+        spec: Spec,
+        entry: Entry,
+        context: ServedContext,
+        encoder: results.Encoder,
+        outbox: Outbox,
+    ) -> None:
+        self._decode = spec.decode_input_request
+        self._isolate = spec.isolate_batch_errors
+        self._entry = entry
+        self._context = context
+        self._encoder = encoder
+        self._outbox = outbox
+
+    def run(self, batch_id: int, buffer: bytearray, at: int) -> None:
+        self._outbox.begin(batch_id)
+        rows, requests = wire.read_batch(buffer, at, self._decode)
+        answers = self._call(batch_id, 0, rows, requests)
+        if isinstance(answers, list):
+            self._outbox.finish(answers)
+        elif self._isolate and len(requests) > 1:
+            del rows
+            self._run_singly(batch_id, buffer, requests, answers)
+        else:
+            answers.report()
+            self._outbox.finish([answers.result(index) for index in range(len(requests))])
+
+    def _call(
+        self, batch_id: int, first_index: int, rows: list[wire.Row], requests: list[wire.Request]
+    ) -> list[wire.Result] | _Raised:
+        context = self._context
+        context._begin(batch_id, first_index, requests)
+        try:
+            outputs = self._entry(rows, context)
+        except Exception as error:
+            return _Raised(error)
+
+        count = len(requests)
+        if not isinstance(outputs, list) or len(outputs) != count:
+            message = _describe_mismatch(outputs, count)
+            errors.report(message)
+            return [results.failure(first_index + place, message) for place in range(count)]
+
+        # Asking the context for them would build them.
+        processors = context.__dict__.get("request_processor") or ()
+        encode = self._encoder.answer
+        answers = []
+        for place, output in enumerate(outputs):
+            processor = processors[place] if place < len(processors) else None
+            answer = encode(first_index + place, output, processor)
+            if answer[1] != wire.OK:
+                errors.report(answer[4].decode())
+            answers.append(answer)
+        return answers
+
+    def _run_singly(
+        self, batch_id: int, buffer: bytearray, requests: list[wire.Request], raised: _Raised
+    ) -> None:
+        """Finds the culprit, so that the others in its batch still get their answers."""
+        outbox = self._outbox
+        # A client that has had a chunk would get it twice. This frame goes out even if it is
+        # empty, as it gives the first run a time-out of its own.
+        streamed = {index for index in range(len(requests)) if outbox.has_streamed(index)}
+        outbox.send_partial(batch_id, [raised.result(index) for index in sorted(streamed)])
+
+        reported = set()
+        for index, request in enumerate(requests):
+            if index in streamed:
+                continue
+            # Decoded again, since the failed call may have changed its rows.
+            rows, alone = wire.read_requests(buffer, request[3], 1, self._decode)
+            answers = self._call(batch_id, index, rows, alone)
+            if not isinstance(answers, list):
+                answers.report()
+                reported.add(answers.traceback)
+                answers = [answers.result(index)]
+            outbox.send_partial(batch_id, answers)
+        if raised.traceback not in reported:
+            raised.report()
+        outbox.finish([])
+
+
+def _describe_mismatch(outputs: object, count: int) -> str:
+    if not isinstance(outputs, list):
+        return (
+            f"Invalid model predict output: the handler returned {type(outputs).__name__}; "
+            "it must return a list with one element for each request"
+        )
+    if len(outputs) == 1:
+        cause = "it probably reads only data[0]: loop over data, or set the batch size to 1"
+    elif count == 1 and outputs:
+        cause = "if that list is the one answer, wrap it in another: return [answer]"
+    else:
+        cause = "it must return one for each request, in order, and leave none out"
+    return (
+        f"number of batch response mismatched: the handler returned {len(outputs)} "
+        f"result{'' if len(outputs) == 1 else 's'} for a batch of {count}; {cause}"
+    )

@@ -1,0 +1,144 @@
+"""The codec of the frames between server and worker; docs/wire.md has the layouts.
+
+It does no I/O. It trusts the lengths that it reads, since the server wrote them.
+"""
+
+from __future__ import annotations
+
+import json
+from struct import Struct
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Dict, List, Tuple, Union
+
+    Bytes = Union[bytes, bytearray]
+    Row = Dict[str, object]
+    # What a row leaves out, kept undecoded: the id followed by the headers, the id's length, the
+    # inputs' content types by name, and where the record began. Tuples are the cheapest to make.
+    Request = Tuple[bytearray, int, Dict[str, str], int]
+    # Index, outcome, status, headers, body.
+    Result = Tuple[int, int, int, bytes, Bytes]
+    Parts = List[Bytes]
+
+SOCKET_FD = 3
+GATE_FD = 4
+
+LOAD, BATCH, READY, LOAD_FAILED, RESULTS, PARTIAL, SKIPPED, METRIC = range(1, 9)
+OK, CHUNK, BAD_INPUT, FAILED, REFUSED, OUT_OF_MEMORY, TOO_LARGE = range(7)
+METRIC_TYPES = {"counter": 0, "gauge": 1, "histogram": 2}
+
+MAX_HEADERS_BYTES = 64 * 1024
+MAX_MESSAGE_BYTES = 64 * 1024
+MAX_PAYLOAD_BYTES = 1 << 31
+MAX_BODY_BYTES = MAX_PAYLOAD_BYTES - 2 * MAX_HEADERS_BYTES
+
+FRAME_HEAD = Struct("<IIQ")
+_COUNT = Struct("<I")
+_REQUEST_HEAD = Struct("<4I")
+_INPUT_HEAD = Struct("<3I")
+_RESULTS_HEAD = Struct("<IIQII")  # the frame's head too
+_RESULT_HEAD = Struct("<5I")
+_METRIC_HEAD = Struct("<d4I")
+
+
+def read_batch(buffer: bytearray, at: int, decode: bool) -> tuple[list[Row], list[Request]]:
+    """The batch whose payload starts at `at`. Nothing that is returned refers to `buffer`."""
+    return read_requests(buffer, at + 4, _COUNT.unpack_from(buffer, at)[0], decode)
+
+
+def read_requests(
+    buffer: bytearray, at: int, count: int, decode: bool
+) -> tuple[list[Row], list[Request]]:
+    rows = []
+    requests = []
+    for _ in range(count):
+        began = at
+        _kind, id_bytes, headers_bytes, input_count = _REQUEST_HEAD.unpack_from(buffer, at)
+        at += 16 + id_bytes + headers_bytes
+        row: Row = {}
+        types: dict[str, str] = {}
+        rows.append(row)
+        requests.append((buffer[began + 16 : at], id_bytes, types, began))
+        for _ in range(input_count):
+            name_bytes, type_bytes, value_bytes = _INPUT_HEAD.unpack_from(buffer, at)
+            type_at = at + 12 + name_bytes
+            value_at = type_at + type_bytes
+            name = buffer[at + 12 : type_at].decode("utf-8", "replace")
+            types[name] = content_type = buffer[type_at:value_at].decode("latin-1")
+            at = value_at + value_bytes
+            if decode and (content_type == "application/json" or content_type[:4] == "text"):
+                row[name] = _decode_value(memoryview(buffer)[value_at:at], content_type)
+            else:
+                row[name] = buffer[value_at:at]
+    return rows, requests
+
+
+def _decode_value(value: memoryview, content_type: str) -> object:
+    try:
+        text = str(value, "utf-8")
+        if content_type != "application/json":
+            return text
+        return json.loads(text[1:] if text[:1] == "\ufeff" else text)
+    except (ValueError, RecursionError):
+        return bytearray(value)
+
+
+def request_id(request: Request) -> str:
+    return request[0][: request[1]].decode("latin-1")
+
+
+def request_headers(request: Request) -> dict[str, str]:
+    """Latin-1, as in TorchServe and WSGI: it cannot fail, and it loses nothing."""
+    fields = iter(request[0][request[1] :].decode("latin-1").split("\0"))
+    return dict(zip(fields, fields))
+
+
+def pack_frame(frame_type: int, batch_id: int, payload: bytes = b"") -> bytes:
+    return FRAME_HEAD.pack(len(payload), frame_type, batch_id) + payload
+
+
+def pack_document(frame_type: int, document: dict[str, object]) -> bytes:
+    text = json.dumps(document, ensure_ascii=False)
+    # An exception's text may hold lone surrogates, which are not valid in JSON even if escaped.
+    return pack_frame(frame_type, 0, text.encode("utf-8", "replace"))
+
+
+def pack_results(
+    frame_type: int, batch_id: int, busy_us: int, results: list[Result]
+) -> tuple[Parts, int]:
+    """A frame in parts, so that no body is copied, and the size of its payload."""
+    parts: Parts = [b""]
+    size = 8
+    for index, outcome, status, headers, body in results:
+        parts += _RESULT_HEAD.pack(index, outcome, status, len(headers), len(body)), headers, body
+        size += 20 + len(headers) + len(body)
+    if size > MAX_PAYLOAD_BYTES:
+        half = len(results) // 2
+        first, first_size = pack_results(PARTIAL, batch_id, busy_us, results[:half])
+        rest, rest_size = pack_results(frame_type, batch_id, busy_us, results[half:])
+        return first + rest, first_size + rest_size
+    busy_us = busy_us if busy_us < 0xFFFFFFFF else 0xFFFFFFFF
+    parts[0] = _RESULTS_HEAD.pack(size, frame_type, batch_id, len(results), busy_us)
+    return parts, size
+
+
+def pack_message(text: str) -> bytes:
+    """The body of a failed result: valid UTF-8, cut to the limit."""
+    data = text.encode("utf-8", "backslashreplace")
+    return data[:MAX_MESSAGE_BYTES].decode("utf-8", "ignore").encode()
+
+
+def pack_metric(
+    metric_type: str, name: str, unit: str, value: float, labels: list[tuple[str, str]]
+) -> bytes:
+    """Raises ValueError for what the frame cannot hold."""
+    block = "".join([f"{label}\0{text}\0" for label, text in labels])
+    if block.count("\0") != 2 * len(labels) or "\0" in name or "\0" in unit:
+        raise ValueError("it holds a NUL character")
+    fields = name.encode(), unit.encode(), block.encode()
+    payload = _METRIC_HEAD.pack(value, METRIC_TYPES[metric_type], *map(len, fields))
+    payload += b"".join(fields)
+    if len(payload) > MAX_HEADERS_BYTES:
+        raise ValueError(f"its name and dimensions take over {MAX_HEADERS_BYTES} bytes")
+    return pack_frame(METRIC, 0, payload)

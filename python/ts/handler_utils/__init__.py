@@ -1,0 +1,1 @@
+"""Optional aids for handlers."""

@@ -1,0 +1,5 @@
+"""The older home of PredictionException."""
+
+from ts.utils.util import PredictionException
+
+__all__ = ["PredictionException"]

@@ -1,0 +1,37 @@
+"""Imports a model's Python file, whatever it is called."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+
+__all__ = ["import_file"]
+
+
+def import_file(path: str) -> ModuleType:
+    """Runs the file once, as the module that `import` would give if its name allowed that."""
+    path = os.path.abspath(path)
+    name = os.path.splitext(os.path.basename(path))[0].replace(".", "_")
+    while name in sys.modules or name in sys.builtin_module_names:
+        if getattr(sys.modules.get(name), "__file__", None) == path:
+            return sys.modules[name]
+        name += "_"  # a json.py must not replace the json that others use
+
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None:
+        raise ImportError(f"{path} is not a Python file")
+    with open(path, "rb") as file:
+        # Not through the loader, which would leave a __pycache__ in the user's folder.
+        code = compile(file.read(), path, "exec", dont_inherit=True)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        exec(code, vars(module))
+    except BaseException:
+        sys.modules.pop(name, None)
+        raise
+    return module
