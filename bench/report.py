@@ -1,0 +1,68 @@
+"""Results as one table, which reads as well in a terminal as it does in Markdown."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench import BenchError
+from bench.figures import FIGURES, Figure
+from bench.results import Results
+from bench.servers import SERVERS, TORCHD
+
+BEGIN, END = "<!-- results -->\n", "<!-- /results -->\n"
+
+
+def render(results: Results) -> str:
+    measured = {server for servers in results.samples.values() for server in servers}
+    names = [server.name for server in SERVERS if server.name in measured]
+    peers = [name for name in names if name != TORCHD.name] if TORCHD.name in names else []
+    rows = [["", *names, *(f"{TORCHD.name} / {peer}" for peer in peers)]]
+    for figure in FIGURES:
+        samples = {name: results.get(figure.workload.name, name, figure.metric) for name in names}
+        if any(samples.values()):
+            ratios = [_ratio(figure, peer, samples[TORCHD.name], samples[peer]) for peer in peers]
+            rows.append([figure.title, *map(_median_and_range, samples.values()), *ratios])
+    return f"{_table(rows)}\n{results.setting}\n"
+
+
+def rewrite_page(page: Path, results: Results) -> None:
+    before, _, rest = page.read_text().partition(BEGIN)
+    _, end, after = rest.partition(END)
+    if not end:
+        raise BenchError(f"{page} has no place for the table: {BEGIN.strip()} ... {END.strip()}")
+    page.write_text(f"{before}{BEGIN}{render(results)}{END}{after}")
+
+
+def _number(value: float) -> str:
+    """Three significant digits, with no exponent."""
+    decimals = 2 - math.floor(math.log10(value)) if value else 0
+    return f"{round(value, decimals):,.{max(decimals, 0)}f}"
+
+
+def _median_and_range(values: Sequence[float]) -> str:
+    if not values:
+        return ""
+    spread = f" ({_number(min(values))} to {_number(max(values))})" if len(values) > 1 else ""
+    return _number(statistics.median(values)) + spread
+
+
+def _ratio(figure: Figure, peer: str, ours: Sequence[float], theirs: Sequence[float]) -> str:
+    if not ours or not theirs:
+        return ""
+    ratio = statistics.median(ours) / statistics.median(theirs)
+    target = figure.targets.get(peer)
+    if target is None:
+        return _number(ratio)
+    if figure.metric.more_is_better:
+        bound, met = "at least", ratio >= target
+    else:
+        bound, met = "at most", ratio <= target
+    return f"{_number(ratio)} ({bound} {target:g}: {'met' if met else 'missed'})"
+
+
+def _table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    header, *body = rows
+    lines = [header, ["-" * width for width in widths], *body]
+    return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)

@@ -1,0 +1,62 @@
+"""The servers that are measured. A new peer is a row of SERVERS."""
+
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import torchserve
+from bench.environments import program
+from bench.processes import Command
+from bench.workloads import Workload
+
+WORKERS = 2
+# Two workers have a core each. Every server gets the same environment.
+_ENV = {"OMP_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+# The fastest of those tried. torchd reads the same file, and has no use for the JVM's keys.
+_PROPERTIES = {"default_workers_per_model": WORKERS}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One start of one server."""
+
+    workload: Workload
+    archive: Path
+    build: Path
+    folder: Path
+    port: int
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    command: Callable[[Launch], Command]
+    # Load before anything is timed. It goes on, to a limit, while the rate still climbs.
+    warm_up_s: int
+
+
+def _start_args(launch: Launch) -> list[str]:
+    args = torchserve.start_args(launch.folder, launch.port, launch.archive.parent, _PROPERTIES)
+    return [*args, "--models", launch.archive.name]
+
+
+def _torchd(launch: Launch) -> Command:
+    binary = launch.build / "bin/torchd"
+    env = {**_ENV, "TORCHD_PYTHON": str(program("bench", "python"))}
+    if launch.workload.onnx is None:
+        return Command([binary, *_start_args(launch)], env)
+    # An archive that names a handler runs in Python, so the native worker gets the bare file.
+    with zipfile.ZipFile(launch.archive) as archive:
+        model = archive.extract(launch.workload.onnx.name, launch.folder)
+    flags = [f"--port={launch.port}", f"--workers={WORKERS}", "--batch-size=1"]
+    return Command([binary, "serve", *flags, f"{launch.workload.name}={model}"], env)
+
+
+def _torchserve(launch: Launch) -> Command:
+    return torchserve.quiet_command(launch.folder, _start_args(launch), _ENV)
+
+
+TORCHD = Server("torchd", _torchd, warm_up_s=2)
+TORCHSERVE = Server("TorchServe", _torchserve, warm_up_s=40)
+SERVERS = [TORCHD, TORCHSERVE]

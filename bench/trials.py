@@ -1,0 +1,119 @@
+"""The order in which things are measured. Servers take turns, so that drift hits them alike."""
+
+import contextlib
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from bench.figures import FIGURES, Metric
+from bench.results import Results
+from bench.servers import Server
+from bench.serving import Serving, serve
+from bench.workloads import Workload
+
+CONNECTIONS = 32
+_WARM_UP_STEP_S = 5
+_CLIMBING = 1.03
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Plan:
+    rounds: int
+    load_s: int
+    lone_s: int
+    memory_s: int
+    warm_up_limit_s: int
+
+
+FULL = Plan(rounds=3, load_s=8, lone_s=3, memory_s=5, warm_up_limit_s=60)
+QUICK = Plan(rounds=1, load_s=2, lone_s=1, memory_s=1, warm_up_limit_s=1)
+
+
+@dataclass(frozen=True)
+class Trials:
+    plan: Plan
+    servers: Sequence[Server]
+    build: Path
+    results: Results
+
+    def measure(self, workload: Workload) -> None:
+        wanted = {figure.metric for figure in FIGURES if figure.workload is workload}
+        with tempfile.TemporaryDirectory(prefix="torchd-bench-") as store:
+            archive = workload.write_archive(Path(store))
+            # Speed goes first: it leaves every server's files in the page cache for the starts.
+            self._speed(workload, archive, lone=Metric.LONE_P50 in wanted)
+            if wanted & {Metric.START, Metric.MEMORY}:
+                self._footprint(workload, archive)
+
+    def _speed(self, workload: Workload, archive: Path, lone: bool) -> None:
+        """All servers stay up, and so stay warm; one at a time is under load."""
+        with contextlib.ExitStack() as stack:
+            servings = []
+            for server in self.servers:
+                _say(f"{workload.name}, {server.name}: warming up")
+                servings.append(stack.enter_context(serve(server, workload, archive, self.build)))
+                warm_up(servings[-1], self.plan.warm_up_limit_s)
+            for serving in take_turns(servings, self.plan.rounds):
+                load = serving.load(CONNECTIONS, self.plan.load_s)
+                values = {
+                    Metric.RATE: load.requests_per_s,
+                    Metric.P50: load.p50_ms,
+                    Metric.P99: load.p99_ms,
+                }
+                if lone:
+                    values[Metric.LONE_P50] = serving.load(1, self.plan.lone_s).p50_ms
+                self._record(workload, serving.server, values)
+
+    def _footprint(self, workload: Workload, archive: Path) -> None:
+        """Each server alone, or it would share the cost of Python's own pages with the others."""
+        for server in take_turns(self.servers, self.plan.rounds):
+            with serve(server, workload, archive, self.build) as serving:
+                memory_mb = _peak_pss_bytes(serving, self.plan.memory_s) / 1e6
+            self._record(
+                workload, server, {Metric.START: serving.start_s, Metric.MEMORY: memory_mb}
+            )
+
+    def _record(self, workload: Workload, server: Server, values: dict[Metric, float]) -> None:
+        for metric, value in values.items():
+            self.results.add(workload.name, server.name, metric, value)
+        text = ", ".join(f"{metric.value} {value:.5g}" for metric, value in values.items())
+        _say(f"{workload.name}, {server.name}: {text}")
+
+
+def take_turns(items: Sequence[T], rounds: int) -> Iterator[T]:
+    """Every item once a round, with another one first each time."""
+    for round_number in range(rounds):
+        first = round_number % len(items)
+        yield from (*items[first:], *items[:first])
+
+
+def warm_up(serving: Serving, limit_s: int) -> None:
+    """Loads the server for its warm-up time, and on up to the limit while its rate climbs."""
+    least_s = serving.server.warm_up_s
+    step_s = min(_WARM_UP_STEP_S, least_s, limit_s)
+    best = 0.0
+    for spent_s in range(step_s, limit_s + 1, step_s):
+        rate = serving.load(CONNECTIONS, step_s).requests_per_s
+        if spent_s >= least_s and rate < best * _CLIMBING:
+            return
+        best = max(best, rate)
+
+
+def _peak_pss_bytes(serving: Serving, seconds: int) -> int:
+    with ThreadPoolExecutor(1) as pool:
+        load = pool.submit(serving.load, CONNECTIONS, seconds)
+        peak = serving.processes.pss_bytes()
+        while not wait([load], timeout=0.5).done:
+            peak = max(peak, serving.processes.pss_bytes())
+        load.result()
+    return peak
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
