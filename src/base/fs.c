@@ -1,0 +1,119 @@
+#include "base/fs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <iconv.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool td_is_dir(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+bool td_is_file(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode);
+}
+
+td_str td_base_name(const char *path) {
+    size_t end = strlen(path);
+    while (end && path[end - 1] == '/') end--;
+    size_t start = end;
+    while (start && path[start - 1] != '/') start--;
+    return (td_str){path + start, end - start};
+}
+
+char *td_dir_name(const char *path) {
+    size_t len = (size_t)(td_base_name(path).ptr - path);
+    while (len > 1 && path[len - 1] == '/') len--;
+    return len ? td_str_dup((td_str){path, len}) : td_strdup(path[0] == '/' ? "/" : ".");
+}
+
+char *td_absolute_path(const char *path) {
+    char *cwd = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    char *absolute = cwd ? td_format("%s/%s", cwd, path) : td_strdup(path);
+    free(cwd);
+    return absolute;
+}
+
+static bool recode(td_buf *text, const char *encoding) {
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1) return false;
+    td_buf utf8 = {0};
+    char *in = text->ptr;
+    char *to = td_buf_reserve(&utf8, text->len * 2);
+    size_t left = text->len, room = utf8.cap;
+    bool ok = iconv(converter, &in, &left, &to, &room) != (size_t)-1;
+    iconv_close(converter);
+    utf8.len = utf8.cap - room;
+    td_buf_fini(text);
+    *text = utf8;
+    return ok;
+}
+
+static bool to_utf8(td_buf *text) {
+    td_str bytes = td_buf_str(text);
+    if (td_str_starts_i(bytes, "\xFF\xFE") || td_str_starts_i(bytes, "\xFE\xFF"))
+        return recode(text, "UTF-16");
+    td_buf_consume(text, bytes.len - td_str_skip_bom(bytes).len);
+    return td_str_is_utf8(td_buf_str(text)) || recode(text, "ISO-8859-1");
+}
+
+bool td_read_text(const char *path, td_buf *text, td_error *err) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return td_fail(err, TD_INVALID, "cannot open %s: %s", path, strerror(errno));
+    enum { STEP = 16384 };
+    ssize_t n = 0;
+    while (text->len <= TD_MAX_TEXT_FILE_BYTES &&
+           (n = read(fd, td_buf_reserve(text, STEP), STEP)) > 0)
+        text->len += (size_t)n;
+    int cause = errno;
+    close(fd);
+    if (n < 0) return td_fail(err, TD_INVALID, "cannot read %s: %s", path, strerror(cause));
+    if (n > 0)
+        return td_fail(err, TD_INVALID, "%s is over the limit of %d MiB for a text file", path,
+                       TD_MAX_TEXT_FILE_BYTES >> 20);
+    if (!to_utf8(text)) return td_fail(err, TD_INVALID, "%s is not text; save it as UTF-8", path);
+    return true;
+}
+
+static int is_visible(const struct dirent *entry) {
+    return entry->d_name[0] != '.';
+}
+
+bool td_list_dir(const char *path, td_listing *listing, td_error *err) {
+    *listing = (td_listing){0};
+    struct dirent **entries = NULL;
+    int count = scandir(path, &entries, is_visible, alphasort);
+    if (count < 0) return td_fail(err, TD_INVALID, "cannot list %s: %s", path, strerror(errno));
+    listing->count = (size_t)count;
+    listing->names = td_calloc(listing->count, sizeof(char *));
+    for (size_t i = 0; i < listing->count; i++) {
+        listing->names[i] = td_strdup(entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return true;
+}
+
+void td_listing_fini(td_listing *listing) {
+    for (size_t i = 0; i < listing->count; i++) free(listing->names[i]);
+    free(listing->names);
+    *listing = (td_listing){0};
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place) {
+    (void)info, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+void td_remove_tree(const char *path) {
+    enum { OPEN_FOLDERS = 16 };
+    nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}

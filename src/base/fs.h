@@ -1,0 +1,33 @@
+/* Files and folders. These block. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+enum { TD_MAX_TEXT_FILE_BYTES = 16 << 20 };
+
+/* Both follow links. */
+bool td_is_dir(const char *path);
+bool td_is_file(const char *path);
+/* The last component, without the slashes after it. */
+td_str td_base_name(const char *path);
+/* A new string: all before the last component, or ".". */
+char *td_dir_name(const char *path);
+/* A new string: the path from the root, with its links kept. */
+char *td_absolute_path(const char *path);
+
+/* Reads a text file as UTF-8, whether it was saved as that, as UTF-16 with a byte order mark, or as
+ * Latin-1. `text` must be empty, and is the caller's to free either way. */
+bool td_read_text(const char *path, td_buf *text, td_error *err);
+
+typedef struct {
+    char **names;
+    size_t count;
+} td_listing;
+
+/* The names that do not start with a dot, sorted. */
+bool td_list_dir(const char *path, td_listing *listing, td_error *err);
+void td_listing_fini(td_listing *listing);
+
+/* Removes what it can, and follows no link. */
+void td_remove_tree(const char *path);

@@ -1,0 +1,13 @@
+/* Conveniences over jansson, for control documents. Tensors do not come this way. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buf.h"
+
+/* A new string of any bytes: jansson refuses those that are not UTF-8, so they become U+FFFD. */
+json_t *td_json_str(td_str text);
+json_t *td_json_text(const char *text);
+/* The member's text, or NULL if it is missing or no string. */
+const char *td_json_get_text(const json_t *object, const char *key);
+void td_json_write(td_buf *out, const json_t *value, size_t flags);

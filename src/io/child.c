@@ -1,0 +1,118 @@
+#include "io/child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static td_child *find_child(td_reaper *reaper, pid_t pid) {
+    TD_EACH(td_child, child, &reaper->children, link) {
+        if (child->pid == pid) return child;
+    }
+    return NULL;
+}
+
+static void reap(uv_signal_t *handle, int signal_number) {
+    (void)signal_number;
+    for (;;) {
+        /* Look before reaping: until then the group's id cannot pass to another process. */
+        siginfo_t info = {0};
+        if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid == 0) return;
+        td_child *child = find_child(handle->data, info.si_pid);
+        if (child) td_child_kill(child);
+        int status = 0;
+        waitpid(info.si_pid, &status, 0);
+        if (!child) continue;
+        td_list_remove(&child->link);
+        child->pid = 0;
+        child->exited(child->data, status);
+    }
+}
+
+void td_reaper_init(td_reaper *reaper, td_loop *loop) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    td_list_init(&reaper->children);
+    uv_signal_init(&loop->uv, &reaper->sigchld);
+    reaper->sigchld.data = reaper;
+    uv_signal_start(&reaper->sigchld, reap, SIGCHLD);
+}
+
+void td_reaper_fini(td_reaper *reaper) {
+    uv_close((uv_handle_t *)&reaper->sigchld, NULL);
+}
+
+typedef struct {
+    int cause;
+    bool at_chdir;
+} spawn_failure;
+
+/* Runs between fork and exec, where only async-signal-safe calls are allowed. */
+static _Noreturn void become(const td_spawn *spawn, pid_t server, int report_fd) {
+    for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != server) _exit(1); /* it died before the line above */
+
+    /* Out of the way first: a source may sit on another's target. */
+    report_fd = fcntl(report_fd, F_DUPFD_CLOEXEC, TD_SPAWN_FDS);
+    int moved[TD_SPAWN_FDS];
+    for (int i = 0; i < TD_SPAWN_FDS; i++)
+        moved[i] = fcntl(spawn->fds[i], F_DUPFD_CLOEXEC, TD_SPAWN_FDS);
+    bool ok = true;
+    for (int i = 0; ok && i < TD_SPAWN_FDS; i++) ok = moved[i] >= 0 && dup2(moved[i], i) == i;
+
+    spawn_failure failure = {.at_chdir = ok && chdir(spawn->cwd) != 0};
+    if (ok && !failure.at_chdir) {
+        sigset_t none;
+        sigemptyset(&none);
+        sigprocmask(SIG_SETMASK, &none, NULL);
+        execve(spawn->argv[0], spawn->argv, spawn->env);
+    }
+    failure.cause = errno;
+    _exit(write(report_fd, &failure, sizeof failure) < 0 ? 126 : 127);
+}
+
+bool td_child_spawn(td_reaper *reaper, td_child *child, const td_spawn *spawn, td_error *err) {
+    int report[2];
+    if (pipe2(report, O_CLOEXEC) != 0)
+        return td_fail(err, TD_INTERNAL, "cannot run %s: %s", spawn->argv[0], strerror(errno));
+
+    /* Blocked, so that none of the server's handlers runs in the child. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t server = getpid();
+    pid_t pid = fork();
+    if (pid == 0) become(spawn, server, report[1]);
+    spawn_failure failure = {.cause = errno};
+    close(report[1]);
+    /* The pipe closes unwritten when exec succeeds. */
+    bool started = pid > 0 && read(report[0], &failure, sizeof failure) == 0;
+    close(report[0]);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+    if (!started)
+        return td_fail(err, TD_INTERNAL, "cannot %s %s: %s", failure.at_chdir ? "enter" : "run",
+                       failure.at_chdir ? spawn->cwd : spawn->argv[0], strerror(failure.cause));
+    child->pid = pid;
+    td_list_append(&reaper->children, &child->link);
+    return true;
+}
+
+void td_child_kill(const td_child *child) {
+    if (child->pid <= 0) return;
+    kill(-child->pid, SIGKILL);
+    kill(child->pid, SIGKILL); /* in case it left its group */
+}
+
+char *td_child_describe_exit(int wait_status) {
+    if (WIFEXITED(wait_status)) return td_format("exited with status %d", WEXITSTATUS(wait_status));
+    int number = WTERMSIG(wait_status);
+    const char *name = sigabbrev_np(number);
+    if (!name) return td_format("was killed by signal %d", number);
+    return td_format("was killed by SIG%s%s", name,
+                     number == SIGKILL ? " (the kernel does that when memory runs out)" : "");
+}

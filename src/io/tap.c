@@ -1,0 +1,50 @@
+#include "io/tap.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* A longer line is logged in pieces. The last reads cover a full pipe several times. */
+enum { MAX_LINE_BYTES = 16 * 1024, READ_BYTES = 16 * 1024, MAX_LAST_READS = 16 };
+
+static void log_line(td_tap *tap) {
+    td_str text = td_buf_str(&tap->line);
+    if (td_str_trim(text).len) {
+        td_log(tap->level, "%s: %.*s", tap->label, TD_STR_ARG(text));
+        snprintf(tap->last_line, sizeof tap->last_line, "%.*s", TD_STR_ARG(td_str_trim(text)));
+    }
+    tap->line.len = 0;
+}
+
+static ssize_t read_lines(td_tap *tap) {
+    char bytes[READ_BYTES];
+    ssize_t n = read(tap->fd, bytes, sizeof bytes);
+    for (ssize_t i = 0; i < n; i++) {
+        /* Progress bars end their lines with CR alone. */
+        bool ends = bytes[i] == '\n' || bytes[i] == '\r';
+        if (!ends && bytes[i]) td_buf_add_char(&tap->line, bytes[i]);
+        if (ends || tap->line.len >= MAX_LINE_BYTES) log_line(tap);
+    }
+    return n;
+}
+
+static void on_ready(void *data, bool readable, bool writable) {
+    (void)readable, (void)writable;
+    ssize_t n = read_lines(data);
+    if (n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR)) td_tap_close(data);
+}
+
+void td_tap_open(td_tap *tap, td_loop *loop, int fd, td_level level, const char *label) {
+    *tap = (td_tap){.fd = fd, .level = level, .label = label};
+    tap->watch = td_watch_new(loop, fd, on_ready, tap);
+}
+
+void td_tap_close(td_tap *tap) {
+    if (!tap->watch) return;
+    for (int i = 0; i < MAX_LAST_READS && read_lines(tap) > 0; i++) continue;
+    log_line(tap);
+    td_watch_free(tap->watch);
+    tap->watch = NULL;
+    close(tap->fd);
+    td_buf_fini(&tap->line);
+}

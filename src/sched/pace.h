@@ -1,0 +1,24 @@
+/* What a model's recent traffic says about the next moments: how long a batch takes, and how many
+ * callers are active. Sans-I/O. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    bool measured;
+    uint64_t service_us; /* a moving average of a batch's time */
+    uint32_t callers;    /* the most jobs outstanding at once, since waiting last failed to pay */
+    uint64_t last_arrival_us;
+} td_pace;
+
+void td_pace_init(td_pace *p, uint32_t batch_size);
+void td_pace_arrived(td_pace *p, uint32_t outstanding, uint64_t now_us);
+void td_pace_served(td_pace *p, uint64_t busy_us);
+/* A batch left short. */
+void td_pace_gave_up(td_pace *p, uint32_t outstanding);
+
+/* How many batches a worker may hold, the running one included. */
+uint32_t td_pace_depth(const td_pace *p);
+/* Until when another job is worth waiting for; 0 if none is likely. */
+uint64_t td_pace_wait_until_us(const td_pace *p, uint32_t outstanding);

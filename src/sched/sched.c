@@ -1,0 +1,247 @@
+#include "sched/sched.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+/* A batch that takes this long holds up those sent ahead of time behind it. */
+#define STALL_US (10 * TD_MS)
+
+void td_sched_init(td_sched *s, const td_sched_policy *policy) {
+    *s = (td_sched){.policy = *policy, .next_expiry_us = TD_NEVER};
+    td_list_init(&s->queue);
+    td_list_init(&s->lanes);
+    td_pace_init(&s->pace, policy->batch_size);
+}
+
+static uint64_t expiry_us(const td_sched *s, const td_job *job) {
+    if (job->batch) return job->deadline_us;
+    return TD_MIN(job->deadline_us, job->arrived_us + s->policy.queue_timeout_us);
+}
+
+static void enqueue(td_sched *s, td_job *job, td_link *before) {
+    job->batch = NULL;
+    td_list_insert_before(before, &job->link);
+    s->queued++;
+    s->next_expiry_us = TD_MIN(s->next_expiry_us, expiry_us(s, job));
+}
+
+bool td_sched_push(td_sched *s, td_job *job, uint64_t now_us) {
+    if (s->queued >= s->policy.queue_size) return false;
+    job->arrived_us = now_us;
+    enqueue(s, job, &s->queue);
+    td_pace_arrived(&s->pace, ++s->outstanding, now_us);
+    return true;
+}
+
+void td_sched_remove(td_sched *s, td_job *job) {
+    td_batch *batch = job->batch;
+    if (batch) {
+        batch->jobs[job->index] = NULL;
+        job->batch = NULL;
+        td_lane *lane = batch->lane;
+        if (batch != td_lane_head(lane) && batch->id > lane->recalled_id) lane->wants_recall = true;
+    } else {
+        td_list_remove(&job->link);
+        s->queued--;
+    }
+    s->outstanding--;
+}
+
+td_job *td_sched_first_queued(const td_sched *s) {
+    return td_list_item(&s->queue, s->queue.next, offsetof(td_job, link));
+}
+
+void td_sched_open_lane(td_sched *s, td_lane *lane) {
+    *lane = (td_lane){.accepting = true};
+    td_list_init(&lane->batches);
+    td_list_append(&s->lanes, &lane->link);
+}
+
+td_batch *td_lane_head(const td_lane *lane) {
+    return td_list_item(&lane->batches, lane->batches.next, offsetof(td_batch, link));
+}
+
+td_job *td_lane_first_job(const td_lane *lane) {
+    TD_EACH(td_batch, batch, &lane->batches, link) {
+        for (uint32_t i = 0; i < batch->count; i++)
+            if (batch->jobs[i]) return batch->jobs[i];
+    }
+    return NULL;
+}
+
+static void drop_head(td_lane *lane, uint64_t now_us) {
+    td_batch *batch = TD_CONTAINER(td_list_pop(&lane->batches), td_batch, link);
+    for (uint32_t i = 0; i < batch->count; i++) assert(!batch->jobs[i]);
+    free(batch);
+    lane->batch_count--;
+    lane->head_since_us = lane->heard_us = now_us;
+}
+
+void td_sched_close_lane(td_lane *lane) {
+    while (lane->batch_count) drop_head(lane, 0);
+    td_list_remove(&lane->link);
+}
+
+void td_lane_heard(td_lane *lane, uint64_t now_us) {
+    lane->heard_us = now_us;
+}
+
+void td_sched_finish(td_sched *s, td_lane *lane, uint64_t busy_us, uint64_t now_us) {
+    td_pace_served(&s->pace, busy_us);
+    drop_head(lane, now_us);
+}
+
+/* Each job goes back to its place by arrival. The queue may pass its size for a moment: these were
+ * accepted. */
+static void requeue(td_sched *s, td_batch *batch) {
+    td_link *place = s->queue.next;
+    for (uint32_t i = 0; i < batch->count; i++) {
+        td_job *job = batch->jobs[i];
+        if (!job) continue;
+        batch->jobs[i] = NULL;
+        while (place != &s->queue &&
+               TD_CONTAINER(place, td_job, link)->arrived_us < job->arrived_us)
+            place = place->next;
+        enqueue(s, job, place);
+    }
+}
+
+void td_sched_skip(td_sched *s, td_lane *lane, uint64_t now_us) {
+    requeue(s, td_lane_head(lane));
+    drop_head(lane, now_us);
+}
+
+void td_sched_recall(td_sched *s, td_lane *lane, uint64_t started_id) {
+    lane->recalled_id = lane->last_sent_id;
+    lane->wants_recall = false;
+    TD_EACH(td_batch, batch, &lane->batches, link) {
+        if (batch->id > started_id) requeue(s, batch);
+    }
+}
+
+static uint64_t timeout_due_us(const td_sched *s, const td_lane *lane) {
+    if (lane->batch_count == 0 || lane->timed_out) return TD_NEVER;
+    return lane->heard_us + s->policy.response_timeout_us;
+}
+
+static uint64_t recall_due_us(const td_lane *lane) {
+    if (lane->wants_recall) return 0;
+    if (lane->batch_count < 2 || lane->recalled_id == lane->last_sent_id) return TD_NEVER;
+    return lane->head_since_us + STALL_US;
+}
+
+static bool check_lanes(td_sched *s, uint64_t now_us, td_sched_action *action) {
+    TD_EACH(td_lane, lane, &s->lanes, link) {
+        if (now_us >= timeout_due_us(s, lane)) {
+            lane->timed_out = true;
+            lane->accepting = false;
+            *action = (td_sched_action){.verb = TD_SCHED_TIMEOUT, .lane = lane};
+            return true;
+        }
+        if (now_us >= recall_due_us(lane)) {
+            *action = (td_sched_action){.verb = TD_SCHED_RECALL, .lane = lane};
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Deadlines are rarely met, so they are kept in no order: one scan when the earliest might be due
+ * finds an expired job, or learns the next time to look. */
+static td_job *find_expired(td_sched *s, uint64_t now_us) {
+    if (now_us < s->next_expiry_us) return NULL;
+    uint64_t next_us = TD_NEVER;
+    TD_EACH(td_job, job, &s->queue, link) {
+        if (now_us >= expiry_us(s, job)) return job;
+        next_us = TD_MIN(next_us, expiry_us(s, job));
+    }
+    TD_EACH(td_lane, lane, &s->lanes, link) {
+        TD_EACH(td_batch, batch, &lane->batches, link) {
+            for (uint32_t i = 0; i < batch->count; i++) {
+                td_job *job = batch->jobs[i];
+                if (!job) continue;
+                if (now_us >= job->deadline_us) return job;
+                next_us = TD_MIN(next_us, job->deadline_us);
+            }
+        }
+    }
+    s->next_expiry_us = next_us;
+    return NULL;
+}
+
+/* The lane with the least work, among those with fewer than `depth` batches. */
+static td_lane *find_lane(const td_sched *s, uint32_t depth, uint64_t now_us) {
+    td_lane *best = NULL;
+    TD_EACH(td_lane, lane, &s->lanes, link) {
+        if (!lane->accepting || lane->batch_count >= depth) continue;
+        if (lane->batch_count == 0) return lane;
+        if (now_us >= lane->head_since_us + STALL_US) continue;
+        if (!best || lane->batch_count < best->batch_count) best = lane;
+    }
+    return best;
+}
+
+/* When the queue's first job stops waiting for a full batch. */
+static uint64_t short_batch_due_us(const td_sched *s) {
+    if (s->hurry) return 0;
+    uint64_t due_us = td_sched_first_queued(s)->arrived_us + s->policy.max_delay_us;
+    if (!s->policy.adaptive) return due_us;
+    return TD_MIN(due_us, td_pace_wait_until_us(&s->pace, s->outstanding));
+}
+
+static td_batch *form_batch(td_sched *s, td_lane *lane, uint64_t now_us) {
+    uint32_t count = TD_MIN(s->queued, s->policy.batch_size);
+    td_batch *batch = td_malloc(sizeof *batch + count * sizeof(td_job *));
+    *batch = (td_batch){.lane = lane, .id = ++lane->last_sent_id, .count = count};
+    for (uint32_t i = 0; i < count; i++) {
+        td_job *job = TD_CONTAINER(td_list_pop(&s->queue), td_job, link);
+        job->batch = batch;
+        job->index = i;
+        job->sent_us = now_us;
+        batch->jobs[i] = job;
+    }
+    s->queued -= count;
+    if (lane->batch_count++ == 0) lane->head_since_us = lane->heard_us = now_us;
+    td_list_append(&lane->batches, &batch->link);
+    /* To the back, so that free workers take turns. */
+    td_list_remove(&lane->link);
+    td_list_append(&s->lanes, &lane->link);
+    return batch;
+}
+
+static bool dispatch(td_sched *s, uint64_t now_us, td_sched_action *action) {
+    if (s->queued == 0) return false;
+    /* Only a full batch goes ahead: a short one can still grow while the workers are busy. */
+    bool full = s->queued >= s->policy.batch_size;
+    td_lane *lane = find_lane(s, full ? td_pace_depth(&s->pace) : 1, now_us);
+    if (!lane) return false;
+    if (!full) {
+        if (now_us < short_batch_due_us(s)) return false;
+        td_pace_gave_up(&s->pace, s->outstanding);
+    }
+    *action = (td_sched_action){
+        .verb = TD_SCHED_SEND, .lane = lane, .batch = form_batch(s, lane, now_us)};
+    return true;
+}
+
+bool td_sched_next(td_sched *s, uint64_t now_us, td_sched_action *action) {
+    td_job *expired = find_expired(s, now_us);
+    if (expired) {
+        td_sched_remove(s, expired);
+        *action = (td_sched_action){.verb = TD_SCHED_EXPIRE, .job = expired};
+        return true;
+    }
+    return check_lanes(s, now_us, action) || dispatch(s, now_us, action);
+}
+
+uint64_t td_sched_deadline_us(const td_sched *s) {
+    uint64_t due_us = s->outstanding ? s->next_expiry_us : TD_NEVER;
+    bool lane_is_free = false;
+    TD_EACH(td_lane, lane, &s->lanes, link) {
+        due_us = TD_MIN(due_us, timeout_due_us(s, lane));
+        due_us = TD_MIN(due_us, recall_due_us(lane));
+        lane_is_free |= lane->accepting && lane->batch_count == 0;
+    }
+    if (lane_is_free && s->queued) due_us = TD_MIN(due_us, short_batch_due_us(s));
+    return due_us;
+}
