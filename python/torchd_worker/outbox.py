@@ -59,7 +59,7 @@ class Outbox:
             self._channel.send([wire.pack_frame(wire.SKIPPED, batch_id)])
 
     def emit_metric(
-        self, metric_type: str, name: str, unit: str, value: float, labels: list[tuple[str, str]]
+        self, metric_type: str, name: str, unit: str, value: float, labels: wire.Labels
     ) -> None:
         frame = wire.pack_metric(metric_type, name, unit, value, labels)
         if self._disowned:

@@ -6,6 +6,7 @@ It does no I/O. It trusts the lengths that it reads, since the server wrote them
 from __future__ import annotations
 
 import json
+from functools import lru_cache
 from struct import Struct
 
 TYPE_CHECKING = False
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     # Index, outcome, status, headers, body.
     Result = Tuple[int, int, int, bytes, Bytes]
     Parts = List[Bytes]
+    Labels = Tuple[Tuple[str, str], ...]
 
 SOCKET_FD = 3
 GATE_FD = 4
@@ -39,7 +41,8 @@ _REQUEST_HEAD = Struct("<4I")
 _INPUT_HEAD = Struct("<3I")
 _RESULTS_HEAD = Struct("<IIQII")  # the frame's head too
 _RESULT_HEAD = Struct("<5I")
-_METRIC_HEAD = Struct("<d4I")
+_METRIC_VALUE = Struct("<d")
+_METRIC_HEAD = Struct("<4I")
 
 
 def read_batch(buffer: bytearray, at: int, decode: bool) -> tuple[list[Row], list[Request]]:
@@ -129,16 +132,21 @@ def pack_message(text: str) -> bytes:
     return data[:MAX_MESSAGE_BYTES].decode("utf-8", "ignore").encode()
 
 
-def pack_metric(
-    metric_type: str, name: str, unit: str, value: float, labels: list[tuple[str, str]]
-) -> bytes:
+def pack_metric(metric_type: str, name: str, unit: str, value: float, labels: Labels) -> bytes:
     """Raises ValueError for what the frame cannot hold."""
+    head, tail = _around_metric_value(metric_type, name, unit, labels)
+    return head + _METRIC_VALUE.pack(value) + tail
+
+
+@lru_cache(maxsize=256)  # a handler emits the same few series in every batch
+def _around_metric_value(
+    metric_type: str, name: str, unit: str, labels: Labels
+) -> tuple[bytes, bytes]:
     block = "".join([f"{label}\0{text}\0" for label, text in labels])
     if block.count("\0") != 2 * len(labels) or "\0" in name or "\0" in unit:
         raise ValueError("it holds a NUL character")
     fields = name.encode(), unit.encode(), block.encode()
-    payload = _METRIC_HEAD.pack(value, METRIC_TYPES[metric_type], *map(len, fields))
-    payload += b"".join(fields)
-    if len(payload) > MAX_HEADERS_BYTES:
+    tail = _METRIC_HEAD.pack(METRIC_TYPES[metric_type], *map(len, fields)) + b"".join(fields)
+    if len(tail) > MAX_HEADERS_BYTES:
         raise ValueError(f"its name and dimensions take over {MAX_HEADERS_BYTES} bytes")
-    return pack_frame(METRIC, 0, payload)
+    return FRAME_HEAD.pack(_METRIC_VALUE.size + len(tail), METRIC, 0), tail

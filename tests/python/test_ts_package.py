@@ -25,7 +25,7 @@ MODEL = [("ModelName", "m"), ("Level", "Model")]
 
 class Sink(list):
     def emit_metric(self, *metric):
-        self.append(metric)
+        self.append((*metric[:4], list(metric[4])))
 
 
 def context_with(headers, **options):

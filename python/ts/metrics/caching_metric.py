@@ -20,7 +20,7 @@ if TYPE_CHECKING:
             name: str,
             unit: str,
             value: float,
-            labels: list[tuple[str, str]],
+            labels: tuple[tuple[str, str], ...],
         ) -> None:
             """Raises ValueError for a metric that it cannot send."""
 
@@ -54,6 +54,7 @@ class CachingMetric:
         self.unit = _UNITS.get(unit or "", str(unit))
         self.dimension_names = list(dimension_names or ())
         self.metric_type = metric_type
+        self._kind: str = metric_type.value
         self._sink = sink
 
     def add_or_update(
@@ -67,10 +68,9 @@ class CachingMetric:
                     f"its dimensions are {self.dimension_names}, "
                     f"but the values given are {list(dimension_values)}"
                 )
-            labels = list(zip(self.dimension_names, map(str, dimension_values)))
+            labels = tuple(zip(self.dimension_names, map(str, dimension_values)))
             if self._sink is not None:
-                kind = self.metric_type.value
-                self._sink.emit_metric(kind, self.metric_name, self.unit, number, labels)
+                self._sink.emit_metric(self._kind, self.metric_name, self.unit, number, labels)
         except (TypeError, ValueError, OverflowError) as error:
             logger = logging.getLogger(__name__)
             logger.error("Dropped a value of metric %r: %s", self.metric_name, error)

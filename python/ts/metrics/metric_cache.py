@@ -119,11 +119,13 @@ class MetricCache:
         metric_type: MetricTypes,
         defaults: dict[str, str],
     ) -> None:
-        given = list(dimensions or ())
-        if not all(isinstance(dimension, Dimension) for dimension in given):
-            raise MetricsCacheTypeError(f"the dimensions of {name!r} must be a list of Dimension")
-        names = [dimension.name for dimension in given]
-        values = [dimension.value for dimension in given]
+        names = []
+        values = []
+        for dimension in dimensions or ():
+            if not isinstance(dimension, Dimension):
+                raise MetricsCacheTypeError(f"{dimension!r} of metric {name!r} is no Dimension")
+            names.append(dimension.name)
+            values.append(dimension.value)
         for default_name, default_value in defaults.items():
             if default_name not in names:
                 names.append(default_name)
