@@ -53,11 +53,14 @@ def result(index: int, error: BaseException, what: str) -> wire.Result:
 def load_failure(error: BaseException) -> dict[str, object]:
     """The LOAD_FAILED document."""
     line = " ".join(filter(None, map(str.strip, summary(error).splitlines())))
-    return {
+    document: dict[str, object] = {
         "message": line[:_MAX_SUMMARY_CHARS].replace("\0", "\\0"),
-        "detail": _shorten(detail(error)).replace("\0", "\\0"),
         "out_of_memory": is_out_of_memory(error),
     }
+    # With no frame of the handler's, the traceback only repeats the message.
+    if (text := detail(error)).strip() != line:
+        document["detail"] = _shorten(text).replace("\0", "\\0")
+    return document
 
 
 def report(text: str) -> None:

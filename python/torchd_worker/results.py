@@ -53,7 +53,8 @@ class Encoder:
         if processor is None:
             return index, wire.OK, 200, headers, body
         try:
-            status = _status(processor.get_response_status_code())
+            code: object = processor.get_response_status_code()
+            status = 200 if code is None else _status(code)
             return index, wire.OK, status, _headers(processor.get_response_headers(), headers), body
         except Exception as error:
             return errors.result(index, error, "Invalid model predict output")

@@ -26,6 +26,9 @@ class PredictionException(Exception):
         self.message = message
         self.error_code = error_code
 
+    def __str__(self) -> str:
+        return f"{self.message} : {self.error_code}"
+
 
 def list_classes_from_module(module: ModuleType, parent_class: type | None = None) -> list[type]:
     """The classes that the module defines, not those that it imports, in the order of names."""
