@@ -13,8 +13,13 @@ from bench.workloads import Workload
 WORKERS = 2
 # Two workers have a core each. Every server gets the same environment.
 _ENV = {"OMP_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
-# The fastest of those tried. torchd reads the same file, and has no use for the JVM's keys.
-_PROPERTIES = {"default_workers_per_model": WORKERS}
+# On two cores these thread counts cost TorchServe about a tenth less CPU than its defaults.
+# torchd reads the same file, and has no use for them.
+_PROPERTIES = {
+    "default_workers_per_model": WORKERS,
+    "number_of_netty_threads": 1,
+    "netty_client_threads": WORKERS,
+}
 
 
 @dataclass(frozen=True)
