@@ -1,7 +1,6 @@
 """Measures torchd beside its peers, and checks every answer that it times."""
 
 import argparse
-import os
 import signal
 import sys
 from pathlib import Path
@@ -53,7 +52,7 @@ def run(options: argparse.Namespace) -> None:
         path = PUBLISHED if options.save else options.build / "bench-results.json"
         print(f"\n{render(results)}")
         results.write(path)
-        print(f"Every sample is in {os.path.relpath(path)}")
+        print(f"Every sample is in {path}")
     if options.save or options.redraw:
         rewrite_page(PAGE, Results.read(PUBLISHED))
 
