@@ -1,1 +1,3 @@
-# Data types, tensors and their codecs.
+torchd_require(simdjson simdjson>=3.0)
+
+torchd_component(tensor td_base PkgConfig::simdjson m)

@@ -1,0 +1,159 @@
+#include "tensor/json_read.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <math.h>
+
+/* Texts up to this size are parsed again after a failure, to find its place. */
+enum { MAX_DIAGNOSED_BYTES = 1024 * 1024 };
+
+const char *td_json_kind_name(td_json_kind kind) {
+    static const char *const NAMES[] = {
+        [TD_JSON_NULL] = "null",       [TD_JSON_BOOL] = "a boolean", [TD_JSON_NUMBER] = "a number",
+        [TD_JSON_STRING] = "a string", [TD_JSON_ARRAY] = "an array", [TD_JSON_OBJECT] = "an object",
+    };
+    return NAMES[kind];
+}
+
+/* simdjson does not say where a text goes wrong; jansson, far slower, does. */
+static bool diagnose(td_str text, const char *problem, td_error *err) {
+    if (td_str_trim(text).len == 0) return td_fail(err, TD_INVALID, "it is empty");
+    if (td_str_starts_i(text, "\xFF\xFE") || td_str_starts_i(text, "\xFE\xFF"))
+        return td_fail(err, TD_INVALID, "it is UTF-16; save it as UTF-8");
+    if (text.len <= MAX_DIAGNOSED_BYTES) {
+        json_error_t where;
+        json_t *doc = json_loadb(text.ptr, text.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, &where);
+        if (!doc)
+            return td_fail(err, TD_INVALID, "%s at line %d, column %d", where.text, where.line,
+                           where.column);
+        json_decref(doc);
+    }
+    return td_fail(err, TD_INVALID, "%s", problem);
+}
+
+bool td_json_read(td_json_reader *reader, td_str text, td_json *root, td_error *err) {
+    text = td_str_skip_bom(text);
+    reader->text_bytes = text.len;
+    const char *problem = td_json_parse(reader->parser, text, root);
+    return !problem || diagnose(text, problem, err);
+}
+
+typedef struct {
+    td_tensor *tensor;
+    td_dtype_family family;
+    void *data;
+    size_t next;
+    td_arena *arena;
+    td_error *err;
+} filler;
+
+/* JSON has no numbers for these, so they travel as strings, both ways. */
+static bool read_special(td_str text, td_number *number) {
+    static const struct {
+        const char *text;
+        double value;
+    } SPECIALS[] = {{"NaN", NAN}, {"Infinity", INFINITY}, {"-Infinity", -INFINITY}};
+    for (size_t i = 0; i < TD_COUNT(SPECIALS); i++) {
+        if (!td_str_is(text, SPECIALS[i].text)) continue;
+        *number = (td_number){.kind = TD_NUMBER_REAL, .real = SPECIALS[i].value};
+        return true;
+    }
+    return false;
+}
+
+static bool fill_element(filler *f, const td_json *value) {
+    size_t at = f->next++;
+    td_number number;
+    if (value->kind == TD_JSON_NUMBER && f->family != TD_FAMILY_BYTES)
+        return td_tensor_store(f->tensor, f->data, at, value->number, f->err);
+    if (value->kind == TD_JSON_BOOL && f->family == TD_FAMILY_BOOL) {
+        ((unsigned char *)f->data)[at] = value->flag;
+        return true;
+    }
+    if (value->kind == TD_JSON_STRING && f->family == TD_FAMILY_BYTES) {
+        td_str copy = td_arena_copy(f->arena, value->string);
+        ((td_plugin_bytes *)f->data)[at] = (td_plugin_bytes){copy.ptr, copy.len};
+        return true;
+    }
+    if (value->kind == TD_JSON_STRING && f->family == TD_FAMILY_FLOAT &&
+        read_special(value->string, &number))
+        return td_tensor_store(f->tensor, f->data, at, number, f->err);
+    const char *kind = td_json_kind_name(value->kind);
+    if (f->tensor->rank == 0) return td_fail(f->err, TD_INVALID, "it is %s", kind);
+    return td_fail(f->err, TD_INVALID, "element %s is %s",
+                   td_tensor_place(f->tensor, f->tensor->rank, at).text, kind);
+}
+
+static bool ragged(filler *f, const td_json *value, int depth, size_t ordinal) {
+    td_shape_text place = td_tensor_place(f->tensor, depth, ordinal);
+    int64_t wanted = f->tensor->shape[depth];
+    if (value->kind != TD_JSON_ARRAY)
+        return td_fail(f->err, TD_INVALID, "it is ragged: %s is %s, not an array of %" PRId64,
+                       place.text, td_json_kind_name(value->kind), wanted);
+    return td_fail(f->err, TD_INVALID, "it is ragged: %s has length %zu, not %" PRId64, place.text,
+                   td_json_length(value), wanted);
+}
+
+/* `value` is the `ordinal`th of the items that lie `depth` arrays deep. */
+static bool fill_nested(filler *f, const td_json *value, int depth, size_t ordinal) {
+    if (depth == f->tensor->rank) return fill_element(f, value);
+    if (value->kind != TD_JSON_ARRAY) return ragged(f, value, depth, ordinal);
+    size_t size = (size_t)f->tensor->shape[depth], count = 0;
+    bool innermost = depth + 1 == f->tensor->rank;
+    td_json rest = *value, item;
+    for (; td_json_take_item(&rest, &item); count++) {
+        if (count == size) return ragged(f, value, depth, ordinal);
+        if (innermost ? !fill_element(f, &item)
+                      : !fill_nested(f, &item, depth + 1, ordinal * size + count))
+            return false;
+    }
+    return count == size || ragged(f, value, depth, ordinal);
+}
+
+static filler begin_filling(td_json_reader *reader, td_tensor *t, td_error *err) {
+    return (filler){.tensor = t,
+                    .family = td_dtype_about(t->dtype)->family,
+                    .data = td_tensor_allocate(t, reader->arena),
+                    .arena = reader->arena,
+                    .err = err};
+}
+
+/* The shape that the first item at each depth implies. */
+static bool infer_shape(const td_json *value, td_tensor *t, td_error *err) {
+    td_json level = *value, first;
+    for (t->rank = 0; level.kind == TD_JSON_ARRAY; level = first) {
+        if (!td_tensor_add_dimension(t, (int64_t)td_json_length(&level), err)) return false;
+        if (!td_json_take_item(&level, &first)) break;
+    }
+    return td_tensor_check_shape(t, err);
+}
+
+static bool fill(td_json_reader *reader, const td_json *value, td_tensor *t, td_error *err) {
+    /* Before allocating: a long first row must not stand for rows that are not there. */
+    if (td_tensor_count(t) > reader->text_bytes)
+        return td_fail(err, TD_INVALID, "it is ragged: it starts as %s and has too few elements",
+                       td_shape_text_of(t->shape, t->rank).text);
+    filler f = begin_filling(reader, t, err);
+    return fill_nested(&f, value, 0, 0);
+}
+
+bool td_json_read_nested(td_json_reader *reader, const td_json *value, td_tensor *t,
+                         td_error *err) {
+    return infer_shape(value, t, err) && fill(reader, value, t, err);
+}
+
+bool td_json_read_shaped(td_json_reader *reader, const td_json *value, td_tensor *t,
+                         td_error *err) {
+    td_tensor found = td_tensor_of(t->dtype);
+    if (!infer_shape(value, &found, err)) return false;
+    if (td_tensor_same_shape(&found, t, 0)) return fill(reader, value, t, err);
+    if (found.rank != 1 || td_tensor_count(&found) != td_tensor_count(t))
+        return td_fail(err, TD_INVALID,
+                       "its \"data\" has shape %s, and its \"shape\" %s needs %zu elements",
+                       td_shape_text_of(found.shape, found.rank).text,
+                       td_shape_text_of(t->shape, t->rank).text, td_tensor_count(t));
+    filler f = begin_filling(reader, t, err);
+    for (td_json rest = *value, item; td_json_take_item(&rest, &item);)
+        if (!fill_element(&f, &item)) return false;
+    return true;
+}

@@ -1,0 +1,23 @@
+/* Tensors from JSON. */
+#pragma once
+
+#include "tensor/json.h"
+#include "tensor/tensor.h"
+
+typedef struct {
+    td_json_parser *parser;
+    td_arena *arena;   /* takes the tensors' data, strings included */
+    size_t text_bytes; /* of the last document, which cannot hold more elements than that */
+} td_json_reader;
+
+/* Skips a byte order mark. `text` needs TD_JSON_PADDING readable bytes after it. A failure's
+ * message says what is wrong and where, but not with what. */
+bool td_json_read(td_json_reader *reader, td_str text, td_json *root, td_error *err);
+
+/* A scalar or nested arrays into `t`, which has its type and gets its shape from the nesting. */
+bool td_json_read_nested(td_json_reader *reader, const td_json *value, td_tensor *t, td_error *err);
+/* Into `t`, which has its type and a checked shape: one flat array, or nested as that shape. */
+bool td_json_read_shaped(td_json_reader *reader, const td_json *value, td_tensor *t, td_error *err);
+
+/* "a string" */
+const char *td_json_kind_name(td_json_kind kind);
