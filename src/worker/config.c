@@ -1,0 +1,59 @@
+#include "worker/config.h"
+
+#include <stdlib.h>
+
+/* An answer must fit in a frame of 2 GiB, beside those that wait with it. */
+#define MAX_RESPONSE_BYTES ((size_t)1920 << 20)
+enum { MAX_THREADS = 4096 };
+
+static const char *text_of(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static size_t count_of(const json_t *object, const char *key, size_t absent, size_t max) {
+    json_int_t value = json_integer_value(json_object_get(object, key));
+    return value < 1 ? absent : TD_MIN((size_t)value, max);
+}
+
+static td_plugin_level level_of(const char *name) {
+    static const char *const NAMES[] = {[TD_PLUGIN_DEBUG] = "debug",
+                                        [TD_PLUGIN_INFO] = "info",
+                                        [TD_PLUGIN_WARN] = "warn",
+                                        [TD_PLUGIN_ERROR] = "error"};
+    for (size_t level = 0; level < TD_COUNT(NAMES); level++)
+        if (td_str_starts_i(td_str_of(name), NAMES[level])) return (td_plugin_level)level;
+    return TD_PLUGIN_INFO;
+}
+
+bool td_worker_config_init(td_worker_config *config, td_str payload, td_error *err) {
+    json_error_t problem;
+    json_t *doc = json_loadb(payload.ptr, payload.len, JSON_ALLOW_NUL, &problem);
+    if (!doc) return td_fail(err, TD_INTERNAL, "the LOAD frame is not JSON: %s", problem.text);
+    const json_t *settings = json_object_get(doc, "settings");
+    char *model_config = json_dumps(json_object_get(doc, "model_config"), JSON_COMPACT);
+    *config = (td_worker_config){
+        .document = doc,
+        .model_name = text_of(doc, "model_name"),
+        .model_version = text_of(doc, "model_version"),
+        .model_dir = text_of(doc, "model_dir"),
+        .model_file = text_of(doc, "model_file"),
+        .plugin = text_of(doc, "plugin"),
+        .python = text_of(doc, "python"),
+        .environments = json_object_get(doc, "environments"),
+        .settings = settings,
+        .model_config = model_config ? model_config : td_strdup("{}"),
+        .threads = (uint32_t)count_of(doc, "threads", 1, MAX_THREADS),
+        .batch_size = count_of(settings, "batch_size", 1, UINT32_MAX),
+        .max_response_bytes =
+            count_of(settings, "max_response_size", MAX_RESPONSE_BYTES, MAX_RESPONSE_BYTES),
+        .log_level = level_of(text_of(settings, "log_level")),
+    };
+    return true;
+}
+
+void td_worker_config_fini(td_worker_config *config) {
+    free(config->model_config);
+    json_decref(config->document);
+    *config = (td_worker_config){0};
+}

@@ -1,0 +1,24 @@
+/* The services that the worker gives a plug-in, and what the plug-in has told it through them. */
+#pragma once
+
+#include "tensor/signature.h"
+#include "worker/config.h"
+
+typedef struct {
+    td_plugin_host services;
+    const td_worker_config *config;
+    td_buf *metrics; /* takes METRIC frames */
+    td_signature signature;
+    bool loaded;      /* the signature is final */
+    bool misdeclared; /* `error` then says how, and stays */
+    td_error error;   /* the plug-in's last message */
+    td_arena scratch; /* what `allocate` gave out */
+} td_host;
+
+/* The host must not move afterwards. */
+void td_host_init(td_host *host, const td_worker_config *config, td_buf *metrics);
+void td_host_fini(td_host *host);
+
+/* Whether a plug-in's struct is long enough to have the field. */
+#define TD_HAS_FIELD(pointer, type, field) \
+    ((pointer)->size >= offsetof(type, field) + sizeof(__typeof__((pointer)->field)))

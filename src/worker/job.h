@@ -1,0 +1,18 @@
+/* One request of a batch, decoded into tensors that fit the model. */
+#pragma once
+
+#include "tensor/oip.h"
+#include "wire/wire.h"
+
+typedef struct {
+    uint32_t index; /* its place in the batch */
+    td_request_kind kind;
+    td_tensor *inputs;  /* in the signature's order */
+    bool unbatched;     /* a prediction that came without the batch dimension */
+    td_oip_request oip; /* with TD_KIND_OIP */
+} td_job;
+
+/* The job lives in the reader's arena, and may point into `parts`, whose values need
+ * TD_JSON_PADDING readable bytes after them. Every failure is the request's fault. */
+bool td_job_decode(td_job *job, const td_wire_request *request, const td_input *parts,
+                   const td_signature *signature, td_json_reader *reader, td_error *err);

@@ -1,0 +1,135 @@
+#include "worker/runtime.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "tensor/json_write.h"
+
+static bool check_plugin(const td_plugin *plugin, td_error *err) {
+    if (!plugin)
+        return td_fail(err, TD_INVALID_MODEL, "it does not export the symbol torchd_plugin");
+    if (plugin->abi_major != TD_PLUGIN_ABI_MAJOR)
+        return td_fail(err, TD_INVALID_MODEL,
+                       "it was built for version %u of the plug-in ABI, and this torchd has "
+                       "version %d; build it again with this torchd's plugin.h",
+                       plugin->abi_major, TD_PLUGIN_ABI_MAJOR);
+    if (!TD_HAS_FIELD(plugin, td_plugin, run))
+        return td_fail(err, TD_INVALID_MODEL, "its `size` is %u; set it to sizeof(td_plugin)",
+                       plugin->size);
+    if (!plugin->platform || !plugin->load || !plugin->run ||
+        !td_str_is_utf8(td_str_of(plugin->platform)))
+        return td_fail(err, TD_INVALID_MODEL, "it must set `platform`, `load` and `run`");
+    return true;
+}
+
+const td_plugin *td_plugin_open(const char *path, td_error *err) {
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+        td_fail(err, TD_INVALID_MODEL, "cannot load the plug-in: %s", dlerror());
+        return NULL;
+    }
+    const td_plugin *plugin = dlsym(library, "torchd_plugin");
+    if (check_plugin(plugin, err)) return plugin;
+    td_error_prefix(err, "cannot use the plug-in %s: ", path);
+    return NULL;
+}
+
+static bool pass_on(const td_host *host, td_plugin_status status, td_error *err) {
+    td_code code = status == TD_PLUGIN_BAD_INPUT       ? TD_INVALID
+                   : status == TD_PLUGIN_OUT_OF_MEMORY ? TD_OUT_OF_MEMORY
+                                                       : TD_MODEL_FAILED;
+    const char *message = host->error.message;
+    return td_fail(err, code, "%s", *message ? message : "the plug-in failed and gave no reason");
+}
+
+bool td_runtime_init(td_runtime *runtime, const td_plugin *plugin, const td_worker_config *config,
+                     td_buf *metrics, td_error *err) {
+    *runtime = (td_runtime){.plugin = plugin};
+    td_host *host = &runtime->host;
+    td_host_init(host, config, metrics);
+    td_plugin_load_args args = {.size = sizeof args,
+                                .model_name = config->model_name,
+                                .model_version = config->model_version,
+                                .model_dir = config->model_dir,
+                                .model_file = config->model_file,
+                                .config_json = config->model_config,
+                                .threads = config->threads,
+                                .log_level = config->log_level};
+    td_plugin_status status = plugin->load(&host->services, &args, &runtime->model);
+    host->loaded = status == TD_PLUGIN_OK;
+    size_t inputs = host->signature.inputs.count, outputs = host->signature.outputs.count;
+    if (!host->loaded || host->misdeclared || outputs == 0) {
+        if (host->loaded && !host->misdeclared)
+            td_fail(&host->error, TD_INVALID_MODEL, "the plug-in declared no outputs");
+        pass_on(host, status, err);
+        td_runtime_fini(runtime);
+        return false;
+    }
+    runtime->input_pointers = td_calloc(inputs + 1, sizeof(td_tensor *));
+    runtime->output_pointers = td_calloc(outputs, sizeof(td_tensor *));
+    runtime->outputs = td_calloc(outputs, sizeof(td_tensor));
+    for (size_t i = 0; i < outputs; i++) runtime->output_pointers[i] = &runtime->outputs[i];
+    return true;
+}
+
+void td_runtime_fini(td_runtime *runtime) {
+    const td_plugin *plugin = runtime->plugin;
+    if (runtime->host.loaded && TD_HAS_FIELD(plugin, td_plugin, unload) && plugin->unload)
+        plugin->unload(runtime->model);
+    free(runtime->input_pointers);
+    free(runtime->output_pointers);
+    free(runtime->outputs);
+    td_host_fini(&runtime->host);
+}
+
+static bool keys_fit(const td_tensor *t, const td_tensor *keys) {
+    return keys->size >= offsetof(td_tensor, keys) + sizeof(void *) && t->rank >= 1 &&
+           keys->rank == 1 && keys->shape[0] == t->shape[t->rank - 1] && !keys->keys &&
+           (keys->dtype == TD_BYTES || keys->dtype == TD_INT64) &&
+           (keys->data || keys->shape[0] == 0) && td_json_can_write(keys);
+}
+
+/* A shape may differ from the declared one: exporters often declare that of their example. */
+static bool check_output(const td_tensor_spec *spec, const td_tensor *t, td_error *err) {
+    if (t->dtype != spec->dtype)
+        return td_fail(err, TD_INVALID, "its type is not %s", td_dtype_about(spec->dtype)->name);
+    if (!td_tensor_check_shape(t, err)) return false;
+    if (!t->data && td_tensor_count(t)) return td_fail(err, TD_INVALID, "it has no data");
+    if (t->keys && !keys_fit(t, t->keys))
+        return td_fail(err, TD_INVALID,
+                       "its keys are not an INT64 or UTF-8 vector as long as its last dimension");
+    return true;
+}
+
+const td_tensor *td_runtime_run(td_runtime *runtime, const td_tensor *inputs, td_error *err) {
+    td_host *host = &runtime->host;
+    const td_signature *signature = &host->signature;
+    td_arena_fini(&host->scratch);
+    host->error.message[0] = '\0';
+    for (size_t i = 0; i < signature->inputs.count; i++) runtime->input_pointers[i] = &inputs[i];
+    for (size_t i = 0; i < signature->outputs.count; i++) {
+        const td_tensor_spec *spec = &signature->outputs.items[i];
+        runtime->outputs[i] = td_tensor_of(spec->dtype);
+        runtime->outputs[i].rank = spec->rank;
+        memcpy(runtime->outputs[i].shape, spec->shape, sizeof spec->shape);
+    }
+    td_plugin_run_args args = {.size = sizeof args,
+                               .input_count = (uint32_t)signature->inputs.count,
+                               .output_count = (uint32_t)signature->outputs.count,
+                               .inputs = runtime->input_pointers,
+                               .outputs = runtime->output_pointers};
+    td_plugin_status status = runtime->plugin->run(runtime->model, &args);
+    if (status != TD_PLUGIN_OK) {
+        /* Models name dimensions too loosely to refuse a request for this beforehand. After a
+         * failure it is the likely cause, and clearer than what the runtime says. */
+        if (td_inputs_agree(&signature->inputs, inputs, err)) pass_on(host, status, err);
+        return NULL;
+    }
+    for (size_t i = 0; i < signature->outputs.count; i++) {
+        const td_tensor_spec *spec = &signature->outputs.items[i];
+        if (check_output(spec, &runtime->outputs[i], err)) continue;
+        td_fail(err, TD_MODEL_FAILED, "output '%s' cannot be sent: %s", spec->name, err->message);
+        return NULL;
+    }
+    return runtime->outputs;
+}
