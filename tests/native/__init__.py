@@ -1,0 +1,1 @@
+"""What the tests of native models share: small models, and the server's side of the wire."""
