@@ -4,6 +4,9 @@ The data is the copy that scikit-learn ships of "Optical Recognition of Handwrit
 (E. Alpaydin and C. Kaynak, UCI Machine Learning Repository).
 """
 
+# Neither library ships type information.
+# mypy: disable-error-code="import-untyped"
+
 import json
 from pathlib import Path
 

@@ -50,7 +50,7 @@ static void metrics_and_results_share_one_write(void **state) {
     td_uplink_flush(&uplink);
     char packet[256];
     td_str got = {packet, (size_t)read(fds[0], packet, sizeof packet)};
-    td_frame first, second;
+    td_frame first = {0}, second = {0};
     assert_true(td_frame_take(&got, &first) && td_frame_take(&got, &second));
     assert_int_equal(first.type, TD_FRAME_METRIC);
     assert_int_equal(second.type, TD_FRAME_RESULTS);
