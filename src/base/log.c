@@ -83,6 +83,10 @@ void td_log_start(void) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+bool td_log_wants(td_level level) {
+    return level >= out.level;
+}
+
 void td_log_flush(void) {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
@@ -131,8 +135,7 @@ TD_PRINTF(2, 0) static void finish_line(td_buf *line, const char *format, va_lis
     td_buf_fini(line);
 }
 
-void td_log(td_level level, const char *format, ...) {
-    if (level < out.level) return;
+void td_log_always(td_level level, const char *format, ...) {
     td_buf line = {0};
     add_prefix(&line, level);
     va_list args;

@@ -14,6 +14,9 @@ void td_log_start(void);
 /* Waits, for at most two seconds, until everything logged so far is written. */
 void td_log_flush(void);
 
-void td_log(td_level level, const char *format, ...) TD_PRINTF(2, 3);
+bool td_log_wants(td_level level);
+#define td_log(level, ...) (td_log_wants(level) ? td_log_always(level, __VA_ARGS__) : (void)0)
+/* For a log that has a switch of its own. */
+void td_log_always(td_level level, const char *format, ...) TD_PRINTF(2, 3);
 /* A line for the person at the terminal: no time, no level, never filtered. */
 void td_say(const char *format, ...) TD_PRINTF(1, 2);

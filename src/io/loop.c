@@ -18,10 +18,19 @@ static void run_tasks(uv_prepare_t *handle) {
     }
 }
 
+static void begin_turn(uv_idle_t *handle) {
+    td_loop *loop = handle->data;
+    for (td_link *link; (link = td_list_pop(&loop->next_turn));) td_list_append(&loop->tasks, link);
+    uv_idle_stop(handle);
+}
+
 void td_loop_init(td_loop *loop) {
     must(uv_loop_init(&loop->uv), "cannot make the event loop");
     uv_loop_configure(&loop->uv, UV_METRICS_IDLE_TIME);
     td_list_init(&loop->tasks);
+    td_list_init(&loop->next_turn);
+    uv_idle_init(&loop->uv, &loop->no_wait);
+    loop->no_wait.data = loop;
     loop->started_us = td_now_us();
     uv_prepare_init(&loop->uv, &loop->before_poll);
     loop->before_poll.data = loop;
@@ -34,6 +43,7 @@ void td_loop_run(td_loop *loop) {
 
 void td_loop_fini(td_loop *loop) {
     uv_close((uv_handle_t *)&loop->before_poll, NULL);
+    uv_close((uv_handle_t *)&loop->no_wait, NULL);
     uv_run(&loop->uv, UV_RUN_NOWAIT);
     uv_loop_close(&loop->uv);
 }
@@ -45,6 +55,12 @@ uint64_t td_loop_busy_us(td_loop *loop) {
 
 void td_task_post(td_loop *loop, td_task *task) {
     if (!td_linked(&task->link)) td_list_append(&loop->tasks, &task->link);
+}
+
+void td_task_post_next_turn(td_loop *loop, td_task *task) {
+    if (td_linked(&task->link)) return;
+    td_list_append(&loop->next_turn, &task->link);
+    uv_idle_start(&loop->no_wait, begin_turn);
 }
 
 void td_task_cancel(td_task *task) {

@@ -13,7 +13,8 @@ typedef void td_callback(void *data);
 typedef struct {
     uv_loop_t uv;
     uv_prepare_t before_poll;
-    td_link tasks;
+    uv_idle_t no_wait;
+    td_link tasks, next_turn;
     uint64_t started_us;
 } td_loop;
 
@@ -35,6 +36,8 @@ typedef struct {
 
 /* Does nothing if the task is pending already. */
 void td_task_post(td_loop *loop, td_task *task);
+/* The same, but only after the loop has looked for events again, which it does without waiting. */
+void td_task_post_next_turn(td_loop *loop, td_task *task);
 void td_task_cancel(td_task *task);
 
 typedef struct td_timer td_timer;

@@ -189,8 +189,19 @@ static uint64_t short_batch_due_us(const td_sched *s) {
     return TD_MIN(due_us, td_pace_wait_until_us(&s->pace, s->outstanding));
 }
 
+static uint32_t next_batch_size(const td_sched *s) {
+    uint32_t count = 0;
+    uint64_t bytes = 0;
+    TD_EACH(td_job, job, &s->queue, link) {
+        bytes += job->bytes;
+        if (count == s->policy.batch_size || (count && bytes > s->policy.max_batch_bytes)) break;
+        count++;
+    }
+    return count;
+}
+
 static td_batch *form_batch(td_sched *s, td_lane *lane, uint64_t now_us) {
-    uint32_t count = TD_MIN(s->queued, s->policy.batch_size);
+    uint32_t count = next_batch_size(s);
     td_batch *batch = td_malloc(sizeof *batch + count * sizeof(td_job *));
     *batch = (td_batch){.lane = lane, .id = ++lane->last_sent_id, .count = count};
     for (uint32_t i = 0; i < count; i++) {
@@ -212,7 +223,7 @@ static td_batch *form_batch(td_sched *s, td_lane *lane, uint64_t now_us) {
 static bool dispatch(td_sched *s, uint64_t now_us, td_sched_action *action) {
     if (s->queued == 0) return false;
     /* Only a full batch goes ahead: a short one can still grow while the workers are busy. */
-    bool full = s->queued >= s->policy.batch_size;
+    bool full = s->queued >= TD_MIN(s->policy.batch_size, s->policy.queue_size);
     td_lane *lane = find_lane(s, full ? td_pace_depth(&s->pace) : 1, now_us);
     if (!lane) return false;
     if (!full) {

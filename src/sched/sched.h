@@ -20,6 +20,7 @@ typedef struct td_batch td_batch;
 
 typedef struct {
     uint64_t deadline_us; /* set by the caller: for the whole job; TD_NEVER for none */
+    uint64_t bytes;       /* set by the caller */
     uint64_t arrived_us, sent_us;
     td_link link;    /* while queued */
     td_batch *batch; /* once sent */
@@ -46,6 +47,7 @@ struct td_batch {
 
 typedef struct {
     uint32_t queue_size, batch_size;
+    uint64_t max_batch_bytes; /* a job over this goes alone */
     uint64_t max_delay_us;
     uint64_t queue_timeout_us;    /* from arrival to being sent */
     uint64_t response_timeout_us; /* a busy lane's longest silence */

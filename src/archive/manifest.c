@@ -1,0 +1,101 @@
+#include "archive/manifest.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/fs.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "config/yaml.h"
+
+/* The path of `name` in `dir`, in whatever letter case it has there; NULL if it is missing. */
+static char *find_entry(const char *dir, const char *name) {
+    char *path = td_format("%s/%s", dir, name);
+    if (td_is_file(path) || td_is_dir(path)) return path;
+    free(path);
+    path = NULL;
+    td_listing listing;
+    td_error ignored;
+    td_list_dir(dir, &listing, &ignored);
+    for (size_t i = 0; !path && i < listing.count; i++)
+        if (td_str_is_i(td_str_of(listing.names[i]), name))
+            path = td_format("%s/%s", dir, listing.names[i]);
+    td_listing_fini(&listing);
+    return path;
+}
+
+static char *real_text(double value) {
+    char text[32];
+    snprintf(text, sizeof text, "%.15g", value);
+    return td_format("%s%s", text, strpbrk(text, ".e") ? "" : ".0");
+}
+
+/* A new string, or NULL if the field is missing or blank. A version is often written unquoted. */
+static char *field_text(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    if (json_is_integer(value)) return td_format("%lld", (long long)json_integer_value(value));
+    if (json_is_real(value)) return real_text(json_real_value(value));
+    td_str text = td_str_trim(td_str_of(json_string_value(value)));
+    return text.len ? td_str_dup(text) : NULL;
+}
+
+static bool read_config(td_package *p, const char *name, td_error *err) {
+    char *path = find_entry(p->dir, name);
+    if (!path || !td_is_file(path)) {
+        free(path);
+        return td_fail(err, TD_INVALID_MODEL,
+                       "the manifest names the configFile %s, which is missing", name);
+    }
+    td_buf text = {0};
+    json_t *config = td_read_text(path, &text, err) ? td_yaml_parse(td_buf_str(&text), err) : NULL;
+    bool ok = json_is_object(config) || json_is_null(config);
+    if (!config) {
+        td_fail(err, TD_INVALID_MODEL, "%s: %s", name, err->message);
+    } else if (!ok) {
+        td_fail(err, TD_INVALID_MODEL, "%s must be a map, with lines such as 'batchSize: 8'", name);
+    }
+    json_object_update(p->config, config);
+    json_decref(config);
+    td_buf_fini(&text);
+    free(path);
+    return ok;
+}
+
+static bool parse_manifest(td_package *p, const char *path, td_error *err) {
+    td_buf text = {0};
+    json_error_t syntax;
+    bool ok = td_read_text(path, &text, err);
+    if (ok) p->manifest = json_loadb(td_buf_str(&text).ptr, text.len, 0, &syntax);
+    td_buf_fini(&text);
+    if (ok && !p->manifest)
+        return td_fail(err, TD_INVALID_MODEL, "MANIFEST.json, line %d: %s", syntax.line,
+                       syntax.text);
+    if (ok && !json_is_object(p->manifest))
+        return td_fail(err, TD_INVALID_MODEL, "MANIFEST.json must hold an object");
+    return ok;
+}
+
+bool td_manifest_read(td_package *p, td_error *err) {
+    char *folder = find_entry(p->dir, "MAR-INF");
+    char *path = folder ? find_entry(folder, "MANIFEST.json") : NULL;
+    bool ok = !path || parse_manifest(p, path, err);
+    free(folder);
+    free(path);
+    if (!ok) return false;
+
+    const json_t *model = json_object_get(p->manifest, "model");
+    p->runtime = field_text(p->manifest, "runtime");
+    p->name = field_text(model, "modelName");
+    p->version = field_text(model, "modelVersion");
+    p->handler = field_text(model, "handler");
+    p->model_file = field_text(model, "serializedFile");
+    const char *requirements = td_json_get_text(model, "requirementsFile");
+    if (requirements)
+        td_log(TD_WARN, "%s: requirementsFile is ignored: install %s in the workers' environment",
+               td_str_of(p->name).ptr, requirements);
+
+    char *config_name = field_text(model, "configFile");
+    ok = !config_name || read_config(p, config_name, err);
+    free(config_name);
+    return ok;
+}

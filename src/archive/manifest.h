@@ -1,0 +1,7 @@
+/* Private to this folder. */
+#pragma once
+
+#include "archive/package.h"
+
+/* Fills `p` from the manifest in `p->dir` and the YAML that it names. Having none is no error. */
+bool td_manifest_read(td_package *p, td_error *err);

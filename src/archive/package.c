@@ -1,0 +1,176 @@
+#include "archive/package.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#include "archive/manifest.h"
+#include "base/fs.h"
+
+/* The files that a native runtime serves with no handler. */
+static const struct {
+    const char *suffix, *runtime;
+} native_files[] = {
+    {".onnx", "onnx"},
+};
+
+static const char *native_runtime_for(const char *file) {
+    for (size_t i = 0; i < TD_COUNT(native_files); i++)
+        if (td_str_ends_i(td_str_of(file), native_files[i].suffix)) return native_files[i].runtime;
+    return NULL;
+}
+
+static bool is_python_file(const char *file) {
+    return td_str_ends_i(td_str_of(file), ".py");
+}
+
+char *td_name_from_path(const char *path) {
+    static const char *const suffixes[] = {".mar", ".model", ".tar.gz", ".tgz",
+                                           ".zip", ".tar",   ".py",     ".onnx"};
+    td_str base = td_base_name(path);
+    /* "." and ".." have a name too. */
+    char *real = td_str_is(base, ".") || td_str_is(base, "..") ? realpath(path, NULL) : NULL;
+    if (real) base = td_base_name(real);
+    for (size_t i = 0; i < TD_COUNT(suffixes); i++) {
+        if (base.len <= strlen(suffixes[i]) || !td_str_ends_i(base, suffixes[i])) continue;
+        base.len -= strlen(suffixes[i]);
+        break;
+    }
+    char *name = td_str_dup(base);
+    for (char *c = name; *c; c++)
+        if (!isalnum((unsigned char)*c) && !strchr("-.", *c)) *c = '_';
+    free(real);
+    return name;
+}
+
+/* The one entry of `dir` that `wanted` accepts; NULL if there are none or several. */
+static char *only_entry(const char *dir, bool (*wanted)(const char *name)) {
+    td_listing listing;
+    td_error ignored;
+    td_list_dir(dir, &listing, &ignored);
+    const char *found = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < listing.count; i++) {
+        if (!wanted(listing.names[i])) continue;
+        found = listing.names[i];
+        count++;
+    }
+    char *name = count == 1 ? td_strdup(found) : NULL;
+    td_listing_fini(&listing);
+    return name;
+}
+
+static bool is_content(const char *name) {
+    return strcmp(name, "__MACOSX") != 0;
+}
+
+static bool is_native_file(const char *name) {
+    return native_runtime_for(name) != NULL;
+}
+
+static bool is_handler_file(const char *name) {
+    return td_str_is_i(td_str_of(name), "handler.py");
+}
+
+/* A tar.gz wraps its files in one folder, and so does zipping a folder by hand. */
+static void enter_wrapper(td_package *p) {
+    char *name = only_entry(p->dir, is_content);
+    if (!name) return;
+    char *inner = td_format("%s/%s", p->dir, name);
+    if (td_is_dir(inner) && !td_str_is_i(td_str_of(name), "MAR-INF")) {
+        free(p->dir);
+        p->dir = td_strdup(inner);
+    }
+    free(inner);
+    free(name);
+}
+
+static bool open_tree(td_package *p, const td_package_args *args, td_error *err) {
+    if (td_is_dir(args->path)) {
+        p->dir = realpath(args->path, NULL);
+        if (!p->dir)
+            return td_fail(err, TD_INTERNAL, "cannot open %s: %s", args->path, strerror(errno));
+    } else {
+        char *dir = td_format("%s/torchd-model-XXXXXX", args->scratch);
+        if (!mkdtemp(dir)) {
+            free(dir);
+            return td_fail(err, TD_INTERNAL,
+                           "cannot make a folder in %s to unpack %s: %s; point TMPDIR at a "
+                           "writable one",
+                           args->scratch, args->path, strerror(errno));
+        }
+        p->unpacked = dir;
+        p->dir = td_strdup(dir);
+        if (!td_unpack(args->path, dir, &args->limits, err)) return false;
+    }
+    enter_wrapper(p);
+    return td_manifest_read(p, err) || td_error_prefix(err, "%s: ", args->path);
+}
+
+static void open_lone_file(td_package *p, const char *path) {
+    char *absolute = td_absolute_path(path);
+    p->dir = td_dir_name(absolute);
+    *(is_python_file(path) ? &p->handler : &p->model_file) = td_str_dup(td_base_name(path));
+    free(absolute);
+}
+
+static void override(char **field, const char *value) {
+    if (!value) return;
+    free(*field);
+    *field = td_strdup(value);
+}
+
+static bool choose_runner(td_package *p, const td_package_args *args, td_error *err) {
+    static const char *const python_names[] = {"python", "python3"};
+    bool known = false;
+    for (size_t i = 0; i < TD_COUNT(python_names); i++)
+        known |= td_str_is_i(td_str_of(p->runtime), python_names[i]);
+    if (!known && args->runtime)
+        return td_fail(err, TD_INVALID, "Invalid RuntimeType value: %s", p->runtime);
+    if (!known)
+        return td_fail(err, TD_INVALID_MODEL,
+                       "Runtime is not defined or invalid. %s asks for '%s'; torchd runs 'python'",
+                       args->path, p->runtime);
+
+    bool lone_file = !p->unpacked && !td_is_dir(args->path);
+    if (!p->handler && !lone_file) override(&p->handler, args->default_handler);
+    if (!p->handler && !p->model_file) p->handler = only_entry(p->dir, is_handler_file);
+    if (!p->handler && !p->model_file) p->model_file = only_entry(p->dir, is_native_file);
+    if (!p->handler && !p->model_file) p->handler = only_entry(p->dir, is_python_file);
+    if (p->handler) return true;
+
+    p->native = native_runtime_for(p->model_file);
+    return p->native || td_fail(err, TD_INVALID_MODEL,
+                                "%s has nothing to run: name a handler in MAR-INF/MANIFEST.json, "
+                                "or add a handler.py or a single .onnx file",
+                                args->path);
+}
+
+bool td_package_open(td_package *p, const td_package_args *args, td_error *err) {
+    *p = (td_package){.config = json_object()};
+    bool ok = true;
+    if (td_is_file(args->path) && (is_python_file(args->path) || is_native_file(args->path))) {
+        open_lone_file(p, args->path);
+    } else {
+        ok = open_tree(p, args, err);
+    }
+    override(&p->name, args->name);
+    override(&p->handler, args->handler);
+    override(&p->runtime, args->runtime);
+    if (!p->name) p->name = td_name_from_path(args->path);
+    if (!p->version) p->version = td_strdup("1.0");
+    if (!p->runtime) p->runtime = td_strdup("python");
+    if (ok && choose_runner(p, args, err)) return true;
+    td_package_fini(p);
+    return false;
+}
+
+void td_package_fini(td_package *p) {
+    if (p->unpacked) td_remove_tree(p->unpacked);
+    json_decref(p->manifest);
+    json_decref(p->config);
+    char *texts[] = {p->dir,     p->unpacked, p->name,      p->version,
+                     p->runtime, p->handler,  p->model_file};
+    for (size_t i = 0; i < TD_COUNT(texts); i++) free(texts[i]);
+    *p = (td_package){0};
+}

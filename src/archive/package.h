@@ -1,0 +1,37 @@
+/* A model's files, opened: where they are, and what they say of themselves.
+ * Blocks; any thread may call. */
+#pragma once
+
+#include <jansson.h>
+
+#include "archive/unpack.h"
+#include "base/str.h"
+
+typedef struct {
+    char *dir;        /* absolute */
+    char *unpacked;   /* a folder of our own that holds `dir`, or NULL */
+    json_t *manifest; /* as stored, or NULL */
+    json_t *config;   /* the model's YAML; an empty object without one */
+    char *name, *version;
+    char *runtime; /* as the manifest or the registration spells it */
+    /* What runs the model: a Python handler, or else a native runtime and its file. */
+    char *handler;
+    const char *native;
+    char *model_file;
+} td_package;
+
+typedef struct {
+    const char *path;                     /* an archive, a folder, a .py or a model file */
+    const char *name, *handler, *runtime; /* beat the manifest; NULL if not given */
+    const char *default_handler;          /* or NULL */
+    const char *scratch;                  /* where archives are unpacked */
+    td_unpack_limits limits;
+} td_package_args;
+
+/* After a failure the package holds nothing, and nothing is left on disk. */
+bool td_package_open(td_package *p, const td_package_args *args, td_error *err);
+/* Also removes what was unpacked. */
+void td_package_fini(td_package *p);
+
+/* A new string: the name of a model at `path` whose manifest gives none. */
+char *td_name_from_path(const char *path);

@@ -1,0 +1,122 @@
+/* Settings by key: from a properties file, and from the environment. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/fs.h"
+#include "base/log.h"
+#include "config/properties.h"
+#include "config/sources.h"
+
+#define KEY_COLUMN offsetof(td_setting_row, key)
+
+/* `where` is the key's place, for messages. */
+static bool set_key(td_settings *s, td_setting id, td_str value, td_source source,
+                    const char *where, td_error *err) {
+    if (td_settings_set(s, id, value, source, err)) return true;
+    if (td_setting_rows[id].type != TD_TYPE_BOOL) return td_error_prefix(err, "%s: ", where);
+    /* TorchServe reads every other word as false, and a file that it took must still start. */
+    td_log(TD_WARN, "%s: %s; taken as false", where, err->message);
+    return td_settings_set(s, id, TD_STR("false"), source, err);
+}
+
+static bool expand(const char *value, td_buf *out, td_error *err) {
+    static const char name_chars[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+    while (*value) {
+        size_t len = strncmp(value, "$$", 2) == 0 ? strspn(value + 2, name_chars) : 0;
+        if (len == 0 || strncmp(value + 2 + len, "$$", 2) != 0) {
+            td_buf_add_char(out, *value++);
+            continue;
+        }
+        char *name = td_str_dup((td_str){value + 2, len});
+        const char *replacement = getenv(name);
+        if (!replacement) td_fail(err, TD_INVALID, "the environment variable %s is not set", name);
+        free(name);
+        if (!replacement) return false;
+        td_buf_add_str(out, td_str_of(replacement));
+        value += len + 4;
+    }
+    return true;
+}
+
+static void warn_unused(const char *where, const char *key) {
+    const char *reason = td_ignored_reason(td_ignored_keys, key);
+    const char *guess = td_setting_suggest(KEY_COLUMN, td_str_of(key));
+    if (reason) {
+        td_log(TD_WARN, "%s is ignored: %s", where, reason);
+    } else if (guess) {
+        td_log(TD_WARN, "%s is ignored: there is no such setting; did you mean %s?", where, guess);
+    } else {
+        td_log(TD_WARN, "%s is ignored: there is no such setting", where);
+    }
+}
+
+static bool read_entry(td_settings *s, const char *path, const char *key, const char *value,
+                       td_error *err) {
+    td_setting id = td_setting_find(KEY_COLUMN, td_str_of(key));
+    char *where = td_format("%s in %s", key, path);
+    td_buf expanded = {0};
+    bool ok = true;
+    if (id == TD_SETTING_COUNT) {
+        warn_unused(where, key);
+    } else if (!expand(value, &expanded, err)) {
+        ok = td_error_prefix(err, "%s: ", where);
+    } else {
+        ok = set_key(s, id, td_buf_str(&expanded), TD_FROM_FILE, where, err);
+    }
+    td_buf_fini(&expanded);
+    free(where);
+    return ok;
+}
+
+bool td_settings_read_file(td_settings *s, const char *path, td_error *err) {
+    td_buf text = {0};
+    json_t *entries = NULL, *value = NULL;
+    bool ok = td_read_text(path, &text, err);
+    if (ok) entries = td_properties_parse(td_buf_str(&text), err);
+    if (ok && !entries) ok = td_error_prefix(err, "%s: ", path);
+    const char *key = NULL;
+    json_object_foreach(entries, key, value) {
+        ok = ok && read_entry(s, path, key, json_string_value(value), err);
+    }
+    json_decref(entries);
+    td_buf_fini(&text);
+    return ok;
+}
+
+static bool read_variable(td_settings *s, const char *name, td_str value, td_error *err) {
+    td_setting id = td_setting_find(offsetof(td_setting_row, env), td_str_of(name));
+    if (id != TD_SETTING_COUNT)
+        return value.len == 0 || set_key(s, id, value, TD_FROM_ENV, name, err);
+    if (strncmp(name, "TS_", 3) != 0) return true;
+
+    const char *key = name + 3;
+    id = td_setting_find(offsetof(td_setting_row, ts_env), td_str_of(name));
+    if (id == TD_SETTING_COUNT) id = td_setting_find(KEY_COLUMN, td_str_of(key));
+    if (id == TD_SETTING_COUNT) {
+        /* Other programs use this prefix too, so only near misses and known keys are reported. */
+        if (td_ignored_reason(td_ignored_keys, name)) key = name;
+        if (td_ignored_reason(td_ignored_keys, key) ||
+            td_setting_suggest(KEY_COLUMN, td_str_of(key)))
+            warn_unused(name, key);
+    } else if (!td_enabled(s, TD_S_ENABLE_ENVVARS) || id == TD_S_ENABLE_ENVVARS) {
+        td_log(TD_WARN, "%s is ignored: set enable_envvars_config=true in the properties file",
+               name);
+    } else if (td_setting_rows[id].type == TD_TYPE_INT && td_str_starts_i(value, "tcp://")) {
+        td_log(TD_WARN, "%s is ignored: Kubernetes set it, for a service named ts", name);
+    } else {
+        return set_key(s, id, value, TD_FROM_TS_ENV, name, err);
+    }
+    return true;
+}
+
+bool td_settings_read_env(td_settings *s, td_error *err) {
+    bool ok = true;
+    for (char **entry = environ; ok && *entry; entry++) {
+        td_str value = td_str_of(*entry);
+        char *name = td_str_dup(td_str_cut(&value, '='));
+        ok = read_variable(s, name, value, err);
+        free(name);
+    }
+    return ok;
+}

@@ -1,0 +1,12 @@
+/* Regular expressions in settings. TorchServe's are Java's, which PCRE2 reads alike. */
+#pragma once
+
+#include "base/error.h"
+#include "base/str.h"
+
+typedef struct td_pattern td_pattern;
+
+td_pattern *td_pattern_new(const char *expression, td_error *err);
+/* Whether all of `text` matches. A NULL pattern matches nothing. */
+bool td_pattern_matches(const td_pattern *pattern, td_str text);
+void td_pattern_free(td_pattern *pattern);

@@ -1,0 +1,20 @@
+/* Where settings come from. Each source warns, by name, of whatever in it has no effect. */
+#pragma once
+
+#include <jansson.h>
+
+#include "config/settings.h"
+
+/* Arguments that are no flags go to `positional`, which has room for `argc`. */
+bool td_settings_read_args(td_settings *s, int argc, char **argv, char **positional,
+                           size_t *positional_count, td_error *err);
+/* A Java properties file, with $$NAME$$ taken from the environment. */
+bool td_settings_read_file(td_settings *s, const char *path, td_error *err);
+/* Call after the file, which holds the switch for the TS_ variables. */
+bool td_settings_read_env(td_settings *s, td_error *err);
+
+/* Lays a model's YAML, or its entry in the `models` JSON, over `s`. A bad value is only warned
+ * about, as in TorchServe. `where` names the document for warnings. */
+void td_settings_read_model(td_settings *s, json_t *document, td_source source, const char *where);
+/* The `models` setting as {name: {version: {...}}}: a new reference, `{}` if it is unset. */
+json_t *td_settings_models_json(const td_settings *s, td_error *err);
