@@ -1,0 +1,132 @@
+/* A request's way through a model: feeds the scheduler, and carries out its decisions. */
+#include <inttypes.h>
+
+#include "model/internal.h"
+
+static void end(td_request *request, td_request_outcome outcome) {
+    td_model *m = request->model;
+    td_meters_request(&m->meters, request, outcome, td_now_us());
+    request->model = NULL;
+    if (m->target_workers == 0) td_model_changed(m); /* it may have been the last to wait for */
+}
+
+void td_dispatch_reply(td_request *request, const td_reply *reply) {
+    if (reply->last) {
+        td_sched_remove(&request->model->sched, &request->job);
+        end(request, TD_REQUEST_ANSWERED);
+    }
+    request->sink->reply(request, reply);
+}
+
+void td_dispatch_fail(td_request *request, const td_error *err) {
+    td_sched_remove(&request->model->sched, &request->job);
+    end(request, err->code == TD_INVALID ? TD_REQUEST_INVALID : TD_REQUEST_FAILED);
+    request->sink->fail(request, err);
+}
+
+void td_request_cancel(td_request *request) {
+    td_model *m = request->model;
+    if (!m) return;
+    td_sched_remove(&m->sched, &request->job);
+    end(request, TD_REQUEST_CANCELLED);
+    td_task_post(m->host->loop, &m->pump);
+}
+
+static void expire(td_request *request, uint64_t now_us) {
+    const td_job *job = &request->job;
+    const char *name = request->model->package.name;
+    uint64_t waited_ms = (now_us - job->arrived_us) / TD_MS;
+    td_error err;
+    if (now_us >= job->deadline_us) {
+        td_fail(&err, TD_EXPIRED,
+                "Model \"%s\" had not answered after %" PRIu64
+                " ms, the request's time limit (clientTimeoutInMills)",
+                name, waited_ms);
+    } else {
+        td_fail(&err, TD_EXPIRED,
+                "Model \"%s\" had no free worker for %" PRIu64
+                " ms; add workers, or raise queue_timeout",
+                name, waited_ms);
+    }
+    end(request, TD_REQUEST_EXPIRED);
+    request->sink->fail(request, &err);
+}
+
+static void time_out(td_worker *w) {
+    td_error cause;
+    td_fail(&cause, TD_INTERNAL,
+            "It timed out: no answer within the response timeout of %" PRIu64
+            " s. If the model needs longer, raise responseTimeout or --response-timeout",
+            td_number(&w->model->settings, TD_S_RESPONSE_TIMEOUT));
+    td_worker_abort(w, &cause);
+}
+
+static td_worker *worker_of(td_lane *lane) {
+    return TD_CONTAINER(lane, td_worker, lane);
+}
+
+void td_dispatch_pump(void *model) {
+    td_model *m = model;
+    uint64_t now_us = td_now_us();
+    for (td_sched_action action; td_sched_next(&m->sched, now_us, &action);) {
+        switch (action.verb) {
+        case TD_SCHED_SEND:
+            td_frames_send_batch(worker_of(action.lane), action.batch);
+            break;
+        case TD_SCHED_EXPIRE:
+            expire(td_request_of(action.job), now_us);
+            break;
+        case TD_SCHED_RECALL:
+            td_worker_recall(worker_of(action.lane));
+            break;
+        case TD_SCHED_TIMEOUT:
+            time_out(worker_of(action.lane));
+            break;
+        }
+    }
+    td_timer_advance(m->pump_timer, td_sched_deadline_us(&m->sched));
+}
+
+static uint64_t deadline_us(const td_request *request, const td_model *m, uint64_t now_us) {
+    uint64_t limit_us = td_number(&m->settings, TD_S_CLIENT_TIMEOUT) * TD_MS;
+    if (request->timeout_us && (!limit_us || request->timeout_us < limit_us))
+        limit_us = request->timeout_us;
+    return limit_us ? now_us + limit_us : TD_NEVER;
+}
+
+static bool enqueue(td_request *request, td_model *m, td_error *err) {
+    uint64_t now_us = td_now_us();
+    request->job =
+        (td_job){.deadline_us = deadline_us(request, m, now_us), .bytes = request->headers.len};
+    for (uint32_t i = 0; i < request->input_count; i++) {
+        const td_input *input = &request->inputs[i];
+        request->job.bytes += input->name.len + input->content_type.len + input->value.len;
+    }
+    if (td_sched_push(&m->sched, &request->job, now_us)) return true;
+    /* Arrivals are dispatched together, later, so free workers may yet have room for this burst. */
+    td_dispatch_pump(m);
+    if (td_sched_push(&m->sched, &request->job, now_us)) return true;
+
+    td_fail(err, TD_QUEUE_FULL,
+            "The queue of model \"%s\" is full, with %" PRIu32
+            " requests waiting. Try again, add workers, or raise job_queue_size",
+            m->package.name, m->sched.queued);
+    if (now_us >= m->quiet_until_us) {
+        td_log(TD_WARN, "%s", err->message);
+        m->quiet_until_us = now_us + 10 * TD_SECOND;
+    }
+    return false;
+}
+
+bool td_request_submit(td_request *request, td_model *m, td_error *err) {
+    bool expected_to_serve = m->target_workers > 0 && td_pool_has_hope(m);
+    if (!expected_to_serve) td_model_check_ready(m, err);
+    if (!expected_to_serve || !enqueue(request, m, err)) {
+        td_meters_request(&m->meters, request,
+                          expected_to_serve ? TD_REQUEST_QUEUE_FULL : TD_REQUEST_UNAVAILABLE, 0);
+        return false;
+    }
+    request->model = m;
+    td_task_post(m->host->loop, &m->pump);
+    return true;
+}

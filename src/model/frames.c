@@ -1,0 +1,142 @@
+/* Between requests and a worker's frames. Nothing that a worker sends is trusted. */
+#include <inttypes.h>
+
+#include "base/json.h"
+#include "model/internal.h"
+
+void td_frames_send_batch(td_worker *w, const td_batch *batch) {
+    td_buf *out = &w->channel.out;
+    size_t mark = td_frame_begin(out, TD_FRAME_BATCH, batch->id);
+    td_wire_put_u32(out, batch->count);
+    for (uint32_t i = 0; i < batch->count; i++) {
+        const td_request *r = td_request_of(batch->jobs[i]);
+        td_wire_put_request(out, &(td_wire_request){r->kind, r->input_count, r->id, r->headers});
+        for (uint32_t j = 0; j < r->input_count; j++) td_wire_put_input(out, &r->inputs[j]);
+    }
+    td_frame_end(out, mark);
+    td_channel_flush_soon(&w->channel);
+}
+
+static bool on_load_reply(td_worker *w, const td_frame *frame) {
+    json_t *doc = json_loadb(frame->payload.ptr, frame->payload.len, JSON_ALLOW_NUL, NULL);
+    bool ok = w->state == TD_WORKER_LOADING && json_is_object(doc);
+    if (ok && frame->type == TD_FRAME_READY) {
+        json_decref(w->model->metadata);
+        w->model->metadata = json_incref(doc);
+        td_worker_loaded(w);
+    } else if (ok) {
+        bool out_of_memory = json_is_true(json_object_get(doc, "out_of_memory"));
+        td_error cause;
+        td_fail(&cause, out_of_memory ? TD_OUT_OF_MEMORY : TD_INTERNAL, "%s",
+                td_str_of(td_json_get_text(doc, "message")).ptr);
+        cause.detail = td_json_get_text(doc, "detail");
+        td_worker_abort(w, &cause);
+    }
+    json_decref(doc);
+    return ok;
+}
+
+static void deliver(td_request *request, const td_wire_result *result) {
+    static const td_code codes[TD_OUTCOME_COUNT] = {
+        [TD_OUTCOME_BAD_INPUT] = TD_INVALID,  [TD_OUTCOME_FAILED] = TD_MODEL_FAILED,
+        [TD_OUTCOME_REFUSED] = TD_REFUSED,    [TD_OUTCOME_OUT_OF_MEMORY] = TD_OUT_OF_MEMORY,
+        [TD_OUTCOME_TOO_LARGE] = TD_INTERNAL,
+    };
+    td_code code = codes[result->outcome];
+    bool has_status = code == TD_OK || code == TD_REFUSED;
+    uint64_t limit = td_number(&request->model->settings, TD_S_MAX_RESPONSE_SIZE);
+    td_error err;
+    if (has_status && (result->status < 200 || result->status > 999)) {
+        td_fail(&err, TD_MODEL_FAILED, "The handler set the status %" PRIu32 "; use 200 to 999",
+                result->status);
+    } else if (code != TD_OK) {
+        td_fail(&err, code, "%.*s", TD_STR_ARG(result->body));
+        err.status = result->status;
+    } else if (result->body.len > limit) {
+        td_fail(&err, TD_INTERNAL, "The answer has %zu bytes; max_response_size is %" PRIu64,
+                result->body.len, limit);
+    } else {
+        bool last = result->outcome == TD_OUTCOME_OK;
+        td_dispatch_reply(request,
+                          &(td_reply){result->status, result->headers, result->body, last});
+        return;
+    }
+    td_dispatch_fail(request, &err);
+}
+
+static void finish_batch(td_worker *w, const td_batch *batch, uint32_t busy_us) {
+    td_model *m = w->model;
+    for (uint32_t i = 0; i < batch->count; i++) {
+        if (!batch->jobs[i]) continue;
+        td_error err;
+        td_fail(&err, TD_INTERNAL, "The worker finished its batch without answering this request");
+        td_dispatch_fail(td_request_of(batch->jobs[i]), &err);
+    }
+    td_meters_batch(&m->meters, batch->count, busy_us);
+    td_backoff_served(&w->backoff);
+    td_sched_finish(&m->sched, &w->lane, busy_us, td_now_us());
+}
+
+static bool on_results(td_worker *w, const td_batch *batch, const td_frame *frame) {
+    td_str rest = frame->payload;
+    uint32_t count = 0, busy_us = 0;
+    if (!td_wire_take_u32(&rest, &count) || !td_wire_take_u32(&rest, &busy_us)) return false;
+    for (uint32_t i = 0; i < count; i++) {
+        td_wire_result result;
+        if (!td_wire_take_result(&rest, &result) || result.index >= batch->count ||
+            result.outcome >= TD_OUTCOME_COUNT || result.headers.len > TD_WIRE_MAX_HEADERS_BYTES)
+            return false;
+        td_job *job = batch->jobs[result.index];
+        if (job) deliver(td_request_of(job), &result); /* else it has ended already */
+    }
+    if (rest.len) return false;
+    if (frame->type == TD_FRAME_RESULTS) {
+        finish_batch(w, batch, busy_us);
+    } else {
+        td_lane_heard(&w->lane, td_now_us());
+    }
+    return true;
+}
+
+static bool on_batch_reply(td_worker *w, const td_frame *frame) {
+    const td_batch *batch = w->state == TD_WORKER_READY ? td_lane_head(&w->lane) : NULL;
+    if (!batch || batch->id != frame->batch_id) return false;
+    if (frame->type != TD_FRAME_SKIPPED) {
+        if (!on_results(w, batch, frame)) return false;
+    } else if (batch->id <= w->lane.recalled_id) {
+        td_sched_skip(&w->model->sched, &w->lane, td_now_us());
+    } else {
+        return false;
+    }
+    td_task_post(w->model->host->loop, &w->model->pump);
+    td_worker_batch_ended(w);
+    return true;
+}
+
+static bool on_frame(td_worker *w, const td_frame *frame) {
+    td_str payload = frame->payload;
+    td_wire_metric metric;
+    switch (frame->type) {
+    case TD_FRAME_READY:
+    case TD_FRAME_LOAD_FAILED:
+        return on_load_reply(w, frame);
+    case TD_FRAME_RESULTS:
+    case TD_FRAME_PARTIAL:
+    case TD_FRAME_SKIPPED:
+        return on_batch_reply(w, frame);
+    case TD_FRAME_METRIC:
+        if (!td_wire_take_metric(&payload, &metric)) return false;
+        td_meters_custom(&w->model->meters, &metric);
+        return true;
+    default:
+        return false;
+    }
+}
+
+void td_frames_receive(void *worker, const td_frame *frame) {
+    if (on_frame(worker, frame)) return;
+    td_error cause;
+    td_fail(&cause, TD_INTERNAL, "It sent a malformed or unexpected frame, of type %" PRIu32,
+            frame->type);
+    td_worker_abort(worker, &cause);
+}

@@ -1,0 +1,119 @@
+#include "model/host.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/cpus.h"
+#include "base/fs.h"
+#include "base/json.h"
+#include "config/sources.h"
+
+enum { FIRST_WORKER_ID = 9000 }; /* as in TorchServe */
+
+/* Links are kept: a virtual environment's interpreter is one, and finds its packages by its path.
+ */
+static char *program_in(td_str dir, const char *name) {
+    char *path = td_format("%.*s%s%s", TD_STR_ARG(dir), dir.len ? "/" : "", name);
+    char *found = td_is_file(path) && access(path, X_OK) == 0 ? td_absolute_path(path) : NULL;
+    free(path);
+    return found;
+}
+
+/* As a shell finds it. */
+static char *find_program(const char *name) {
+    if (strchr(name, '/')) return program_in(TD_STR(""), name);
+    const char *path = getenv("PATH");
+    char *found = NULL;
+    for (td_str dirs = td_str_of(path ? path : "/usr/local/bin:/usr/bin:/bin"); !found && dirs.len;)
+        found = program_in(td_str_cut(&dirs, ':'), name);
+    return found;
+}
+
+char *td_host_find_python(const td_host *h, const td_settings *settings, td_error *err) {
+    const char *chosen = td_text(settings, TD_S_PYTHON);
+    char *found = NULL;
+    if (*chosen) {
+        found = find_program(chosen);
+        if (!found) found = program_in(td_str_of(chosen), "bin/python"); /* an environment */
+        if (!found)
+            td_fail(err, TD_INTERNAL,
+                    "the Python interpreter '%s' is missing or not executable; correct --python, "
+                    "TORCHD_PYTHON or the python setting",
+                    chosen);
+        return found;
+    }
+    if (h->command_dir) found = program_in(td_str_of(h->command_dir), "python3");
+    if (h->command_dir && !found) found = program_in(td_str_of(h->command_dir), "python");
+    if (!found) found = find_program("python3");
+    if (!found) td_fail(err, TD_INTERNAL, "there is no python3 on PATH; name one with --python");
+    return found;
+}
+
+const char *td_temp_dir(void) {
+    static const char *const variables[] = {"TMPDIR", "TEMP", "TMP"};
+    for (size_t i = 0; i < TD_COUNT(variables); i++) {
+        const char *dir = getenv(variables[i]);
+        if (dir && td_is_dir(dir)) return dir;
+    }
+    return "/tmp";
+}
+
+static char *find_lib_dir(td_error *err) {
+    char *binary = realpath("/proc/self/exe", NULL);
+    char *bin = td_dir_name(binary ? binary : ".");
+    char *path = td_format("%s/../lib/torchd", bin);
+    char *lib = realpath(path, NULL);
+    if (!lib)
+        td_fail(err, TD_INTERNAL,
+                "%s is missing; move the binary with its lib folder, or link to it instead", path);
+    free(binary);
+    free(bin);
+    free(path);
+    return lib;
+}
+
+static void read_environments(td_host *h) {
+    char *path = td_format("%s/environments", h->lib_dir);
+    td_buf text = {0};
+    td_error ignored; /* only a build tree has the file */
+    td_read_text(path, &text, &ignored);
+    for (td_str rest = td_buf_str(&text); rest.len;) {
+        td_str line = td_str_cut(&rest, '\n');
+        if (line.len) json_array_append_new(h->environments, td_json_str(line));
+    }
+    td_buf_fini(&text);
+    free(path);
+}
+
+bool td_host_init(td_host *h, td_loop *loop, const td_settings *settings, const char *command,
+                  td_error *err) {
+    *h = (td_host){.loop = loop,
+                   .metrics = td_metrics_new(),
+                   .settings = settings,
+                   .environments = json_array(),
+                   .cpus = td_cpu_count(),
+                   .next_worker_id = FIRST_WORKER_ID};
+    td_reaper_init(&h->reaper, loop);
+    char *invoked = find_program(command);
+    if (invoked) h->command_dir = td_dir_name(invoked);
+    free(invoked);
+
+    h->lib_dir = find_lib_dir(err);
+    if (!h->lib_dir) return false;
+    read_environments(h);
+    h->model_settings = td_settings_models_json(settings, err);
+    if (!h->model_settings) return false;
+    const char *hidden = td_text(settings, TD_S_HIDDEN_ENV_VARS);
+    if (*hidden) h->hidden_env = td_pattern_new(hidden, err);
+    return !*hidden || h->hidden_env || td_error_prefix(err, "blacklist_env_vars: ");
+}
+
+void td_host_fini(td_host *h) {
+    td_reaper_fini(&h->reaper);
+    td_metrics_free(h->metrics);
+    json_decref(h->model_settings);
+    json_decref(h->environments);
+    td_pattern_free(h->hidden_env);
+    free(h->lib_dir);
+    free(h->command_dir);
+}

@@ -1,0 +1,32 @@
+/* What all models share: the loop, and the facts about this machine and installation. */
+#pragma once
+
+#include <jansson.h>
+
+#include "config/pattern.h"
+#include "config/settings.h"
+#include "io/child.h"
+#include "metrics/metrics.h"
+
+typedef struct {
+    td_loop *loop;
+    td_reaper reaper;
+    td_metrics *metrics;
+    const td_settings *settings;
+    json_t *model_settings; /* the `models` setting, parsed */
+    td_pattern *hidden_env;
+    char *lib_dir;        /* plug-ins, the native worker and the Python package */
+    char *command_dir;    /* of the command as it was invoked, links kept; or NULL */
+    json_t *environments; /* Python prefixes that a build tree knows */
+    unsigned cpus, next_worker_id;
+} td_host;
+
+/* `command` is argv[0]. Call `td_host_fini` whatever the result. */
+bool td_host_init(td_host *h, td_loop *loop, const td_settings *settings, const char *command,
+                  td_error *err);
+void td_host_fini(td_host *h);
+
+/* A new string: the absolute path of the interpreter for these settings; or NULL. */
+char *td_host_find_python(const td_host *h, const td_settings *settings, td_error *err);
+/* As Python's tempfile chooses it. */
+const char *td_temp_dir(void);

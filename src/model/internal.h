@@ -1,0 +1,46 @@
+/* What this folder's files call of each other. Private to it. */
+#pragma once
+
+#include "model/worker.h"
+
+/* model.c: something about the workers changed. */
+void td_model_changed(td_model *m);
+/* Keeps a copy. False if it is the same as the failure before. */
+bool td_model_note_failure(td_model *m, const td_error *err);
+
+/* pool.c: brings the workers to the model's target, and refuses what none can serve. */
+void td_pool_reconcile(td_model *m);
+/* Whether a worker that is to stay can serve, or is expected to. */
+bool td_pool_has_hope(const td_model *m);
+
+/* dispatch.c */
+void td_dispatch_pump(void *model);
+/* Both end the request; `reply` only if it is the last. */
+void td_dispatch_reply(td_request *request, const td_reply *reply);
+void td_dispatch_fail(td_request *request, const td_error *err);
+
+/* worker.c */
+void td_worker_add(td_model *m);
+/* Takes no more work, and goes when it has none, or at `deadline_us`. May free the worker. */
+void td_worker_retire(td_worker *w, uint64_t deadline_us);
+/* Forgets its failures, and starts now if it was waiting or given up. */
+void td_worker_retry(td_worker *w);
+void td_worker_loaded(td_worker *w);
+/* Its lane may have emptied. */
+void td_worker_batch_ended(td_worker *w);
+void td_worker_recall(td_worker *w);
+/* Kills it. `cause` goes to the batch that had started, or is the reason that loading failed. */
+void td_worker_abort(td_worker *w, const td_error *cause);
+
+/* launch.c: starts the process and sends LOAD. */
+bool td_launch(td_worker *w, td_error *err);
+/* Frees what `td_launch` made, once the process has exited. */
+void td_launch_release(td_worker *w);
+
+/* frames.c */
+void td_frames_send_batch(td_worker *w, const td_batch *batch);
+void td_frames_receive(void *worker, const td_frame *frame);
+
+static inline td_request *td_request_of(td_job *job) {
+    return TD_CONTAINER(job, td_request, job);
+}

@@ -1,0 +1,168 @@
+/* Starting a worker's process: its command, environment, descriptors and first frame. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fs.h"
+#include "base/json.h"
+#include "model/internal.h"
+
+static const char *const thread_variables[] = {"OMP_NUM_THREADS", "MKL_NUM_THREADS",
+                                               "OPENBLAS_NUM_THREADS"};
+
+static unsigned thread_share(const td_model *m) {
+    unsigned chosen = (unsigned)td_number(&m->settings, TD_S_THREADS);
+    unsigned share = m->host->cpus / TD_MAX(m->target_workers, 1U);
+    return chosen ? chosen : TD_MAX(share, 1U);
+}
+
+static bool is_thread_variable(td_str name) {
+    for (size_t i = 0; i < TD_COUNT(thread_variables); i++)
+        if (td_str_is(name, thread_variables[i])) return true;
+    return false;
+}
+
+static bool is_hidden(const td_host *host, td_str name) {
+    td_setting id = td_setting_find(offsetof(td_setting_row, env), name);
+    if (id == TD_SETTING_COUNT && td_str_starts_i(name, "TS_"))
+        id = td_setting_find(offsetof(td_setting_row, key), (td_str){name.ptr + 3, name.len - 3});
+    return (id != TD_SETTING_COUNT && td_setting_rows[id].secret) ||
+           td_pattern_matches(host->hidden_env, name);
+}
+
+/* A new array of new strings, ending in NULL. */
+static char **worker_environment(const td_model *m) {
+    size_t count = 0;
+    while (environ[count]) count++;
+    char **env = td_calloc(count + TD_COUNT(thread_variables) + 1, sizeof *env), **next = env;
+    /* Thread counts that the user exported stand, unless the setting was given too. */
+    bool forced = td_enabled(&m->settings, TD_S_THREADS), user_chose = false;
+    for (size_t i = 0; i < count; i++) {
+        td_str entry = td_str_of(environ[i]), name = td_str_cut(&entry, '=');
+        if (is_hidden(m->host, name) || (forced && is_thread_variable(name))) continue;
+        user_chose |= is_thread_variable(name);
+        *next++ = td_strdup(environ[i]);
+    }
+    for (size_t i = 0; !user_chose && i < TD_COUNT(thread_variables); i++)
+        *next++ = td_format("%s=%u", thread_variables[i], thread_share(m));
+    return env;
+}
+
+static json_t *worker_settings(const td_settings *s) {
+    static const td_setting passed[] = {
+        TD_S_BATCH_SIZE,   TD_S_MAX_RESPONSE_SIZE,    TD_S_DECODE_INPUT, TD_S_LIMIT_IMAGE_PIXELS,
+        TD_S_COMPACT_JSON, TD_S_ISOLATE_BATCH_ERRORS, TD_S_LOG_LEVEL,    TD_S_ONNXRUNTIME_LIBRARY,
+    };
+    json_t *object = json_object();
+    for (size_t i = 0; i < TD_COUNT(passed); i++)
+        json_object_set_new(object, td_setting_rows[passed[i]].key, td_setting_json(s, passed[i]));
+    return object;
+}
+
+static void set_path(json_t *object, const char *key, char *path) {
+    json_object_set_new(object, key, td_json_text(path));
+    free(path);
+}
+
+static void send_load(td_worker *w, const char *python) {
+    const td_model *m = w->model;
+    const td_package *p = &m->package;
+    json_t *load =
+        json_pack("{so so so sO? sO so sO si so}", "model_name", td_json_text(p->name),
+                  "model_version", td_json_text(p->version), "model_dir", td_json_text(p->dir),
+                  "manifest", p->manifest, "model_config", p->config, "python",
+                  td_json_text(python), "environments", m->host->environments, "threads",
+                  (int)thread_share(m), "settings", worker_settings(&m->settings));
+    if (p->native) {
+        json_object_set_new(load, "runtime", json_string(p->native));
+        set_path(load, "plugin", td_format("%s/runtimes/%s.so", m->host->lib_dir, p->native));
+        set_path(load, "model_file", td_format("%s/%s", p->dir, p->model_file));
+    } else {
+        json_object_set_new(load, "handler", td_json_text(p->handler));
+    }
+    size_t mark = td_frame_begin(&w->channel.out, TD_FRAME_LOAD, 0);
+    td_json_write(&w->channel.out, load, JSON_COMPACT);
+    td_frame_end(&w->channel.out, mark);
+    td_channel_flush_soon(&w->channel);
+    json_decref(load);
+}
+
+/* Pairs, with the server's end first. */
+enum { OUT = 0, ERR = 2, SOCKET = 4, NOTHING = 6, GATE = 7, FD_COUNT = 8 };
+
+static bool open_descriptors(td_worker *w, int fds[FD_COUNT], td_error *err) {
+    fds[NOTHING] = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    fds[GATE] = memfd_create("torchd-gate", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    void *gate = MAP_FAILED;
+    /* Sealed, or a worker could shrink it and crash the server with SIGBUS. */
+    if (fds[NOTHING] >= 0 && fds[GATE] >= 0 && ftruncate(fds[GATE], sizeof(td_gate)) == 0 &&
+        fcntl(fds[GATE], F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0 &&
+        pipe2(fds + OUT, O_CLOEXEC) == 0 && pipe2(fds + ERR, O_CLOEXEC) == 0 &&
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds + SOCKET) == 0)
+        gate = mmap(NULL, sizeof(td_gate), PROT_READ | PROT_WRITE, MAP_SHARED, fds[GATE], 0);
+    if (gate == MAP_FAILED)
+        return td_fail(err, TD_INTERNAL, "cannot start a worker: %s", strerror(errno));
+    w->gate = gate;
+    return true;
+}
+
+static bool spawn(td_worker *w, char *python, const int fds[FD_COUNT], td_error *err) {
+    td_model *m = w->model;
+    bool native = m->package.native != NULL;
+    char *program =
+        td_format("%s/%s", m->host->lib_dir, native ? "torchd-worker" : "python/run_worker.py");
+    char *argv[] = {python, "-u", program, w->label, NULL};
+    char **env = worker_environment(m);
+    td_spawn args = {
+        .argv = native ? argv + 2 : argv,
+        .env = env,
+        .cwd = m->package.dir,
+        .fds = {fds[NOTHING], fds[OUT + 1],
+                fds[ERR + 1], [TD_WIRE_SOCKET_FD] = fds[SOCKET + 1], [TD_WIRE_GATE_FD] = fds[GATE]},
+    };
+    bool ok = td_child_spawn(&m->host->reaper, &w->child, &args, err);
+    for (char **entry = env; *entry; entry++) free(*entry);
+    free(env);
+    free(program);
+    return ok;
+}
+
+static size_t max_frame_bytes(const td_settings *s) {
+    uint64_t result =
+        td_number(s, TD_S_MAX_RESPONSE_SIZE) + 2 * (uint64_t)TD_WIRE_MAX_HEADERS_BYTES;
+    uint64_t payload = td_number(s, TD_S_BATCH_SIZE) * result + (1 << 20);
+    return TD_FRAME_HEAD_BYTES + TD_MIN(payload, TD_FRAME_MAX_BYTES);
+}
+
+bool td_launch(td_worker *w, td_error *err) {
+    td_model *m = w->model;
+    /* A native worker runs no Python, but looks for its runtime's library in that environment. */
+    char *python = td_host_find_python(m->host, &m->settings, err);
+    if (!python && !m->package.native) return false;
+
+    int fds[FD_COUNT];
+    for (int i = 0; i < FD_COUNT; i++) fds[i] = -1;
+    bool ok = open_descriptors(w, fds, err) && spawn(w, python, fds, err);
+    if (ok) {
+        td_tap_open(&w->out, m->host->loop, fds[OUT], TD_INFO, w->label);
+        td_tap_open(&w->err, m->host->loop, fds[ERR], TD_WARN, w->label);
+        w->channel.max_frame_bytes = max_frame_bytes(&m->settings);
+        td_channel_open(&w->channel, m->host->loop, fds[SOCKET]);
+        fds[OUT] = fds[ERR] = fds[SOCKET] = -1;
+        send_load(w, python);
+    } else {
+        td_launch_release(w);
+    }
+    for (int i = 0; i < FD_COUNT; i++)
+        if (fds[i] >= 0) close(fds[i]);
+    free(python);
+    return ok;
+}
+
+void td_launch_release(td_worker *w) {
+    if (w->gate) munmap(w->gate, sizeof(td_gate));
+    w->gate = NULL;
+}

@@ -1,0 +1,65 @@
+/* One version of one model: its files, settings, queue and workers. Loop thread only.
+ * Code outside this folder may read the fields, and changes them only through the functions. */
+#pragma once
+
+#include "archive/package.h"
+#include "model/host.h"
+#include "model/meters.h"
+#include "model/request.h"
+
+typedef enum {
+    TD_STATE_LOADING, /* no worker can serve yet; requests wait */
+    TD_STATE_READY,   /* some worker can serve */
+    TD_STATE_FAILED,  /* every worker's last try failed; requests are refused with the cause */
+    TD_STATE_STOPPED, /* scaled to no workers */
+    TD_STATE_GONE,    /* removed and drained: only watchers see this, as their last call */
+} td_model_state;
+
+/* Is called after workers change state, never from inside one of the functions here. */
+typedef struct td_watcher {
+    td_link link; /* remove it to stop watching; in a call, only one's own */
+    void (*changed)(struct td_watcher *watcher, td_model *model);
+} td_watcher;
+
+struct td_model {
+    td_link link; /* the registry's */
+    td_host *host;
+    td_package package;
+    td_settings settings;
+    char *url; /* as the user gave it */
+    bool is_default, at_startup;
+    json_t *metadata; /* from a worker's READY frame, or NULL */
+
+    unsigned min_workers, max_workers;
+    unsigned target_workers;
+    td_link workers;
+    td_error failure; /* the latest, until every worker is well again; it owns its `detail` */
+
+    td_sched sched;
+    td_task pump, review;
+    td_timer *pump_timer, *drain_timer;
+    uint64_t drain_until_us; /* when workers that are to go lose patience */
+    uint64_t quiet_until_us; /* keeps a full queue from flooding the log */
+    bool removed, gone;
+    td_link watchers;
+    td_meters meters;
+};
+
+/* Takes over the package and the settings. It has no workers yet. */
+td_model *td_model_new(td_host *host, td_package *package, td_settings *settings, const char *url);
+/* Accepted requests finish first, for up to `drain_us`. Workers that had failed try again. */
+void td_model_scale(td_model *m, unsigned min_workers, unsigned max_workers, uint64_t drain_us);
+/* Drains, tells the watchers, and frees the model, except for its package: see `td_model_watch`. */
+void td_model_remove(td_model *m, uint64_t drain_us);
+/* At TD_STATE_GONE one watcher must take the package. */
+void td_model_watch(td_model *m, td_watcher *watcher);
+
+td_model_state td_model_state_of(const td_model *m);
+const char *td_model_state_name(td_model_state state);
+/* False, with the reason, unless the state is TD_STATE_READY. */
+bool td_model_check_ready(const td_model *m, td_error *err);
+
+typedef enum { TD_SCALING, TD_SCALED, TD_SCALING_FAILED } td_scaling;
+
+/* How the last `td_model_scale` stands. On failure `err` borrows the model's traceback. */
+td_scaling td_model_scaling(const td_model *m, td_error *err);

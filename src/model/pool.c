@@ -1,0 +1,120 @@
+/* A model's workers, taken together: how many there should be, and what state they add up to. */
+#include "model/internal.h"
+
+static unsigned count_staying(const td_model *m) {
+    unsigned count = 0;
+    TD_EACH(td_worker, w, &m->workers, link) count += !w->retiring;
+    return count;
+}
+
+bool td_pool_has_hope(const td_model *m) {
+    TD_EACH(td_worker, w, &m->workers, link) {
+        if (!w->retiring && !w->load_failed && w->state != TD_WORKER_GIVEN_UP) return true;
+    }
+    return false;
+}
+
+/* The newest of those that serve nobody, or else the newest. */
+static td_worker *least_useful(const td_model *m) {
+    td_worker *choice = NULL;
+    TD_EACH(td_worker, w, &m->workers, link) {
+        if (w->retiring) continue;
+        if (!choice || choice->state == TD_WORKER_READY || w->state != TD_WORKER_READY) choice = w;
+    }
+    return choice;
+}
+
+static void refuse_queued(td_model *m) {
+    td_error err;
+    if (m->target_workers == 0 && m->failure.code == TD_OK) {
+        td_fail(&err, TD_UNAVAILABLE,
+                "Model \"%s\" was being stopped, and did not reach this request in time",
+                m->package.name);
+    } else {
+        td_model_check_ready(m, &err);
+    }
+    for (td_job *job; (job = td_sched_first_queued(&m->sched));)
+        td_dispatch_fail(td_request_of(job), &err);
+}
+
+void td_pool_reconcile(td_model *m) {
+    unsigned staying = count_staying(m), wanted = m->target_workers;
+    /* The last workers stay for as long as there is accepted work, within the limit. */
+    bool draining = wanted == 0 && m->sched.outstanding && td_now_us() < m->drain_until_us;
+    if (draining) wanted = staying;
+    m->sched.hurry = m->target_workers == 0;
+    td_timer_set(m->drain_timer, draining ? m->drain_until_us : TD_NEVER);
+
+    for (; staying < wanted; staying++) td_worker_add(m);
+    for (; staying > wanted; staying--) td_worker_retire(least_useful(m), m->drain_until_us);
+    if (m->sched.queued && !td_pool_has_hope(m)) refuse_queued(m);
+    /* An earlier scale-down gave its workers more time than a removal may have. */
+    TD_EACH(td_worker, w, &m->workers, link) {
+        if (m->removed && w->retiring) td_worker_retire(w, m->drain_until_us);
+    }
+}
+
+void td_model_scale(td_model *m, unsigned min_workers, unsigned max_workers, uint64_t drain_us) {
+    m->min_workers = min_workers;
+    m->max_workers = max_workers;
+    /* As in TorchServe: up to the least, or down to the most. */
+    m->target_workers = TD_MAX(min_workers, TD_MIN(m->target_workers, max_workers));
+    m->drain_until_us = td_now_us() + drain_us;
+    TD_EACH(td_worker, w, &m->workers, link) {
+        if (m->target_workers && !w->retiring) td_worker_retry(w);
+    }
+    td_pool_reconcile(m);
+    td_model_changed(m);
+}
+
+td_model_state td_model_state_of(const td_model *m) {
+    if (m->gone) return TD_STATE_GONE;
+    if (m->target_workers == 0) return TD_STATE_STOPPED;
+    TD_EACH(td_worker, w, &m->workers, link) {
+        if (w->state == TD_WORKER_READY && w->lane.accepting) return TD_STATE_READY;
+    }
+    return td_pool_has_hope(m) ? TD_STATE_LOADING : TD_STATE_FAILED;
+}
+
+const char *td_model_state_name(td_model_state state) {
+    static const char *const names[] = {"LOADING", "READY", "FAILED", "STOPPED", "GONE"};
+    return names[state];
+}
+
+bool td_model_check_ready(const td_model *m, td_error *err) {
+    const char *name = m->package.name;
+    switch (td_model_state_of(m)) {
+    case TD_STATE_READY:
+        return true;
+    case TD_STATE_LOADING:
+        return td_fail(err, TD_UNAVAILABLE, "Model \"%s\" is loading", name);
+    case TD_STATE_FAILED:
+        return td_fail(err, TD_UNAVAILABLE, "Model \"%s\" has failed: %s", name,
+                       m->failure.message);
+    default:
+        return td_fail(err, TD_UNAVAILABLE,
+                       "Model \"%s\" has no worker to serve inference request. Please use scale "
+                       "workers API to add workers.",
+                       name);
+    }
+}
+
+td_scaling td_model_scaling(const td_model *m, td_error *err) {
+    const td_package *p = &m->package;
+    if (m->removed) {
+        td_fail(err, TD_UNAVAILABLE, "Model \"%s\" was removed before its workers had started",
+                p->name);
+        return TD_SCALING_FAILED;
+    }
+    bool settled = count_staying(m) == m->target_workers;
+    TD_EACH(td_worker, w, &m->workers, link) {
+        if (!w->retiring && !w->has_loaded && (w->load_failed || w->state == TD_WORKER_GIVEN_UP)) {
+            *err = m->failure;
+            td_error_prefix(err, "Failed to start workers for model %s version: %s. ", p->name,
+                            p->version);
+            return TD_SCALING_FAILED;
+        }
+        settled &= w->has_loaded && !w->retiring;
+    }
+    return settled ? TD_SCALED : TD_SCALING;
+}

@@ -1,0 +1,237 @@
+#include "model/registry.h"
+
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "model/load.h"
+#include "model/worker.h"
+
+enum { MAX_NAME_BYTES = 255, MAX_REMEMBERED_FAILURES = 64 };
+
+typedef struct {
+    td_link link;
+    td_watcher watcher;
+    td_registry *registry;
+    td_model *model;
+} entry;
+
+typedef struct {
+    td_link link;
+    char *name, *message, *detail;
+    bool at_startup;
+} failure;
+
+typedef struct {
+    td_registry *registry;
+    td_package package;
+} discarded;
+
+void td_registry_init(td_registry *r, td_host *host) {
+    *r = (td_registry){.host = host};
+    td_list_init(&r->models);
+    td_list_init(&r->entries);
+    td_list_init(&r->loads);
+    td_list_init(&r->failures);
+}
+
+void td_registry_stop(td_registry *r, uint64_t drain_us) {
+    r->stopping = true;
+    td_load_stop_all(r);
+    TD_EACH(entry, e, &r->entries, link) {
+        td_list_remove(&e->model->link);
+        td_model_remove(e->model, drain_us);
+    }
+    td_task_post(r->host->loop, &r->changed);
+}
+
+bool td_registry_is_empty(const td_registry *r) {
+    return td_list_empty(&r->entries) && r->on_threads == 0;
+}
+
+static void failure_free(failure *f) {
+    td_list_remove(&f->link);
+    free(f->name);
+    free(f->message);
+    free(f->detail);
+    free(f);
+}
+
+void td_registry_fini(td_registry *r) {
+    td_task_cancel(&r->changed);
+    TD_EACH(failure, f, &r->failures, link) failure_free(f);
+}
+
+static failure *find_failure(const td_registry *r, td_str name) {
+    TD_EACH(failure, f, &r->failures, link) {
+        if (td_str_is(name, f->name)) return f;
+    }
+    return NULL;
+}
+
+void td_registry_forget_failure(td_registry *r, td_str name) {
+    failure *f = find_failure(r, name);
+    if (f) failure_free(f);
+}
+
+bool td_registry_dismiss_failure(td_registry *r, td_str name) {
+    failure *f = find_failure(r, name);
+    if (!f || !f->at_startup) return false;
+    failure_free(f);
+    return true;
+}
+
+void td_registry_note_failure(td_registry *r, const char *name, const td_error *err,
+                              bool at_startup) {
+    failure *old = find_failure(r, td_str_of(name)), *oldest = NULL;
+    at_startup |= old && old->at_startup;
+    if (old) failure_free(old);
+    size_t count = 0;
+    TD_EACH(failure, f, &r->failures, link) {
+        if (!f->at_startup && count++ == 0) oldest = f;
+    }
+    if (count >= MAX_REMEMBERED_FAILURES) failure_free(oldest);
+
+    failure *f = td_malloc(sizeof *f);
+    *f = (failure){.name = td_strdup(name),
+                   .message = td_strdup(err->message),
+                   .detail = err->detail ? td_strdup(err->detail) : NULL,
+                   .at_startup = at_startup};
+    td_list_append(&r->failures, &f->link);
+}
+
+td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td_error *err) {
+    bool name_exists = false;
+    TD_EACH(td_model, m, &r->models, link) {
+        if (!td_str_is(name, m->package.name)) continue;
+        if (version.len ? td_str_is(version, m->package.version) : m->is_default) return m;
+        name_exists = true;
+    }
+    const failure *f = find_failure(r, name);
+    if (name_exists) {
+        td_fail(err, TD_NO_VERSION, "Model version: %.*s does not exist for model: %.*s",
+                TD_STR_ARG(version), TD_STR_ARG(name));
+    } else if (f) {
+        td_fail(err, TD_NO_MODEL, "Model not found: %s. It could not be registered: %s", f->name,
+                f->message);
+        err->detail = f->detail;
+    } else {
+        td_fail(err, TD_NO_MODEL, "Model not found: %.*s", TD_STR_ARG(name));
+    }
+    return NULL;
+}
+
+static void remove_files(void *data) {
+    td_package_fini(&((discarded *)data)->package);
+}
+
+static void on_files_removed(void *data) {
+    td_registry *r = ((discarded *)data)->registry;
+    r->on_threads--;
+    td_task_post(r->host->loop, &r->changed);
+    free(data);
+}
+
+void td_registry_discard(td_registry *r, td_package *package) {
+    discarded *d = td_malloc(sizeof *d);
+    *d = (discarded){r, *package};
+    *package = (td_package){0};
+    r->on_threads++;
+    td_loop_offload(r->host->loop, remove_files, on_files_removed, d);
+}
+
+static void on_model_changed(td_watcher *watcher, td_model *m) {
+    if (!m->gone) return;
+    entry *e = TD_CONTAINER(watcher, entry, watcher);
+    td_registry_discard(e->registry, &m->package);
+    td_list_remove(&e->link);
+    free(e);
+}
+
+static bool check_name(const char *what, const char *name, td_error *err) {
+    return (*name && !strchr(name, '/') && strlen(name) <= MAX_NAME_BYTES) ||
+           td_fail(err, TD_INVALID_MODEL,
+                   "The model %s '%s' cannot stand in a URL: it needs 1 to %d bytes, and no '/'",
+                   what, name, MAX_NAME_BYTES);
+}
+
+td_model *td_registry_add(td_registry *r, td_package *package, td_settings *settings,
+                          const char *url, td_error *err) {
+    if (!check_name("name", package->name, err) || !check_name("version", package->version, err))
+        return NULL;
+    if (td_registry_find(r, td_str_of(package->name), td_str_of(package->version), err)) {
+        td_fail(err, TD_CONFLICT, "Model version %s is already registered for model %s",
+                package->version, package->name);
+        return NULL;
+    }
+    td_model *m = td_model_new(r->host, package, settings, url);
+    m->is_default = !td_registry_find(r, td_str_of(m->package.name), TD_STR(""), err);
+    td_link *place = r->models.next;
+    while (place != &r->models &&
+           strcmp(TD_CONTAINER(place, td_model, link)->package.name, m->package.name) <= 0)
+        place = place->next;
+    td_list_insert_before(place, &m->link);
+
+    entry *e = td_malloc(sizeof *e);
+    *e = (entry){.watcher.changed = on_model_changed, .registry = r, .model = m};
+    td_list_append(&r->entries, &e->link);
+    td_model_watch(m, &e->watcher);
+    return m;
+}
+
+void td_registry_set_default(td_registry *r, td_model *m) {
+    TD_EACH(td_model, other, &r->models, link) {
+        if (strcmp(other->package.name, m->package.name) == 0) other->is_default = other == m;
+    }
+}
+
+void td_registry_remove(td_registry *r, td_model *m, uint64_t drain_us) {
+    td_list_remove(&m->link);
+    /* Only a registration that is undone can take the default from versions that stay. */
+    TD_EACH(td_model, other, &r->models, link) {
+        if (!m->is_default || strcmp(other->package.name, m->package.name) != 0) continue;
+        other->is_default = true;
+        m->is_default = false;
+    }
+    td_model_remove(m, drain_us);
+}
+
+bool td_registry_is_healthy(const td_registry *r) {
+    TD_EACH(td_model, m, &r->models, link) {
+        unsigned left = 0;
+        TD_EACH(td_worker, w, &m->workers, link) left += w->state != TD_WORKER_GIVEN_UP;
+        if (m->is_default && left < m->min_workers) return false;
+    }
+    return true;
+}
+
+json_t *td_registry_not_ready(const td_registry *r) {
+    json_t *reasons = json_array();
+    td_error err;
+    if (r->stopping) json_array_append_new(reasons, json_string("The server is stopping"));
+    if (r->opening_at_startup)
+        json_array_append_new(reasons, json_string("The start-up models are being opened"));
+    TD_EACH(failure, f, &r->failures, link) {
+        td_fail(&err, TD_UNAVAILABLE, "Model \"%s\" has failed: %s", f->name, f->message);
+        if (f->at_startup) json_array_append_new(reasons, td_json_text(err.message));
+    }
+    TD_EACH(td_model, m, &r->models, link) {
+        td_model_state state = td_model_state_of(m);
+        /* Loading a further version must not take a serving replica out of its balancer. */
+        bool counts = state == TD_STATE_FAILED ||
+                      (state == TD_STATE_LOADING && (m->is_default || m->at_startup));
+        if (counts && !td_model_check_ready(m, &err))
+            json_array_append_new(reasons, td_json_text(err.message));
+    }
+    return reasons;
+}
+
+void td_registry_sample(const td_registry *r) {
+    TD_EACH(td_model, m, &r->models, link) {
+        unsigned ready = 0;
+        TD_EACH(td_worker, w, &m->workers, link) {
+            ready += w->state == TD_WORKER_READY && w->lane.accepting;
+        }
+        td_series_record(m->meters.series[TD_METER_WORKERS_READY], ready);
+        td_series_record(m->meters.series[TD_METER_QUEUE_DEPTH], m->sched.queued);
+    }
+}

@@ -1,0 +1,48 @@
+/* Every model of the server, by name and version. Loop thread only. */
+#pragma once
+
+#include "model/model.h"
+
+typedef struct {
+    td_host *host;
+    td_link models;   /* those that take requests, sorted by name, then in order of arrival */
+    td_link entries;  /* those too that are still draining */
+    td_link loads;    /* registrations under way */
+    td_link failures; /* registrations that left no model behind */
+    unsigned opening_at_startup;
+    unsigned on_threads; /* pieces of work that another thread holds */
+    bool stopping;
+    td_task changed; /* set by the owner: posted when start-up or stopping gets further */
+} td_registry;
+
+void td_registry_init(td_registry *r, td_host *host);
+/* Refuses new work, and gives accepted requests `drain_us` to finish. May be called again. */
+void td_registry_stop(td_registry *r, uint64_t drain_us);
+/* After a stop: no model, worker or unpacked file is left. */
+bool td_registry_is_empty(const td_registry *r);
+void td_registry_fini(td_registry *r);
+
+/* An empty `version` means the default. The error tells why a model that failed is missing. */
+td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td_error *err);
+/* Takes `package` and `settings` on success. The first version of a name is its default. */
+td_model *td_registry_add(td_registry *r, td_package *package, td_settings *settings,
+                          const char *url, td_error *err);
+void td_registry_set_default(td_registry *r, td_model *m);
+/* The model takes no more requests, drains, and is freed; watch it to learn when. */
+void td_registry_remove(td_registry *r, td_model *m, uint64_t drain_us);
+/* Off the loop. */
+void td_registry_discard(td_registry *r, td_package *package);
+
+/* Remembered until that name is registered or forgotten; at start-up it bars readiness too. */
+void td_registry_note_failure(td_registry *r, const char *name, const td_error *err,
+                              bool at_startup);
+void td_registry_forget_failure(td_registry *r, td_str name);
+/* Forgets a start-up failure, so that the server can be ready without that model. */
+bool td_registry_dismiss_failure(td_registry *r, td_str name);
+
+/* TorchServe's /ping: no default version has fewer workers left than its minimum. */
+bool td_registry_is_healthy(const td_registry *r);
+/* A new array with a sentence for each reason that the server is not ready. */
+json_t *td_registry_not_ready(const td_registry *r);
+/* Sets the gauges. */
+void td_registry_sample(const td_registry *r);
