@@ -1,0 +1,141 @@
+/* From an HTTP call to its route: matching, admission, and waiting for start-up. */
+#include "api/exchange.h"
+
+static td_key_kind key_of(td_role role) {
+    return role == TD_ROLE_INFERENCE ? TD_KEY_INFERENCE : TD_KEY_MANAGEMENT;
+}
+
+bool td_port_needs_key(const td_port *port, td_role role) {
+    const td_settings *s = port->api->settings;
+    if (role == TD_ROLE_METRICS || td_enabled(s, TD_S_DISABLE_TOKENS)) return false;
+    return !port->loopback || !td_enabled(s, TD_S_TRUST_LOOPBACK) ||
+           port->api->keys->keys[key_of(role)].supplied;
+}
+
+/* With no key to stop it, a web page could have the user's browser call us: directly, which Origin
+ * shows, or through a name that it points at loopback, which Host shows. */
+static bool check_browser(const td_exchange *x, td_error *err) {
+    const char *host = td_http_header(x->call, "Host"), *origin = td_http_header(x->call, "Origin");
+    const char *after_scheme = origin ? strstr(origin, "://") : NULL;
+    bool host_ok = !host || td_authority_is_loopback(td_str_of(host));
+    if (host_ok &&
+        (!origin || (after_scheme && td_authority_is_loopback(td_str_of(after_scheme + 3)))))
+        return true;
+    return td_fail(err, TD_FORBIDDEN,
+                   "This server answers only localhost, and the request's %s is '%.200s'. Behind a "
+                   "proxy, set TORCHD_INFERENCE_KEY or pass --disable-token-auth",
+                   host_ok ? "Origin" : "Host", host_ok ? origin : host);
+}
+
+static bool authorize(const td_exchange *x, td_error *err) {
+    const td_settings *s = x->api->settings;
+    td_role role = x->route->role;
+    if (td_enabled(s, TD_S_DISABLE_TOKENS) || role == TD_ROLE_METRICS) return true;
+    if (!td_port_needs_key(x->port, role)) return check_browser(x, err);
+    bool renews = x->route->flags & TD_ROUTE_API_KEY;
+    return td_keys_check(x->api->keys, renews ? TD_KEY_API : key_of(role),
+                         td_http_header(x->call, "Authorization")) ||
+           td_fail(err, TD_UNAUTHORIZED,
+                   "Token %s failed. Token either incorrect, expired, or not provided correctly",
+                   renews ? "Authentication" : "Authorization");
+}
+
+static bool admit(td_exchange *x, td_error *err) {
+    x->route = td_route_find(x->port->roles, td_http_method(x->call), td_http_path(x->call),
+                             &x->params, err);
+    if (!x->route) return false;
+    x->authorized = authorize(x, err);
+    if (!x->authorized && !(x->route->flags & TD_ROUTE_OPEN)) return false;
+    if ((x->route->flags & TD_ROUTE_MODEL_API) &&
+        !td_enabled(x->api->settings, TD_S_ENABLE_MODEL_API))
+        return td_fail(err, TD_NOT_ALLOWED,
+                       "Requested method is not allowed, please refer to API document. Start the "
+                       "server with --enable-model-api to allow it.");
+    return true;
+}
+
+static void *on_head(void *port, td_http_call *call) {
+    td_exchange *x = td_arena_alloc(td_http_arena(call), sizeof *x);
+    *x = (td_exchange){.port = port, .api = ((td_port *)port)->api, .call = call};
+    td_random_uuid(x->id);
+    if (td_enabled(x->api->settings, TD_S_ACCESS_LOG)) x->started_us = td_now_us();
+    td_error err;
+    if (!admit(x, &err)) td_answer_error(x, &err);
+    return x;
+}
+
+static void on_body(void *state) {
+    td_exchange *x = state;
+    const td_registry *registry = x->api->registry;
+    bool probe = x->route->flags & TD_ROUTE_PROBE;
+    if (!probe && registry->stopping) {
+        td_error err;
+        td_fail(&err, TD_UNAVAILABLE, "The server is stopping");
+        td_answer_error(x, &err);
+    } else if (!probe && registry->opening_at_startup) {
+        /* Until the archives are open nobody knows their names, and "not found" would be a lie. */
+        td_list_append(&x->api->parked, &x->parked);
+    } else {
+        x->route->run(x);
+    }
+}
+
+void td_api_unpark(td_api *api) {
+    if (api->registry->opening_at_startup) return;
+    for (td_link *link; (link = td_list_pop(&api->parked));)
+        on_body(TD_CONTAINER(link, td_exchange, parked));
+}
+
+static void on_refused(void *state, const td_error *err) {
+    td_answer_error(state, err);
+}
+
+static void on_left(void *state) {
+    td_exchange *x = state;
+    td_list_remove(&x->parked);
+    if (x->on_left) x->on_left(x);
+    td_exchange_record(x, TD_HTTP_CLIENT_LEFT);
+}
+
+static void hold_series(td_api *api, td_metrics *metrics) {
+    static const td_metric by_status[] = {
+        {"Requests2XX", "HTTP answers with a 2XX status", TD_COUNTER, NULL, 0},
+        {"Requests4XX", "HTTP answers with a 4XX status", TD_COUNTER, NULL, 0},
+        {"Requests5XX", "HTTP answers with any other status", TD_COUNTER, NULL, 0},
+    };
+    static const td_metric connections = {"torchd_connections", "Open HTTP connections", TD_GAUGE,
+                                          NULL, 0};
+    static const td_metric loop_busy = {"torchd_loop_busy_seconds_total",
+                                        "The event loop's time at work; a rate near 1 is its limit",
+                                        TD_COUNTER, NULL, 0};
+    td_pair labels[] = {{TD_STR("Level"), TD_STR("Host")},
+                        {TD_STR("Hostname"), td_metrics_host(metrics)}};
+    for (size_t i = 0; i < TD_COUNT(by_status); i++)
+        api->by_status[i] = td_series_hold(metrics, &by_status[i], labels, TD_COUNT(labels));
+    api->connections = td_series_hold(metrics, &connections, NULL, 0);
+    api->loop_busy = td_series_hold(metrics, &loop_busy, NULL, 0);
+}
+
+void td_api_init(td_api *api, td_registry *registry, td_keys *keys) {
+    const td_settings *s = registry->host->settings;
+    *api = (td_api){.registry = registry, .settings = s, .keys = keys};
+    td_list_init(&api->parked);
+    hold_series(api, registry->host->metrics);
+    td_http_limits limits = {
+        .max_body_bytes = td_number(s, TD_S_MAX_REQUEST_SIZE),
+        .max_buffered_bytes = td_number(s, TD_S_MAX_BUFFERED_SIZE),
+        .max_backlog_bytes = td_number(s, TD_S_MAX_RESPONSE_SIZE),
+        .max_connections = (unsigned)td_number(s, TD_S_MAX_CONNECTIONS),
+        .idle_timeout_s = (unsigned)td_number(s, TD_S_IDLE_TIMEOUT),
+        .upload_timeout_s = (unsigned)td_number(s, TD_S_UPLOAD_TIMEOUT),
+    };
+    api->http = td_http_new(registry->host->loop, &limits,
+                            &(td_http_handler){on_head, on_body, on_refused, on_left});
+}
+
+void td_api_fini(td_api *api) {
+    td_http_free(api->http);
+    for (size_t i = 0; i < TD_COUNT(api->by_status); i++) td_series_release(api->by_status[i]);
+    td_series_release(api->connections);
+    td_series_release(api->loop_busy);
+}

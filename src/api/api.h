@@ -1,0 +1,34 @@
+/* The HTTP APIs: a table of routes over the registry. Loop thread only. */
+#pragma once
+
+#include "model/registry.h"
+#include "net/http.h"
+#include "net/keys.h"
+
+typedef enum { TD_ROLE_INFERENCE, TD_ROLE_MANAGEMENT, TD_ROLE_METRICS, TD_ROLE_COUNT } td_role;
+
+typedef struct {
+    td_registry *registry;
+    const td_settings *settings;
+    td_keys *keys;
+    td_http *http;
+    td_link parked;          /* calls that wait for the start-up models to be opened */
+    td_series *by_status[3]; /* 2XX, 4XX, the rest */
+    td_series *connections, *loop_busy;
+    uint64_t loop_busy_us;
+} td_api;
+
+/* What one listener serves. */
+typedef struct {
+    td_api *api;
+    unsigned roles; /* a bit for each */
+    bool loopback;
+} td_port;
+
+/* Also makes `api->http`, whose listeners take a `td_port` as their data. */
+void td_api_init(td_api *api, td_registry *registry, td_keys *keys);
+void td_api_fini(td_api *api);
+/* Call when the registry has changed. */
+void td_api_unpark(td_api *api);
+/* Whether requests to this port's routes of that role must bring a key. */
+bool td_port_needs_key(const td_port *port, td_role role);

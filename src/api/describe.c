@@ -1,0 +1,126 @@
+/* The routes that tell what is being served. */
+#include <stdlib.h>
+
+#include "api/exchange.h"
+#include "model/worker.h"
+
+enum { PAGE_SIZE = 100 };
+
+void td_route_server_metadata(td_exchange *x) {
+    td_answer_json(x, 200,
+                   json_pack("{ss ss s[s]}", "name", "torchd", "version", TORCHD_VERSION,
+                             "extensions", "binary_tensor_data"));
+}
+
+static bool is_version_of(const td_model *m, td_str name) {
+    return td_str_is(name, m->package.name);
+}
+
+void td_route_model_metadata(td_exchange *x) {
+    const td_model *m = td_exchange_model(x);
+    if (!m) return;
+    td_error err;
+    if (!m->metadata && !td_model_check_ready(m, &err)) {
+        td_answer_error(x, &err);
+        return;
+    }
+    json_t *versions = json_array();
+    TD_EACH(td_model, other, &x->api->registry->models, link) {
+        if (is_version_of(other, x->params.model))
+            json_array_append_new(versions, td_json_text(other->package.version));
+    }
+    json_t *doc = json_pack("{so so ss s[] s[]}", "name", td_json_text(m->package.name), "versions",
+                            versions, "platform", "", "inputs", "outputs");
+    static const char *const from_worker[] = {"platform", "inputs", "outputs"};
+    for (size_t i = 0; i < TD_COUNT(from_worker); i++)
+        json_object_set(doc, from_worker[i], json_object_get(m->metadata, from_worker[i]));
+    td_answer_json(x, 200, doc);
+}
+
+void td_route_list(td_exchange *x) {
+    int64_t limit = PAGE_SIZE, first = 0, place = 0;
+    td_str_to_int(td_str_of(td_exchange_param(x, "limit")), &limit);
+    td_str_to_int(td_str_of(td_exchange_param(x, "next_page_token")), &first);
+    if (limit < 0 || limit > PAGE_SIZE) limit = PAGE_SIZE;
+    if (first < 0 || first > INT32_MAX) first = 0;
+
+    json_t *models = json_array();
+    TD_EACH(td_model, m, &x->api->registry->models, link) {
+        if (!m->is_default) continue;
+        if (place >= first && place < first + limit)
+            json_array_append_new(models,
+                                  json_pack("{so so}", "modelName", td_json_text(m->package.name),
+                                            "modelUrl", td_json_text(m->url)));
+        place++;
+    }
+    json_t *token =
+        place >= first + limit ? json_sprintf("%lld", (long long)(first + limit)) : NULL;
+    td_answer_json(x, 200, json_pack("{so* so}", "nextPageToken", token, "models", models));
+}
+
+static json_t *describe_worker(const td_worker *w) {
+    td_timestamp started = td_timestamp_of(w->started_wall_us);
+    return json_pack("{so ss ss sI si sb ss}", "id", json_sprintf("%u", w->id), "startTime",
+                     started.text, "status", td_worker_status(w), "memoryUsage",
+                     (json_int_t)td_worker_memory(w), "pid", w->child.pid ? (int)w->child.pid : -1,
+                     "gpu", false, "gpuUsage", "N/A");
+}
+
+static void set(json_t *doc, const char *key, json_t *value) {
+    json_object_set_new(doc, key, value);
+}
+
+/* TorchServe's fields for the modes that torchd does not run in. */
+static void add_absent_modes(json_t *doc) {
+    static const char *const off[] = {"continuousBatching", "useJobTicket", "useVenv", "stateful"};
+    static const char *const zero[] = {"sequenceMaxIdleMSec", "sequenceTimeoutMSec",
+                                       "maxNumSequence", "maxSequenceJobQueueSize"};
+    set(doc, "parallelType", json_string(""));
+    set(doc, "parallelLevel", json_integer(0));
+    set(doc, "deviceType", json_string("cpu"));
+    for (size_t i = 0; i < TD_COUNT(off); i++) set(doc, off[i], json_false());
+    for (size_t i = 0; i < TD_COUNT(zero); i++) set(doc, zero[i], json_integer(0));
+}
+
+static json_t *describe_model(const td_model *m) {
+    static const td_setting shown[] = {TD_S_BATCH_SIZE,       TD_S_MAX_BATCH_DELAY,
+                                       TD_S_RESPONSE_TIMEOUT, TD_S_STARTUP_TIMEOUT,
+                                       TD_S_RETRY_WINDOW,     TD_S_CLIENT_TIMEOUT};
+    const td_package *p = &m->package;
+    json_t *doc = json_object(), *workers = json_array();
+    set(doc, "modelName", td_json_text(p->name));
+    set(doc, "modelVersion", td_json_text(p->version));
+    set(doc, "modelUrl", td_json_text(m->url));
+    set(doc, "runtime", td_json_text(p->native ? p->native : p->runtime));
+    set(doc, "minWorkers", json_integer(m->min_workers));
+    set(doc, "maxWorkers", json_integer(m->max_workers));
+    for (size_t i = 0; i < TD_COUNT(shown); i++)
+        set(doc, td_setting_rows[shown[i]].yaml, td_setting_json(&m->settings, shown[i]));
+    add_absent_modes(doc);
+    set(doc, "loadedAtStartup", json_boolean(m->at_startup));
+    TD_EACH(td_worker, w, &m->workers, link) json_array_append_new(workers, describe_worker(w));
+    set(doc, "workers", workers);
+    uint32_t queued = m->sched.queued, size = TD_MAX(m->sched.policy.queue_size, queued);
+    set(doc, "jobQueueStatus",
+        json_pack("{si si}", "remainingCapacity", (int)(size - queued), "pendingRequests",
+                  (int)queued));
+
+    set(doc, "state", json_string(td_model_state_name(td_model_state_of(m))));
+    if (m->failure.code != TD_OK) set(doc, "error", td_json_text(m->failure.message));
+    if (m->failure.detail) set(doc, "traceback", td_json_text(m->failure.detail));
+    return doc;
+}
+
+void td_route_describe(td_exchange *x) {
+    const td_model *m = td_exchange_model(x);
+    if (m) td_answer_json(x, 200, json_pack("[o]", describe_model(m)));
+}
+
+void td_route_describe_all(td_exchange *x) {
+    if (!td_exchange_model(x)) return;
+    json_t *all = json_array();
+    TD_EACH(td_model, m, &x->api->registry->models, link) {
+        if (is_version_of(m, x->params.model)) json_array_append_new(all, describe_model(m));
+    }
+    td_answer_json(x, 200, all);
+}

@@ -1,0 +1,253 @@
+/* The routes that change what is being served. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "api/exchange.h"
+#include "base/log.h"
+#include "model/load.h"
+#include "net/form.h"
+
+static const char processing[] = "Processing worker updates...";
+
+/* An exchange that waits for a model, or for its registration. */
+typedef struct {
+    td_watcher watcher;
+    td_exchange *exchange;
+    td_load *load;
+    bool synchronous;
+} waiter;
+
+static void stop_waiting(td_exchange *x) {
+    waiter *w = x->state;
+    td_list_remove(&w->watcher.link);
+    if (w->load) td_load_detach(w->load);
+}
+
+static waiter *start_waiting(td_exchange *x) {
+    waiter *w = td_exchange_state(x, sizeof *w);
+    w->exchange = x;
+    x->on_left = stop_waiting;
+    return w;
+}
+
+static void wait_for(td_exchange *x, td_model *m, void (*changed)(td_watcher *, td_model *)) {
+    waiter *w = start_waiting(x);
+    w->watcher.changed = changed;
+    td_model_watch(m, &w->watcher);
+}
+
+static uint64_t drain_us(const td_model *m) {
+    return td_number(&m->settings, TD_S_DRAIN_TIMEOUT) * TD_SECOND;
+}
+
+static bool is_true(const char *text, bool otherwise) {
+    return text ? td_str_is_i(td_str_of(text), "true") : otherwise;
+}
+
+/* A new object of strings: from a JSON body if there is one, and else from the query. */
+static json_t *register_params(td_exchange *x, td_error *err) {
+    td_str type = td_media_type(td_http_arena(x->call), td_http_header(x->call, "Content-Type"));
+    td_str body = td_str_trim(td_str_skip_bom(td_http_body(x->call)));
+    json_t *params = json_object();
+    if (!td_str_is(type, "application/json") || body.len == 0) {
+        td_pair *query = NULL;
+        size_t count = td_http_query(x->call, &query);
+        for (size_t i = 0; i < count; i++)
+            json_object_set_new(params, query[i].name.ptr, td_json_str(query[i].value));
+        return params;
+    }
+    json_error_t syntax;
+    json_t *doc = json_loadb(body.ptr, body.len, 0, &syntax), *value = NULL;
+    const char *key = NULL;
+    json_object_foreach(doc, key, value) {
+        td_buf text = {0};
+        td_json_write(&text, value, JSON_COMPACT);
+        if (!json_is_null(value))
+            json_object_set_new(params, key,
+                                json_is_string(value) ? json_incref(value)
+                                                      : td_json_str(td_buf_str(&text)));
+        td_buf_fini(&text);
+    }
+    if (!json_is_object(doc)) {
+        td_fail(err, TD_INVALID, "The body must be a JSON object such as {\"url\": \"m.mar\"}%s%s",
+                doc ? "" : ": ", doc ? "" : syntax.text);
+        json_decref(params);
+        params = NULL;
+    }
+    json_decref(doc);
+    return params;
+}
+
+/* As in TorchServe, a number that is not one leaves the default. */
+static void apply_params(td_settings *settings, json_t *params) {
+    static const char *const others[] = {"url", "model_name", "handler", "runtime", "synchronous"};
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(params, key, value) {
+        td_setting id = td_setting_find(offsetof(td_setting_row, param), td_str_of(key));
+        td_error err;
+        bool used = false;
+        for (size_t i = 0; i < TD_COUNT(others); i++) used |= strcmp(key, others[i]) == 0;
+        if (id == TD_SETTING_COUNT) {
+            td_fail(&err, TD_INVALID, "torchd has no such parameter");
+        } else {
+            used = td_settings_set(settings, id, td_str_of(json_string_value(value)), TD_FROM_API,
+                                   &err);
+        }
+        if (!used) td_log(TD_WARN, "%.100s in a registration is ignored: %s", key, err.message);
+    }
+}
+
+static void on_registered(void *data, td_model *m, const td_error *err) {
+    waiter *w = data;
+    if (!m) {
+        td_answer_error(w->exchange, err);
+        return;
+    }
+    const td_package *p = &m->package;
+    td_log(TD_INFO, "Model %s version %s is registered", p->name, p->version);
+    if (m->min_workers && !w->synchronous) {
+        td_answer_status(w->exchange, 202, processing);
+        return;
+    }
+    td_answer_status(w->exchange, 200,
+                     "Model \"%s\" Version: %s registered with %u initial workers%s", p->name,
+                     p->version, m->min_workers,
+                     m->min_workers ? "" : ". Use scale workers API to add workers for the model.");
+}
+
+void td_route_register(td_exchange *x) {
+    td_error err;
+    json_t *params = register_params(x, &err);
+    const char *url = td_json_get_text(params, "url");
+    if (!url) {
+        if (params) td_fail(&err, TD_INVALID, "Parameter url is required.");
+        td_answer_error(x, &err);
+        json_decref(params);
+        return;
+    }
+    td_settings settings;
+    td_settings_copy(&settings, x->api->settings);
+    apply_params(&settings, params);
+    waiter *w = start_waiting(x);
+    w->synchronous = is_true(td_json_get_text(params, "synchronous"), true);
+    td_load_args args = {
+        .location = url,
+        .name = td_json_get_text(params, "model_name"),
+        .handler = td_json_get_text(params, "handler"),
+        .runtime = td_json_get_text(params, "runtime"),
+        .settings = &settings,
+        .wait = w->synchronous,
+        .done = on_registered,
+        .data = w,
+    };
+    w->load = td_load_start(x->api->registry, &args);
+    td_settings_fini(&settings);
+    json_decref(params);
+}
+
+static void on_scaling(td_watcher *watcher, td_model *m) {
+    td_exchange *x = TD_CONTAINER(watcher, waiter, watcher)->exchange;
+    td_error err;
+    td_scaling scaling = td_model_scaling(m, &err);
+    if (scaling == TD_SCALING) return;
+    stop_waiting(x);
+    if (scaling == TD_SCALING_FAILED) {
+        td_answer_error(x, &err);
+        return;
+    }
+    td_answer_status(x, 200, "Workers scaled to %u for model: %s%s%.*s", m->min_workers,
+                     m->package.name, x->params.version.len ? ", version: " : "",
+                     TD_STR_ARG(x->params.version));
+}
+
+void td_route_scale(td_exchange *x) {
+    int64_t least = 1, limit = td_setting_rows[TD_S_WORKERS].max;
+    td_str_to_int(td_str_of(td_exchange_param(x, "min_worker")), &least);
+    int64_t most = least;
+    td_str_to_int(td_str_of(td_exchange_param(x, "max_worker")), &most);
+    td_error err;
+    if (most < least || least < 0 || least > limit) {
+        td_fail(&err, TD_INVALID, "min_worker must be from 0 to %" PRId64 ".", limit);
+        if (most < least) td_fail(&err, TD_INVALID, "max_worker cannot be less than min_worker.");
+        td_answer_error(x, &err);
+        return;
+    }
+    if (!x->params.version.len)
+        x->params.version = td_str_of(td_exchange_param(x, "model_version"));
+    td_model *m = td_exchange_model(x);
+    if (!m) return;
+    td_log(TD_INFO, "Model %s version %s is being scaled to %" PRId64 " workers", m->package.name,
+           m->package.version, least);
+    td_model_scale(m, (unsigned)least, (unsigned)TD_MIN(most, limit), drain_us(m));
+    if (is_true(td_exchange_param(x, "synchronous"), false)) {
+        wait_for(x, m, on_scaling);
+    } else {
+        td_answer_status(x, 202, processing);
+    }
+}
+
+void td_route_set_default(td_exchange *x) {
+    td_error err;
+    td_model *m = td_registry_find(x->api->registry, x->params.model, x->params.version, &err);
+    if (!m) {
+        if (err.code == TD_NO_VERSION) /* TorchServe words it differently here */
+            td_fail(&err, TD_NO_VERSION, "Model version %.*s does not exist for model %.*s",
+                    TD_STR_ARG(x->params.version), TD_STR_ARG(x->params.model));
+        td_answer_error(x, &err);
+        return;
+    }
+    td_registry_set_default(x->api->registry, m);
+    td_answer_status(x, 200, "Default version successfully updated for model \"%s\" to \"%s\"",
+                     m->package.name, m->package.version);
+}
+
+static void answer_unregistered(td_exchange *x) {
+    td_log(TD_INFO, "Model %.*s is unregistered", TD_STR_ARG(x->params.model));
+    td_answer_status(x, 200, "Model \"%.*s\" unregistered", TD_STR_ARG(x->params.model));
+}
+
+static void on_unregistering(td_watcher *watcher, td_model *m) {
+    if (m->gone) answer_unregistered(TD_CONTAINER(watcher, waiter, watcher)->exchange);
+}
+
+static bool has_other_versions(const td_registry *r, const td_model *m) {
+    TD_EACH(td_model, other, &r->models, link) {
+        if (other != m && strcmp(other->package.name, m->package.name) == 0) return true;
+    }
+    return false;
+}
+
+void td_route_unregister(td_exchange *x) {
+    td_registry *r = x->api->registry;
+    td_error err;
+    td_model *m = td_registry_find(r, x->params.model, x->params.version, &err);
+    if (m && m->is_default && has_other_versions(r, m)) {
+        td_fail(&err, TD_DEFAULT_VERSION, "Cannot remove default version for model %s",
+                m->package.name);
+        td_answer_error(x, &err);
+    } else if (m) {
+        td_registry_remove(r, m, drain_us(m));
+        wait_for(x, m, on_unregistering);
+    } else if (td_registry_dismiss_failure(r, x->params.model)) {
+        answer_unregistered(x);
+    } else {
+        td_answer_error(x, &err);
+    }
+}
+
+void td_route_token(td_exchange *x) {
+    td_str type = td_str_of(td_exchange_param(x, "type"));
+    bool inference = td_str_is(type, "inference");
+    td_error err;
+    if (!td_port_needs_key(x->port, TD_ROLE_MANAGEMENT)) {
+        td_fail(&err, TD_NO_ROUTE, "Requested resource is not found: this port needs no keys.");
+    } else if (!inference && !td_str_is(type, "management")) {
+        td_fail(&err, TD_INVALID, "Parameter type must be inference or management.");
+    } else if (td_keys_renew(x->api->keys, inference ? TD_KEY_INFERENCE : TD_KEY_MANAGEMENT,
+                             &err)) {
+        td_answer_text(x, 200, "application/json", TD_STR("\n"));
+        return;
+    }
+    td_answer_error(x, &err);
+}

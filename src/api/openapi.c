@@ -1,0 +1,44 @@
+/* The route table as an OpenAPI document. */
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "api/exchange.h"
+
+static json_t *describe_operation(const td_route *route) {
+    static const char *const names[] = {"model", "version"};
+    json_t *parameters = json_array();
+    for (size_t i = 0; i < TD_COUNT(names); i++) {
+        char *placeholder = td_format("{%s}", names[i]);
+        if (strstr(route->path, placeholder))
+            json_array_append_new(parameters,
+                                  json_pack("{ss ss sb s{ss}}", "name", names[i], "in", "path",
+                                            "required", true, "schema", "type", "string"));
+        free(placeholder);
+    }
+    return json_pack("{ss so s{s{ss} s{ss}}}", "summary", route->summary, "parameters", parameters,
+                     "responses", "200", "description", "Success", "default", "description",
+                     "An error, with its cause");
+}
+
+static void add_route(json_t *paths, const td_route *route) {
+    td_str spelled = td_str_of(route->path);
+    /* OpenAPI has no optional segments. */
+    if (td_str_ends_i(spelled, "/{rest}")) spelled.len -= strlen("/{rest}");
+    char *path = td_str_dup(spelled);
+    const char *usual = route->flags & TD_ROUTE_OPEN ? "GET" : "POST";
+    char *method = td_strdup(route->method ? route->method : usual);
+    for (char *c = method; *c; c++) *c = (char)tolower((unsigned char)*c);
+    if (!json_object_get(paths, path)) json_object_set_new(paths, path, json_object());
+    json_object_set_new(json_object_get(paths, path), method, describe_operation(route));
+    free(method);
+    free(path);
+}
+
+void td_route_openapi(td_exchange *x) {
+    json_t *paths = json_object();
+    for (const td_route *route = td_routes; route->path; route++)
+        if (x->port->roles & 1U << route->role) add_route(paths, route);
+    td_answer_json(x, 200,
+                   json_pack("{ss s{ss ss} so}", "openapi", "3.0.1", "info", "title", "torchd",
+                             "version", TORCHD_VERSION, "paths", paths));
+}

@@ -1,0 +1,116 @@
+/* From an HTTP call to a model's request, and back. */
+#include "api/exchange.h"
+#include "base/log.h"
+#include "net/form.h"
+
+typedef struct {
+    td_request request;
+    td_exchange *exchange;
+    td_input body;
+    unsigned stream_status; /* 0 until a stream's head is sent */
+} prediction;
+
+static void end_stream(prediction *p, bool complete) {
+    td_exchange_record(p->exchange, complete ? p->stream_status : 500);
+    td_http_stream_end(p->exchange->call, complete);
+}
+
+static void on_reply(td_request *request, const td_reply *reply) {
+    prediction *p = TD_CONTAINER(request, prediction, request);
+    if (!p->stream_status) {
+        td_answer_reply(p->exchange, reply);
+        if (reply->last) return;
+        p->stream_status = reply->status;
+    }
+    if (!td_http_stream_write(p->exchange->call, reply->body)) {
+        td_log(TD_WARN, "The stream %s is cut off: its reader is over max_response_size behind",
+               p->exchange->id);
+        td_request_cancel(request);
+        end_stream(p, false);
+    } else if (reply->last) {
+        end_stream(p, true);
+    }
+}
+
+static void on_failure(td_request *request, const td_error *err) {
+    prediction *p = TD_CONTAINER(request, prediction, request);
+    if (!p->stream_status) {
+        td_answer_error(p->exchange, err);
+        return;
+    }
+    td_log(TD_WARN, "The stream %s is cut off: %s", p->exchange->id, err->message);
+    end_stream(p, false);
+}
+
+static const td_sink sink = {on_reply, on_failure};
+
+static void on_left(td_exchange *x) {
+    td_request_cancel(&((prediction *)x->state)->request);
+}
+
+/* Handlers steer by these, so a client's own must not reach them. */
+static bool is_reserved(td_str name) {
+    return td_str_is_i(name, "explain") || td_str_is_i(name, "describe") ||
+           td_str_is_i(name, "url_path");
+}
+
+static td_str pack_headers(td_exchange *x, td_request_kind kind) {
+    td_pair *pairs = NULL;
+    size_t count = td_http_headers(x->call, &pairs);
+    size_t bytes = sizeof "explain False url_path " + x->params.rest.len;
+    for (size_t i = 0; i < count; i++) bytes += pairs[i].name.len + pairs[i].value.len + 2;
+
+    /* Sized above, so it never grows out of the arena. */
+    td_buf block = {td_arena_alloc(td_http_arena(x->call), bytes), 0, bytes};
+    for (size_t i = 0; i < count; i++)
+        if (!is_reserved(pairs[i].name)) td_wire_put_pair(&block, pairs[i].name, pairs[i].value);
+    td_wire_put_pair(&block, TD_STR("explain"), TD_STR("False"));
+    if (kind == TD_KIND_PREDICT) td_wire_put_pair(&block, TD_STR("url_path"), x->params.rest);
+    return td_buf_str(&block);
+}
+
+static bool is_form(const prediction *p, const td_model *m) {
+    if (p->request.kind == TD_KIND_OIP) return false;
+    if (td_str_is(p->body.content_type, "multipart/form-data")) return true;
+    /* This is the type that `curl -d` gives to anything. */
+    if (!td_str_is(p->body.content_type, "application/x-www-form-urlencoded")) return false;
+    bool detect = m->package.native || td_enabled(&m->settings, TD_S_DETECT_FORMS);
+    return !detect || td_form_is_plausible(p->body.value);
+}
+
+static void submit(td_exchange *x, td_request_kind kind) {
+    td_model *m = td_exchange_model(x);
+    if (!m) return;
+    prediction *p = td_exchange_state(x, sizeof *p);
+    p->exchange = x;
+    p->body = (td_input){
+        TD_STR("body"),
+        td_media_type(td_http_arena(x->call), td_http_header(x->call, "Content-Type")),
+        td_http_body(x->call),
+    };
+    td_request *r = &p->request;
+    r->kind = kind;
+    r->id = (td_str){x->id, TD_UUID_CHARS};
+    r->headers = pack_headers(x, kind);
+    r->input_count = 1;
+    r->names_version = x->params.version.len > 0;
+    r->sink = &sink;
+
+    td_error err;
+    td_input *inputs = &p->body;
+    bool ok = !is_form(p, m) || td_form_read(x->call, &inputs, &r->input_count, &err);
+    r->inputs = inputs;
+    if (ok && td_request_submit(r, m, &err)) {
+        x->on_left = on_left;
+    } else {
+        td_answer_error(x, &err);
+    }
+}
+
+void td_route_predict(td_exchange *x) {
+    submit(x, TD_KIND_PREDICT);
+}
+
+void td_route_infer(td_exchange *x) {
+    submit(x, TD_KIND_OIP);
+}

@@ -1,0 +1,57 @@
+/* The route table. Private to this folder. */
+#pragma once
+
+#include "api/api.h"
+
+typedef struct td_exchange td_exchange;
+
+typedef enum {
+    TD_ROUTE_OPEN = 1 << 0,      /* needs no key */
+    TD_ROUTE_API_KEY = 1 << 1,   /* needs the API key rather than its role's */
+    TD_ROUTE_PROBE = 1 << 2,     /* answers while the server starts and stops too */
+    TD_ROUTE_MODEL_API = 1 << 3, /* only with enable_model_api */
+} td_route_flag;
+
+typedef struct {
+    td_role role;
+    const char *method; /* NULL for any; GET takes HEAD too */
+    const char *path;   /* with {model} and {version} for a segment each, and {rest} for any more */
+    void (*run)(td_exchange *x);
+    unsigned flags;
+    const char *summary;
+} td_route;
+
+typedef struct {
+    td_str model, version, rest;
+} td_path_params;
+
+/* Ends in a row with no path. */
+extern const td_route td_routes[];
+
+/* The first row that fits, among those of `roles`. */
+const td_route *td_route_find(unsigned roles, const char *method, const char *path,
+                              td_path_params *params, td_error *err);
+
+/* predict.c */
+void td_route_predict(td_exchange *x);
+void td_route_infer(td_exchange *x);
+/* health.c */
+void td_route_ping(td_exchange *x);
+void td_route_live(td_exchange *x);
+void td_route_ready(td_exchange *x);
+void td_route_model_ready(td_exchange *x);
+void td_route_metrics(td_exchange *x);
+/* describe.c */
+void td_route_server_metadata(td_exchange *x);
+void td_route_model_metadata(td_exchange *x);
+void td_route_list(td_exchange *x);
+void td_route_describe(td_exchange *x);
+void td_route_describe_all(td_exchange *x);
+/* manage.c */
+void td_route_register(td_exchange *x);
+void td_route_scale(td_exchange *x);
+void td_route_set_default(td_exchange *x);
+void td_route_unregister(td_exchange *x);
+void td_route_token(td_exchange *x);
+/* openapi.c */
+void td_route_openapi(td_exchange *x);

@@ -1,0 +1,32 @@
+/* The commands. Each takes the arguments after its own name, and returns the exit status. */
+#pragma once
+
+#include "config/settings.h"
+
+enum { TD_EXIT_FAILURE = 1, TD_EXIT_USAGE = 2 };
+
+/* `command` is argv[0]. */
+int td_cli_serve(const char *command, int argc, char **argv);
+/* TorchServe's command line: --start and --stop. */
+int td_cli_torchserve(const char *command, int argc, char **argv);
+/* Prints the settings reference, as Markdown. */
+int td_cli_reference(const char *command, int argc, char **argv);
+
+void td_cli_help(td_door door);
+
+typedef struct {
+    td_settings settings;
+    char **positional;
+    size_t positional_count;
+} td_invocation;
+
+/* Reads the flags. False if the command is over already, with `status`: after --help, --version or
+ * a usage error. Call `td_invocation_fini` either way. */
+bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv, int *status);
+/* Adds the properties file, which may be NULL, and the environment. Reports its own errors. */
+bool td_invocation_configure(td_invocation *in, const char *file);
+void td_invocation_fini(td_invocation *in);
+
+/* Both print to standard error, and return the exit status. */
+int td_cli_usage_error(const char *format, ...) TD_PRINTF(1, 2);
+int td_cli_fail(const char *format, ...) TD_PRINTF(1, 2);

@@ -1,0 +1,71 @@
+/* What the commands do alike before they start. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/buf.h"
+#include "base/fs.h"
+#include "base/log.h"
+#include "cli/cli.h"
+#include "config/sources.h"
+
+TD_PRINTF(1, 0) static void complain(const char *format, va_list args) {
+    td_log_flush();
+    fputs("torchd: ", stderr);
+    vfprintf(stderr, format, args);
+    fputc('\n', stderr);
+}
+
+int td_cli_usage_error(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    complain(format, args);
+    va_end(args);
+    fputs("See 'torchd --help'.\n", stderr);
+    return TD_EXIT_USAGE;
+}
+
+int td_cli_fail(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    complain(format, args);
+    va_end(args);
+    return TD_EXIT_FAILURE;
+}
+
+bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv, int *status) {
+    td_settings_init(&in->settings, door);
+    in->positional = td_calloc((size_t)argc, sizeof *in->positional);
+    td_error err;
+    *status = 0;
+    if (!td_settings_read_args(&in->settings, argc, argv, in->positional, &in->positional_count,
+                               &err)) {
+        *status = td_cli_usage_error("%s", err.message);
+    } else if (td_enabled(&in->settings, TD_S_HELP)) {
+        td_cli_help(door);
+    } else if (td_enabled(&in->settings, TD_S_VERSION)) {
+        puts("torchd " TORCHD_VERSION);
+    } else {
+        return true;
+    }
+    return false;
+}
+
+bool td_invocation_configure(td_invocation *in, const char *file) {
+    td_settings *s = &in->settings;
+    td_error err;
+    bool ok = (!file || td_settings_read_file(s, file, &err)) && td_settings_read_env(s, &err);
+    const char *store = td_text(s, TD_S_MODEL_STORE);
+    if (!ok) {
+        td_cli_fail("Invalid configuration: %s", err.message);
+    } else if (*store && !td_is_dir(store)) {
+        td_cli_fail("--model-store directory not found: %s", store);
+        ok = false;
+    }
+    td_log_set_level((td_level)td_number(s, TD_S_LOG_LEVEL));
+    return ok;
+}
+
+void td_invocation_fini(td_invocation *in) {
+    td_settings_fini(&in->settings);
+    free(in->positional);
+}

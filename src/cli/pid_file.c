@@ -1,0 +1,63 @@
+#include "cli/pid_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "model/host.h"
+
+static char *pid_path(void) {
+    return td_format("%s/.model_server.pid", td_temp_dir());
+}
+
+static bool lock_and_write(int fd, const char *path, td_error *err) {
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) != 0)
+        return td_fail(err, TD_INTERNAL, "cannot open %s: %s", path, strerror(errno));
+    if (fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0) {
+        if (errno != EAGAIN && errno != EACCES)
+            return td_fail(err, TD_INTERNAL, "cannot lock %s: %s", path, strerror(errno));
+        return td_fail(
+            err, TD_CONFLICT,
+            "TorchServe is already running, please use torchd --stop to stop it, or give "
+            "this one another TMPDIR.");
+    }
+    /* The folder is shared, so the name may be someone's link to a file that we must not empty. */
+    if (!S_ISREG(info.st_mode) || info.st_uid != geteuid() || info.st_nlink != 1)
+        return td_fail(err, TD_INTERNAL, "%s is not this user's own plain file", path);
+    if (ftruncate(fd, 0) != 0 || dprintf(fd, "%d", (int)getpid()) < 0)
+        return td_fail(err, TD_INTERNAL, "cannot write %s: %s", path, strerror(errno));
+    return true;
+}
+
+bool td_pid_file_claim(td_pid_file *f, td_error *err) {
+    f->path = pid_path();
+    f->fd = open(f->path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
+    if (lock_and_write(f->fd, f->path, err)) return true;
+    if (f->fd >= 0) close(f->fd);
+    free(f->path);
+    f->path = NULL;
+    return false;
+}
+
+void td_pid_file_release(td_pid_file *f) {
+    if (!f->path) return;
+    unlink(f->path);
+    close(f->fd);
+    free(f->path);
+    f->path = NULL;
+}
+
+pid_t td_pid_file_holder(void) {
+    char *path = pid_path();
+    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    free(path);
+    if (fd < 0) return 0;
+    struct flock lock = {.l_type = F_WRLCK};
+    bool held = fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type == F_WRLCK;
+    close(fd);
+    return held && lock.l_pid > 0 ? lock.l_pid : 0;
+}

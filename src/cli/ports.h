@@ -1,0 +1,13 @@
+/* The server's listeners, from its settings. */
+#pragma once
+
+#include "api/api.h"
+
+typedef struct {
+    td_port ports[TD_ROLE_COUNT]; /* by its first role; `roles` is 0 where unused */
+    td_address addresses[TD_ROLE_COUNT];
+} td_ports;
+
+/* Also publishes the keys, if any port needs them. */
+bool td_ports_open(td_ports *p, td_api *api, td_error *err);
+void td_ports_announce(const td_ports *p, const td_settings *settings);

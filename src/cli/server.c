@@ -1,0 +1,177 @@
+#include "cli/server.h"
+
+#include <fcntl.h>
+#include <locale.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "cli/cli.h"
+#include "cli/ports.h"
+#include "cli/startup.h"
+
+/* After the time for requests is up: for killed workers to go, and their errors to be sent. */
+#define LAST_WORDS_US (3 * TD_SECOND)
+
+static const int stop_signals[] = {SIGINT, SIGTERM};
+
+typedef struct {
+    const td_server_args *args;
+    td_loop loop;
+    td_host host;
+    td_registry registry;
+    td_keys keys;
+    td_api api;
+    td_ports ports;
+    uv_signal_t signals[TD_COUNT(stop_signals)];
+    td_task give_up;
+    td_timer *last_deadline;
+    bool started;
+    int status;
+    td_error failure;
+} server;
+
+static void prepare_process(void) {
+    /* A descriptor of ours must never take the number of a standard stream that was closed. */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+    signal(SIGPIPE, SIG_IGN);
+    setlocale(LC_CTYPE, "C.UTF-8"); /* libarchive converts names to it */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < TD_MIN(files.rlim_max, 65536U)) {
+        files.rlim_cur = TD_MIN(files.rlim_max, 65536U);
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    /* Keep freed bodies for the next ones: faulting their pages in again is several times slower
+     * than receiving them. */
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
+
+static void stop(server *s, uint64_t drain_us) {
+    td_registry_stop(&s->registry, drain_us);
+    td_http_drain(s->api.http, &s->registry.changed);
+    td_timer_advance(s->last_deadline, td_now_us() + drain_us + LAST_WORDS_US);
+}
+
+static void on_signal(uv_signal_t *handle, int number) {
+    server *s = handle->data;
+    uint64_t seconds = td_number(s->args->settings, TD_S_SHUTDOWN_TIMEOUT);
+    if (!s->registry.stopping) {
+        td_say("Stopping: accepted requests have %u s to finish.%s", (unsigned)seconds,
+               number == SIGINT ? " Press Ctrl-C again to stop now." : "");
+        stop(s, seconds * TD_SECOND);
+    } else if (number == SIGINT) { /* supervisors repeat SIGTERM without meaning haste */
+        stop(s, 0);
+    }
+}
+
+static void stop_now(void *data) {
+    stop(data, 0);
+}
+
+static void leave_loop(void *data) {
+    uv_stop(&((server *)data)->loop.uv);
+}
+
+static void on_startup_model(void *data, td_model *m, const td_error *err) {
+    server *s = data;
+    if (s->registry.stopping) return;
+    if (m) {
+        const td_package *p = &m->package;
+        td_say("Model %s %s is READY (%s, %u worker%s): %s/predictions/%s%s%s", p->name, p->version,
+               p->native ? p->native : "python", m->target_workers,
+               m->target_workers == 1 ? "" : "s", s->ports.addresses[TD_ROLE_INFERENCE].url,
+               p->name, m->is_default ? "" : "/", m->is_default ? "" : p->version);
+    } else if (td_enabled(s->args->settings, TD_S_EXIT_ON_LOAD_FAILURE) && s->status == 0) {
+        s->status = TD_EXIT_FAILURE;
+        s->failure = *err;
+        td_task_post(&s->loop, &s->give_up);
+    }
+}
+
+static void announce_start(server *s) {
+    s->started = true;
+    td_startup_check_settings(&s->registry);
+    td_ports_announce(&s->ports, s->args->settings);
+    TD_EACH(td_model, m, &s->registry.models, link) {
+        if (td_model_state_of(m) != TD_STATE_READY)
+            td_say("Model %s %s is %s", m->package.name, m->package.version,
+                   td_model_state_name(td_model_state_of(m)));
+    }
+    td_say("Model server started."); /* TorchServe's line: scripts wait for it */
+    if (s->args->started_fd < 0) return;
+    td_log_flush();
+    if (write(s->args->started_fd, "", 1) < 0) td_log(TD_DEBUG, "The starting command has gone");
+    close(s->args->started_fd);
+}
+
+static void on_progress(void *data) {
+    server *s = data;
+    const td_registry *r = &s->registry;
+    td_api_unpark(&s->api);
+    if (!s->started && !r->opening_at_startup && !r->stopping && s->status == 0) announce_start(s);
+    if (r->stopping && td_registry_is_empty(r) && td_http_call_count(s->api.http) == 0)
+        leave_loop(s);
+}
+
+static bool start(server *s, td_error *err) {
+    const td_server_args *args = s->args;
+    bool ok = td_host_init(&s->host, &s->loop, args->settings, args->command, err);
+    td_registry_init(&s->registry, &s->host);
+    td_keys_init(&s->keys, args->settings);
+    td_api_init(&s->api, &s->registry, &s->keys);
+    s->registry.changed = (td_task){.run = on_progress, .data = s};
+    s->give_up = (td_task){.run = stop_now, .data = s};
+    s->last_deadline = td_timer_new(&s->loop, leave_loop, s);
+    for (size_t i = 0; i < TD_COUNT(stop_signals); i++) {
+        uv_signal_init(&s->loop.uv, &s->signals[i]);
+        s->signals[i].data = s;
+        uv_signal_start(&s->signals[i], on_signal, stop_signals[i]);
+    }
+    td_task_post(&s->loop, &s->registry.changed);
+    return ok && td_ports_open(&s->ports, &s->api, err) &&
+           td_startup_load(&s->registry, args->models, args->model_count, on_startup_model, s, err);
+}
+
+static void finish(server *s) {
+    td_api_fini(&s->api);
+    td_keys_fini(&s->keys);
+    if (!td_registry_is_empty(&s->registry)) {
+        /* Something is stuck in the kernel, and a normal exit would wait for its thread. */
+        td_cli_fail("a worker or a file operation did not end; exiting without it");
+        _exit(TD_EXIT_FAILURE);
+    }
+    /* Closing a handle restores the default action, and a late signal must not spoil the exit. */
+    sigset_t late;
+    sigemptyset(&late);
+    for (size_t i = 0; i < TD_COUNT(stop_signals); i++) {
+        sigaddset(&late, stop_signals[i]);
+        pthread_sigmask(SIG_BLOCK, &late, NULL);
+        uv_close((uv_handle_t *)&s->signals[i], NULL);
+        signal(stop_signals[i], SIG_IGN);
+    }
+    td_timer_free(s->last_deadline);
+    td_registry_fini(&s->registry);
+    td_host_fini(&s->host);
+    td_loop_fini(&s->loop);
+}
+
+int td_server_run(const td_server_args *args) {
+    prepare_process();
+    td_log_start();
+    server s = {.args = args};
+    td_loop_init(&s.loop);
+    if (start(&s, &s.failure)) {
+        td_loop_run(&s.loop);
+    } else {
+        s.status = TD_EXIT_FAILURE;
+    }
+    finish(&s);
+    if (s.status != 0) return td_cli_fail("%s", s.failure.message);
+    td_say("Stopped.");
+    td_log_flush();
+    return 0;
+}

@@ -1,0 +1,12 @@
+/* The models to load at start-up. */
+#pragma once
+
+#include "model/load.h"
+
+/* Starts to register `models` and those of `load_models`. `done` is called for each, when its
+ * workers have loaded or it has failed. */
+bool td_startup_load(td_registry *r, char *const *models, size_t count,
+                     void (*done)(void *data, td_model *model, const td_error *err), void *data,
+                     td_error *err);
+/* Warns of entries in the `models` setting that fit no model. */
+void td_startup_check_settings(const td_registry *r);

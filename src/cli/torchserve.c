@@ -1,0 +1,106 @@
+/* torchd --start and torchd --stop. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/log.h"
+#include "cli/cli.h"
+#include "cli/pid_file.h"
+#include "cli/server.h"
+
+#define STOP_WAIT_US (60 * TD_SECOND)
+
+static int stop(void) {
+    pid_t pid = td_pid_file_holder();
+    if (!pid) {
+        puts("TorchServe is not currently running.");
+        return 0;
+    }
+    if (kill(pid, SIGTERM) != 0 && errno != ESRCH)
+        return td_cli_fail("cannot stop process %d: %s", (int)pid, strerror(errno));
+    for (uint64_t deadline_us = td_now_us() + STOP_WAIT_US; td_pid_file_holder() == pid;) {
+        if (td_now_us() > deadline_us) {
+            puts("Stopping TorchServe took too long.");
+            return TD_EXIT_FAILURE;
+        }
+        usleep(10 * 1000);
+    }
+    puts("TorchServe has stopped.");
+    return 0;
+}
+
+static int run_server(const char *command, const td_settings *s, int started_fd) {
+    td_pid_file pid_file;
+    td_error err;
+    if (!td_pid_file_claim(&pid_file, &err)) {
+        if (err.code == TD_CONFLICT) return td_cli_fail("%s", err.message);
+        td_log(TD_WARN, "--stop will not find this server: %s", err.message);
+    }
+    int status = td_server_run(
+        &(td_server_args){.settings = s, .command = command, .started_fd = started_fd});
+    td_pid_file_release(&pid_file);
+    return status;
+}
+
+/* As in TorchServe, the server keeps the caller's outputs, folder and process group. Unlike there,
+ * the command returns only when the server has started, and tells the truth if it has not. */
+static int run_in_background(const char *command, const td_settings *s) {
+    int started[2];
+    pid_t pid = pipe2(started, O_CLOEXEC) == 0 ? fork() : -1;
+    if (pid < 0) return td_cli_fail("cannot start the server: %s", strerror(errno));
+    close(started[pid == 0 ? 0 : 1]);
+    if (pid == 0) return run_server(command, s, started[1]);
+
+    char sign = 0;
+    bool has_started = read(started[0], &sign, 1) == 1;
+    close(started[0]);
+    if (has_started) return 0;
+    waitpid(pid, NULL, 0);
+    return TD_EXIT_FAILURE;
+}
+
+static const char *config_file(const td_settings *s) {
+    const char *from_env = getenv("TS_CONFIG_FILE"), *from_flag = td_text(s, TD_S_CONFIG_FILE);
+    if (from_env && *from_env) {
+        if (*from_flag && strcmp(from_env, from_flag) != 0)
+            td_log(TD_WARN, "--ts-config is ignored: TS_CONFIG_FILE names %s", from_env);
+        return from_env;
+    }
+    if (*from_flag) return from_flag;
+    return td_is_file("config.properties") ? "config.properties" : NULL;
+}
+
+static int run(const char *command, td_invocation *in) {
+    const td_settings *s = &in->settings;
+    if (in->positional_count)
+        return td_cli_usage_error("unknown command '%s'; to serve a model, use 'torchd serve %s'",
+                                  in->positional[0], in->positional[0]);
+    if (td_enabled(s, TD_S_STOP))
+        return td_enabled(s, TD_S_START) ? td_cli_usage_error("give --start or --stop, not both")
+                                         : stop();
+    const char *file = config_file(s);
+    if (file && access(file, F_OK) != 0) return td_cli_fail("--ts-config file not found: %s", file);
+    if (!td_invocation_configure(in, file)) return TD_EXIT_FAILURE;
+    if (!*td_text(s, TD_S_MODEL_STORE))
+        return td_cli_fail("Missing mandatory parameter --model-store");
+    if (!td_enabled(s, TD_S_NO_SNAPSHOTS))
+        td_log(TD_WARN, "Snapshots are neither written nor restored: torchd does not support them "
+                        "yet. Pass --ncs to silence this");
+    return td_enabled(s, TD_S_FOREGROUND) ? run_server(command, s, -1)
+                                          : run_in_background(command, s);
+}
+
+int td_cli_torchserve(const char *command, int argc, char **argv) {
+    td_invocation in;
+    int status = 0;
+    if (td_invocation_parse(&in, TD_DOOR_TORCHSERVE, argc, argv, &status))
+        status = run(command, &in);
+    td_invocation_fini(&in);
+    return status;
+}

@@ -1,0 +1,99 @@
+#include "net/address.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Leaves the port, or nothing, in `authority`. */
+static td_str cut_host(td_str *authority) {
+    if (!td_str_starts_i(*authority, "[")) return td_str_cut(authority, ':');
+    td_str_cut(authority, '[');
+    td_str host = td_str_cut(authority, ']');
+    if (td_str_starts_i(*authority, ":")) td_str_cut(authority, ':');
+    return host;
+}
+
+bool td_address_of(td_address *a, td_str host, unsigned port, td_error *err) {
+    if (td_str_starts_i(host, "[")) {
+        td_str bracketed = host;
+        host = cut_host(&bracketed);
+    }
+    char *name = td_str_dup(host), service[8];
+    snprintf(service, sizeof service, "%u", port);
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *all = NULL;
+    int status = getaddrinfo(name, service, &hints, &all);
+    if (status == 0) {
+        /* IPv4 where a name has both, as clients of "localhost" expect. */
+        const struct addrinfo *chosen = all;
+        for (const struct addrinfo *i = all; i && chosen->ai_family != AF_INET; i = i->ai_next)
+            if (i->ai_family == AF_INET) chosen = i;
+        *a = (td_address){.length = chosen->ai_addrlen};
+        memcpy(&a->socket, chosen->ai_addr, a->length);
+        bool v6 = strchr(name, ':') != NULL;
+        snprintf(a->url, sizeof a->url, "http://%s%s%s:%u", v6 ? "[" : "", name, v6 ? "]" : "",
+                 port);
+        freeaddrinfo(all);
+    } else {
+        td_fail(err, TD_INVALID, "cannot find the host '%s': %s", name, gai_strerror(status));
+    }
+    free(name);
+    return status == 0;
+}
+
+bool td_address_split(const char *url, td_str *host, unsigned *port, td_error *err) {
+    td_str rest = td_str_of(url);
+    if (td_str_starts_i(rest, "https://") || td_str_starts_i(rest, "unix:"))
+        return td_fail(err, TD_INVALID,
+                       "torchd cannot listen on %s yet; use http://, behind a proxy if need be",
+                       url);
+    if (td_str_starts_i(rest, "http://")) rest = td_str_of(url + strlen("http://"));
+    td_str authority = td_str_cut(&rest, '/');
+    *host = cut_host(&authority);
+    int64_t number = *port;
+    if (rest.len || !host->len || (authority.len && !td_str_to_int(authority, &number)) ||
+        number < 1 || number > UINT16_MAX)
+        return td_fail(err, TD_INVALID,
+                       "expected an address such as http://127.0.0.1:8080, got '%s'", url);
+    *port = (unsigned)number;
+    return true;
+}
+
+bool td_address_eq(const td_address *a, const td_address *b) {
+    return a->length == b->length && memcmp(&a->socket, &b->socket, a->length) == 0;
+}
+
+static bool is_loopback_v4(struct in_addr address) {
+    return ntohl(address.s_addr) >> 24 == 127;
+}
+
+bool td_address_is_loopback(const td_address *a) {
+    if (a->socket.ss_family == AF_INET)
+        return is_loopback_v4(((const struct sockaddr_in *)&a->socket)->sin_addr);
+    return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)&a->socket)->sin6_addr);
+}
+
+bool td_authority_is_loopback(td_str authority) {
+    td_str host = cut_host(&authority);
+    if (td_str_is(host, "127.0.0.1") || td_str_is_i(host, "localhost") ||
+        td_str_ends_i(host, ".localhost") || td_str_is(host, "::1"))
+        return true;
+    char *text = td_str_dup(host);
+    struct in_addr address;
+    bool loopback = inet_pton(AF_INET, text, &address) == 1 && is_loopback_v4(address);
+    free(text);
+    return loopback;
+}
+
+int td_address_listen(const td_address *a, td_error *err) {
+    int fd = socket(a->socket.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+        bind(fd, (const struct sockaddr *)&a->socket, a->length) == 0 && listen(fd, 65535) == 0)
+        return fd;
+    td_fail(err, TD_INTERNAL, "cannot listen on %s: %s%s", a->url, strerror(errno),
+            errno == EADDRINUSE ? ". Stop what is there, or choose another port with --port" : "");
+    if (fd >= 0) close(fd);
+    return -1;
+}

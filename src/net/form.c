@@ -1,0 +1,136 @@
+#include "net/form.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "net/http_private.h"
+
+enum { PARSER_BUFFER_BYTES = 64 * 1024 };
+
+typedef struct {
+    td_arena *arena;
+    td_buf fields; /* of td_input */
+    td_input current;
+    td_buf value;
+    size_t seen;
+} splitter;
+
+td_str td_media_type(td_arena *arena, const char *content_type) {
+    td_str rest = td_str_of(content_type);
+    td_str type = td_arena_copy(arena, td_str_trim(td_str_cut(&rest, ';')));
+    for (char *c = (char *)type.ptr; *c; c++) *c = (char)tolower((unsigned char)*c);
+    return type;
+}
+
+bool td_form_is_plausible(td_str body) {
+    if (body.len == 0) return false;
+    while (body.len) {
+        td_str piece = td_str_cut(&body, '&'), value = piece, name = td_str_cut(&value, '=');
+        if (piece.len == 0) continue;
+        if (name.len == piece.len || name.len == 0 || name.ptr[0] == '[') return false;
+        for (size_t i = 0; i < name.len; i++) {
+            unsigned char c = (unsigned char)name.ptr[i];
+            if (c == 0 || c >= 0x80 || !(isalnum(c) || strchr("_-.%+~*[]", c))) return false;
+        }
+    }
+    return true;
+}
+
+static void keep(splitter *s, td_input field) {
+    td_input *fields = (td_input *)(void *)s->fields.ptr;
+    for (size_t i = 0; i < s->fields.len / sizeof field; i++) {
+        if (!td_str_eq(fields[i].name, field.name)) continue;
+        td_log(TD_WARN, "A form has the field '%.*s' twice; the last is used",
+               (int)TD_MIN(field.name.len, (size_t)100), field.name.ptr);
+        fields[i] = field;
+        return;
+    }
+    td_buf_add(&s->fields, &field, sizeof field);
+}
+
+static td_str unescape(td_arena *arena, td_str escaped) {
+    char *text = (char *)td_arena_copy(arena, escaped).ptr;
+    /* Raw NULs may occur, and the library's decoder stops at one. */
+    size_t len = 0;
+    for (size_t at = 0; at <= escaped.len; at++) {
+        size_t run = strlen(text + at);
+        for (size_t i = at; i < at + run; i++)
+            if (text[i] == '+') text[i] = ' ';
+        size_t decoded = MHD_http_unescape(text + at) + 1;
+        memmove(text + len, text + at, decoded);
+        len += decoded;
+        at += run;
+    }
+    return (td_str){text, len - 1};
+}
+
+/* Not by the library's parser, which gives up on a value with a second '=', as base64 has. */
+static void split_urlencoded(splitter *s, td_str body) {
+    while (body.len && s->seen <= TD_FORM_MAX_FIELDS) {
+        td_str piece = td_str_cut(&body, '&'), value = piece, name = td_str_cut(&value, '=');
+        if (name.len == piece.len) continue;
+        s->seen++;
+        keep(s, (td_input){unescape(s->arena, name), TD_STR(""), unescape(s->arena, value)});
+    }
+}
+
+static void finish_part(splitter *s) {
+    if (s->seen == 0) return;
+    s->current.value = td_arena_copy(s->arena, td_buf_str(&s->value));
+    s->value.len = 0;
+    keep(s, s->current);
+}
+
+static enum MHD_Result on_part_data(void *data, enum MHD_ValueKind kind, const char *name,
+                                    const char *file_name, const char *content_type,
+                                    const char *encoding, const char *bytes, uint64_t offset,
+                                    size_t count) {
+    (void)kind, (void)encoding;
+    splitter *s = data;
+    /* The parser may announce a part with no bytes, and then deliver it from offset 0 again. */
+    bool announced = s->seen && s->value.len == 0 && td_str_eq(s->current.name, td_str_of(name));
+    if (offset == 0 && !announced) {
+        finish_part(s);
+        s->seen++;
+        /* As in TorchServe, only a file has a type. */
+        if (!content_type) content_type = "application/octet-stream";
+        s->current =
+            (td_input){.name = td_arena_copy(s->arena, td_str_of(name)),
+                       .content_type = td_media_type(s->arena, file_name ? content_type : "")};
+    }
+    td_buf_add(&s->value, bytes, count);
+    return s->seen <= TD_FORM_MAX_FIELDS ? MHD_YES : MHD_NO;
+}
+
+static bool split_multipart(splitter *s, td_http_call *call) {
+    struct MHD_PostProcessor *parser =
+        MHD_create_post_processor(call->mhd, PARSER_BUFFER_BYTES, on_part_data, s);
+    if (!parser) return false;
+    td_str body = td_http_body(call);
+    bool ok = MHD_post_process(parser, body.ptr, body.len) == MHD_YES;
+    ok &= MHD_destroy_post_processor(parser) == MHD_YES;
+    finish_part(s);
+    return ok;
+}
+
+bool td_form_read(td_http_call *call, td_input **fields, uint32_t *count, td_error *err) {
+    splitter s = {.arena = &call->arena};
+    bool ok = true;
+    if (td_str_starts_i(td_str_of(td_http_header(call, "Content-Type")), "multipart/")) {
+        ok = split_multipart(&s, call);
+    } else {
+        split_urlencoded(&s, td_http_body(call));
+    }
+    *count = (uint32_t)(s.fields.len / sizeof **fields);
+    *fields = (td_input *)(void *)td_arena_copy(s.arena, td_buf_str(&s.fields)).ptr;
+    td_http_hold(call, call->body.len); /* the fields are a second copy */
+    td_buf_fini(&s.fields);
+    td_buf_fini(&s.value);
+    if (s.seen > TD_FORM_MAX_FIELDS)
+        return td_fail(err, TD_INVALID, "The form has over the limit of %d fields",
+                       TD_FORM_MAX_FIELDS);
+    return ok || td_fail(err, TD_INVALID,
+                         "The multipart body is malformed or cut short, or its boundary is not the "
+                         "one in Content-Type. Let the client library set that header");
+}

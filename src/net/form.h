@@ -1,0 +1,13 @@
+/* Bodies that hold several named fields. */
+#pragma once
+
+#include "net/http.h"
+
+enum { TD_FORM_MAX_FIELDS = 1024 };
+
+/* A Content-Type in lower case and without its parameters, in `arena`. */
+td_str td_media_type(td_arena *arena, const char *content_type);
+/* Whether every piece of `body` has the shape name=value, with a name that a form could have. */
+bool td_form_is_plausible(td_str body);
+/* Splits a multipart or URL-encoded body into the call's arena. Of equal names the last wins. */
+bool td_form_read(td_http_call *call, td_input **fields, uint32_t *count, td_error *err);

@@ -1,0 +1,158 @@
+/* Listeners and connections.
+ *
+ * libmicrohttpd stops watching a connection while its answer is awaited, so it would never notice
+ * the client leave. Each connection therefore also sits in an epoll set of ours, from its start to
+ * its end, which costs no system call per request. Its time-out only measures silence, so a sweep
+ * adds deadlines that a trickle of bytes cannot extend. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "net/http_private.h"
+
+/* Holds a request's head, and is cleared for every request: more of it costs throughput. */
+enum { CONNECTION_MEMORY_BYTES = 32 * 1024 };
+
+static void run_daemon(void *data) {
+    td_http_listener *l = data;
+    MHD_run(l->daemon);
+    MHD_UNSIGNED_LONG_LONG wait_ms = 0;
+    if (MHD_get_timeout(l->daemon, &wait_ms) != MHD_YES) return;
+    if (wait_ms == 0) {
+        td_task_post_next_turn(l->http->loop, &l->run);
+    } else {
+        td_timer_advance(l->timer, td_now_us() + wait_ms * TD_MS);
+    }
+}
+
+/* Posted rather than run, so that one run serves both the sockets and the answers that came. */
+static void on_daemon_ready(void *data, bool readable, bool writable) {
+    (void)readable, (void)writable;
+    td_http_listener *l = data;
+    td_task_post(l->http->loop, &l->run);
+}
+
+static void on_hangups(void *data, bool readable, bool writable) {
+    (void)readable, (void)writable;
+    td_http *http = data;
+    struct epoll_event events[256];
+    int count = 0;
+    do {
+        count = epoll_wait(http->hangup_fd, events, TD_COUNT(events), 0);
+        for (int i = 0; i < count; i++) {
+            td_http_connection *c = events[i].data.ptr;
+            c->hung_up = true;
+            if (c->call) td_http_abandon(c->call);
+        }
+    } while (count == TD_COUNT(events));
+}
+
+static void sweep(void *data) {
+    td_http *http = data;
+    uint64_t now_us = td_now_us();
+    TD_EACH(td_http_connection, c, &http->connections, link) {
+        if (now_us < c->deadline_us) continue;
+        shutdown(c->fd, SHUT_RDWR); /* the daemon sees the end, and cleans up */
+        c->deadline_us = TD_NEVER;
+    }
+    if (http->connection_count) td_timer_set(http->sweep, now_us + TD_SECOND);
+}
+
+static void on_connection(void *data, struct MHD_Connection *mhd, void **slot,
+                          enum MHD_ConnectionNotificationCode event) {
+    td_http *http = ((td_http_listener *)data)->http;
+    td_http_connection *c = *slot;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        /* Closing would not do: a child between fork and exec shares the descriptor. */
+        epoll_ctl(http->hangup_fd, EPOLL_CTL_DEL, c->fd, NULL);
+        td_list_remove(&c->link);
+        http->connection_count--;
+        free(c);
+        return;
+    }
+    uint64_t now_us = td_now_us();
+    c = *slot = td_calloc(1, sizeof *c);
+    c->fd = MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    c->deadline_us = now_us + http->limits.idle_timeout_s * TD_SECOND;
+    td_list_append(&http->connections, &c->link);
+    http->connection_count++;
+    td_timer_advance(http->sweep, now_us + TD_SECOND);
+    struct epoll_event interest = {.events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = c};
+    epoll_ctl(http->hangup_fd, EPOLL_CTL_ADD, c->fd, &interest);
+}
+
+td_http *td_http_new(td_loop *loop, const td_http_limits *limits, const td_http_handler *handler) {
+    td_http *http = td_malloc(sizeof *http);
+    *http = (td_http){.loop = loop, .limits = *limits, .handler = *handler};
+    td_list_init(&http->listeners);
+    td_list_init(&http->connections);
+    http->hangup_fd = epoll_create1(EPOLL_CLOEXEC);
+    http->hangup_watch = td_watch_new(loop, http->hangup_fd, on_hangups, http);
+    http->sweep = td_timer_new(loop, sweep, http);
+    return http;
+}
+
+bool td_http_listen(td_http *http, int fd, void *listener_data, td_error *err) {
+    td_http_listener *l = td_calloc(1, sizeof *l);
+    l->http = http;
+    l->data = listener_data;
+    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME;
+    /* clang-format off */
+    l->daemon = MHD_start_daemon(flags, 0, NULL, NULL, td_http_on_request, l,
+        MHD_OPTION_LISTEN_SOCKET, fd,
+        MHD_OPTION_CONNECTION_LIMIT, http->limits.max_connections,
+        MHD_OPTION_CONNECTION_TIMEOUT, http->limits.idle_timeout_s,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY_BYTES,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, l,
+        MHD_OPTION_NOTIFY_COMPLETED, td_http_on_completed, l,
+        MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
+        MHD_OPTION_END);
+    /* clang-format on */
+    if (!l->daemon) {
+        free(l);
+        return td_fail(err, TD_INTERNAL, "cannot start the HTTP server: %s", strerror(errno));
+    }
+    int epoll_fd = MHD_get_daemon_info(l->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    l->run = (td_task){.run = run_daemon, .data = l};
+    l->watch = td_watch_new(http->loop, epoll_fd, on_daemon_ready, l);
+    l->timer = td_timer_new(http->loop, run_daemon, l);
+    td_list_append(&http->listeners, &l->link);
+    return true;
+}
+
+void td_http_drain(td_http *http, td_task *idle) {
+    http->idle = idle;
+    TD_EACH(td_http_listener, l, &http->listeners, link) {
+        MHD_socket fd = MHD_quiesce_daemon(l->daemon);
+        if (fd != MHD_INVALID_SOCKET) close(fd);
+    }
+}
+
+size_t td_http_call_count(const td_http *http) {
+    return http->call_count;
+}
+
+size_t td_http_connection_count(const td_http *http) {
+    return http->connection_count;
+}
+
+void td_http_free(td_http *http) {
+    if (!http) return;
+    http->idle = NULL;
+    /* The daemon refuses to stop while a connection is suspended. */
+    TD_EACH(td_http_connection, c, &http->connections, link) {
+        if (c->call) td_http_abandon(c->call);
+    }
+    TD_EACH(td_http_listener, l, &http->listeners, link) {
+        td_watch_free(l->watch);
+        td_timer_free(l->timer);
+        MHD_stop_daemon(l->daemon);
+        td_task_cancel(&l->run);
+        free(l);
+    }
+    td_timer_free(http->sweep);
+    td_watch_free(http->hangup_watch);
+    close(http->hangup_fd);
+    free(http);
+}

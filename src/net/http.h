@@ -1,0 +1,71 @@
+/* HTTP/1.1: libmicrohttpd, driven from our loop. It knows no routes. Loop thread only.
+ *
+ * A call is one request and its response. The handler sees its head, then the whole body, and
+ * answers at once or later, exactly once. All that a call hands out lives until the handler has
+ * ended its answer, or has been told that the client left. */
+#pragma once
+
+#include "base/arena.h"
+#include "io/loop.h"
+#include "net/address.h"
+#include "wire/wire.h"
+
+enum { TD_HTTP_CLIENT_LEFT = 499 }; /* the status, as in nginx */
+
+typedef struct td_http td_http;
+typedef struct td_http_call td_http_call;
+
+typedef struct {
+    uint64_t max_body_bytes, max_buffered_bytes;
+    uint64_t max_backlog_bytes; /* of a stream, waiting for its reader */
+    unsigned max_connections, idle_timeout_s, upload_timeout_s;
+} td_http_limits;
+
+typedef struct {
+    /* Returns the handler's state for this call. If it answers here, the body is thrown away. */
+    void *(*on_head)(void *listener_data, td_http_call *call);
+    void (*on_body)(void *state);
+    /* The body breaks a limit: answer with `err`. */
+    void (*on_refused)(void *state, const td_error *err);
+    /* The client has gone, after `on_body` and before the answer's end. Do not answer. */
+    void (*on_left)(void *state);
+} td_http_handler;
+
+td_http *td_http_new(td_loop *loop, const td_http_limits *limits, const td_http_handler *handler);
+/* Takes `fd`, a listening socket. */
+bool td_http_listen(td_http *http, int fd, void *listener_data, td_error *err);
+/* Accepts no more connections, and closes each after its answer. Posts `idle` whenever the last
+ * call ends. */
+void td_http_drain(td_http *http, td_task *idle);
+size_t td_http_call_count(const td_http *http);
+size_t td_http_connection_count(const td_http *http);
+/* Drops every connection. */
+void td_http_free(td_http *http);
+
+td_arena *td_http_arena(td_http_call *call);
+const char *td_http_method(const td_http_call *call);
+/* Decoded, without the query. */
+const char *td_http_path(const td_http_call *call);
+td_str td_http_body(const td_http_call *call);
+/* The client's address, in the call's arena. */
+const char *td_http_peer(td_http_call *call);
+/* By name in any letter case; NULL if it is missing. */
+const char *td_http_header(const td_http_call *call, const char *name);
+/* In the order sent, in the call's arena. */
+size_t td_http_headers(td_http_call *call, td_pair **pairs);
+size_t td_http_query(td_http_call *call, td_pair **pairs);
+
+typedef struct {
+    unsigned status;
+    const td_pair *own; /* the server's headers, with NULs after names and values */
+    size_t own_count;
+    td_str
+        given; /* a block of pairs from a worker; those that would break the framing are dropped */
+} td_http_head;
+
+void td_http_respond(td_http_call *call, const td_http_head *head, td_str body);
+void td_http_stream_begin(td_http_call *call, const td_http_head *head);
+/* False if the reader is too far behind; the stream must then be ended as incomplete. */
+bool td_http_stream_write(td_http_call *call, td_str chunk);
+/* An incomplete stream lacks its last, empty chunk, which clients report as an error. */
+void td_http_stream_end(td_http_call *call, bool complete);

@@ -1,0 +1,81 @@
+/* What the HTTP files share. Private to this folder. */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "net/http.h"
+
+struct td_http {
+    td_loop *loop;
+    td_http_limits limits;
+    td_http_handler handler;
+    td_link listeners, connections;
+    size_t connection_count, call_count;
+    uint64_t buffered_bytes;
+    int hangup_fd; /* an epoll set that reports only clients that leave */
+    td_watch *hangup_watch;
+    td_timer *sweep;
+    td_task *idle; /* set while draining */
+};
+
+typedef struct {
+    td_link link;
+    td_http *http;
+    struct MHD_Daemon *daemon;
+    td_watch *watch;
+    td_timer *timer;
+    td_task run;
+    void *data;
+} td_http_listener;
+
+typedef struct {
+    td_link link;
+    int fd;
+    bool hung_up;
+    uint64_t deadline_us; /* for the head or the body being awaited */
+    td_http_call *call;
+} td_http_connection;
+
+struct td_http_call {
+    td_http_listener *listener;
+    td_http_connection *connection;
+    struct MHD_Connection *mhd;
+    const char *method, *path;
+    void *state; /* the handler's */
+    td_arena arena;
+    td_buf body;
+    uint64_t received_bytes; /* those thrown away too */
+    uint64_t held_bytes;     /* its part of `buffered_bytes` */
+    bool dispatched, suspended;
+    bool answered; /* the handler is done with it */
+
+    unsigned status;
+    struct MHD_Response *response; /* made, and not yet queued */
+    td_link chunks;
+    uint64_t backlog_bytes;
+    bool streaming, broken;
+};
+
+/* http_call.c: libmicrohttpd's callbacks for a request. */
+enum MHD_Result td_http_on_request(void *listener, struct MHD_Connection *mhd, const char *path,
+                                   const char *method, const char *version, const char *upload,
+                                   size_t *upload_bytes, void **call_slot);
+void td_http_on_completed(void *listener, struct MHD_Connection *mhd, void **call_slot,
+                          enum MHD_RequestTerminationCode how);
+/* Tells the handler, if it is still at work, that the client has gone. */
+void td_http_abandon(td_http_call *call);
+void td_http_suspend(td_http_call *call);
+void td_http_resume(td_http_call *call);
+
+/* http_reply.c */
+void td_http_drop_chunks(td_http_call *call);
+
+static inline void td_http_hold(td_http_call *call, uint64_t bytes) {
+    call->held_bytes += bytes;
+    call->listener->http->buffered_bytes += bytes;
+}
+
+static inline void td_http_release(td_http_call *call, uint64_t bytes) {
+    call->held_bytes -= bytes;
+    call->listener->http->buffered_bytes -= bytes;
+}

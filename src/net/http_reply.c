@@ -1,0 +1,114 @@
+/* Sending a response, whole or as a stream. */
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "net/http_private.h"
+
+enum { STREAM_BLOCK_BYTES = 16 * 1024 };
+
+/* Kept apart, because clients take each chunk for one message. */
+typedef struct {
+    td_link link;
+    size_t bytes, sent;
+    char data[];
+} chunk;
+
+static bool may_pass(td_pair header) {
+    static const char *const framing[] = {"content-length", "transfer-encoding", "connection",
+                                          "keep-alive",     "upgrade",           "trailer"};
+    for (size_t i = 0; i < TD_COUNT(framing); i++)
+        if (td_str_is_i(header.name, framing[i])) return false;
+    for (size_t i = 0; i < header.name.len; i++) {
+        unsigned char c = (unsigned char)header.name.ptr[i];
+        if (c >= 0x80 || !(isalnum(c) || strchr("!#$%&'*+-.^_`|~", c))) return false;
+    }
+    for (size_t i = 0; i < header.value.len; i++) {
+        unsigned char c = (unsigned char)header.value.ptr[i];
+        if ((c < ' ' && c != '\t') || c == 0x7F) return false;
+    }
+    return true;
+}
+
+static void set_response(td_http_call *call, const td_http_head *head, struct MHD_Response *r) {
+    call->status = head->status;
+    call->response = r;
+    td_http_resume(call);
+    if (!r) return;
+
+    td_pair header;
+    for (td_str rest = head->given; td_wire_take_pair(&rest, &header);)
+        if (may_pass(header)) MHD_add_response_header(r, header.name.ptr, header.value.ptr);
+    for (size_t i = 0; i < head->own_count; i++) {
+        header = head->own[i];
+        if (head->given.len == 0 || !MHD_get_response_header(r, header.name.ptr))
+            MHD_add_response_header(r, header.name.ptr, header.value.ptr);
+    }
+    if (call->listener->http->idle) MHD_add_response_header(r, "Connection", "close");
+}
+
+void td_http_respond(td_http_call *call, const td_http_head *head, td_str body) {
+    /* The arena outlives the response's last read of it. */
+    td_str copy = td_arena_copy(&call->arena, body);
+    td_http_hold(call, copy.len);
+    call->answered = true;
+    set_response(
+        call, head,
+        MHD_create_response_from_buffer(copy.len, (void *)copy.ptr, MHD_RESPMEM_PERSISTENT));
+}
+
+static void drop_chunk(td_http_call *call) {
+    chunk *c = TD_CONTAINER(td_list_pop(&call->chunks), chunk, link);
+    call->backlog_bytes -= sizeof *c + c->bytes;
+    td_http_release(call, sizeof *c + c->bytes);
+    free(c);
+}
+
+void td_http_drop_chunks(td_http_call *call) {
+    while (!td_list_empty(&call->chunks)) drop_chunk(call);
+}
+
+static ssize_t read_stream(void *data, uint64_t position, char *out, size_t room) {
+    (void)position;
+    td_http_call *call = data;
+    if (!td_list_empty(&call->chunks)) {
+        chunk *c = TD_CONTAINER(call->chunks.next, chunk, link);
+        size_t bytes = TD_MIN(room, c->bytes - c->sent);
+        memcpy(out, c->data + c->sent, bytes);
+        c->sent += bytes;
+        if (c->sent == c->bytes) drop_chunk(call);
+        return (ssize_t)bytes;
+    }
+    if (call->answered)
+        return call->broken ? MHD_CONTENT_READER_END_WITH_ERROR : MHD_CONTENT_READER_END_OF_STREAM;
+    td_http_suspend(call);
+    return 0;
+}
+
+void td_http_stream_begin(td_http_call *call, const td_http_head *head) {
+    call->streaming = true;
+    set_response(call, head,
+                 MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES,
+                                                   read_stream, call, NULL));
+}
+
+bool td_http_stream_write(td_http_call *call, td_str bytes) {
+    if (bytes.len == 0) return true; /* on the wire it would mean the end */
+    if (call->backlog_bytes > call->listener->http->limits.max_backlog_bytes) {
+        td_http_drop_chunks(call);
+        return false;
+    }
+    chunk *c = td_malloc(sizeof *c + bytes.len);
+    *c = (chunk){.bytes = bytes.len};
+    memcpy(c->data, bytes.ptr, bytes.len);
+    td_list_append(&call->chunks, &c->link);
+    call->backlog_bytes += sizeof *c + bytes.len;
+    td_http_hold(call, sizeof *c + bytes.len);
+    td_http_resume(call);
+    return true;
+}
+
+void td_http_stream_end(td_http_call *call, bool complete) {
+    call->answered = true;
+    call->broken = !complete;
+    td_http_resume(call);
+}

@@ -1,0 +1,30 @@
+/* The bearer keys of the inference and management APIs, and the key that renews them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "config/settings.h"
+
+typedef enum { TD_KEY_INFERENCE, TD_KEY_MANAGEMENT, TD_KEY_API, TD_KEY_COUNT } td_key_kind;
+
+typedef struct {
+    struct {
+        char *text;
+        bool supplied; /* by the operator */
+        uint64_t expires_wall_us;
+    } keys[TD_KEY_COUNT];
+    char *path; /* of the key file, once written */
+    uint64_t life_us;
+} td_keys;
+
+/* Takes the keys that the settings supply, and generates the others. */
+void td_keys_init(td_keys *k, const td_settings *settings);
+/* Makes the generated keys known: in a file that only its owner can read, or else printed. */
+bool td_keys_publish(td_keys *k, const char *path, td_error *err);
+/* Also removes the file. */
+void td_keys_fini(td_keys *k);
+
+/* `authorization` is the header's value, or NULL. */
+bool td_keys_check(const td_keys *k, td_key_kind kind, const char *authorization);
+/* On failure the old key stays. */
+bool td_keys_renew(td_keys *k, td_key_kind kind, td_error *err);
