@@ -23,9 +23,12 @@ static bool diagnose(td_str text, const char *problem, td_error *err) {
     if (text.len <= MAX_DIAGNOSED_BYTES) {
         json_error_t where;
         json_t *doc = json_loadb(text.ptr, text.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, &where);
-        if (!doc)
-            return td_fail(err, TD_INVALID, "%s at line %d, column %d", where.text, where.line,
-                           where.column);
+        if (!doc) {
+            /* Python's json module writes these bare. */
+            bool special = strstr(where.text, "'NaN'") || strstr(where.text, "'Infinity'");
+            return td_fail(err, TD_INVALID, "%s at line %d, column %d%s", where.text, where.line,
+                           where.column, special ? " (send it as a string, in quotes)" : "");
+        }
         json_decref(doc);
     }
     return td_fail(err, TD_INVALID, "%s", problem);

@@ -37,17 +37,21 @@ bool td_tensor_add_dimension(td_tensor *t, int64_t size, td_error *err) {
 bool td_tensor_check_shape(const td_tensor *t, td_error *err) {
     if (t->rank < 0) return td_fail(err, TD_INVALID, "it has no shape");
     if (t->rank > TD_MAX_RANK) return too_deep(err);
-    size_t count = 1;
+    size_t places = 1;
+    bool empty = false;
     for (int i = 0; i < t->rank; i++) {
         if (t->shape[i] < 0)
             return td_fail(err, TD_INVALID, "its shape %s has a negative size",
                            td_shape_text_of(t->shape, t->rank).text);
-        if (__builtin_mul_overflow(count, TD_MAX(t->shape[i], 1), &count) ||
-            count > TD_MAX_ELEMENTS)
-            return td_fail(err, TD_INVALID, "its shape %s is over the limit of %zu elements",
-                           td_shape_text_of(t->shape, t->rank).text, TD_MAX_ELEMENTS);
+        if (t->shape[i] == 0)
+            empty = true;
+        else if (__builtin_mul_overflow(places, t->shape[i], &places))
+            places = SIZE_MAX;
     }
-    return true;
+    size_t limit = empty ? TD_MAX_EMPTY_PLACES : TD_MAX_ELEMENTS;
+    return places <= limit || td_fail(err, TD_INVALID, "its shape %s is over the limit of %zu %s",
+                                      td_shape_text_of(t->shape, t->rank).text, limit,
+                                      empty ? "for an empty tensor" : "elements");
 }
 
 static size_t count_from(const td_tensor *t, int from) {

@@ -9,8 +9,10 @@
 #include "base/error.h"
 #include "tensor/dtype.h"
 
-/* For the product of a shape's sizes, where 0 counts as 1 so that no other size goes unbounded. */
 #define TD_MAX_ELEMENTS ((size_t)1 << 28)
+/* For the product of an empty tensor's other sizes. They cost a client no bytes, and cost a model
+ * memory and time all the same. */
+#define TD_MAX_EMPTY_PLACES ((size_t)1 << 20)
 
 typedef struct {
     char text[TD_MAX_RANK * 22 + 3];
@@ -26,7 +28,7 @@ static inline td_tensor td_tensor_of(td_dtype dtype) {
 }
 
 bool td_tensor_add_dimension(td_tensor *t, int64_t size, td_error *err);
-/* Rank, signs and TD_MAX_ELEMENTS. The functions below need a tensor that has passed. */
+/* Rank, signs and the two limits. The functions below need a tensor that has passed. */
 bool td_tensor_check_shape(const td_tensor *t, td_error *err);
 
 size_t td_tensor_count(const td_tensor *t);

@@ -48,7 +48,7 @@ static void what_cannot_be_read_is_named(void **state) {
         {TD_INT8, "'|u1'", "(5,)", "it has 4 bytes of data"},
         {TD_INT8, "'|u1'", "(-4,)", "negative size"},
         {TD_INT8, "'|u1'", "(4294967296, 4294967296)", "over the limit"},
-        {TD_INT8, "'|u1'", "(0, 4294967296)", "over the limit"},
+        {TD_INT8, "'|u1'", "(0, 1048577)", "over the limit of 1048576 for an empty tensor"},
         {TD_INT8, "'|u1'", "(x,)", "damaged"},
         {TD_INT8, "'|O'", "(4,)", "pickled"},
         {TD_INT8, "[('a', '<i4')]", "(1,)", "structured"},
