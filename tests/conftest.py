@@ -1,7 +1,9 @@
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import Server, free_ports
+from harness.puppet import Puppet
 
 
 @pytest.fixture
@@ -59,3 +61,22 @@ def start(launch, store, tmp_path):
         return server
 
     return run
+
+
+@pytest.fixture
+def puppet(store):
+    return Puppet(store)
+
+
+@pytest.fixture
+def later():
+    """Runs a call on another thread, and returns its future."""
+    pool = ThreadPoolExecutor(32)
+    yield pool.submit
+    pool.shutdown(wait=False)
+
+
+@pytest.fixture
+def ports():
+    """The flags for free ports."""
+    return ["--port", free_ports()]

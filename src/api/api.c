@@ -105,6 +105,8 @@ static void hold_series(td_api *api, td_metrics *metrics) {
     };
     static const td_metric connections = {"torchd_connections", "Open HTTP connections", TD_GAUGE,
                                           NULL, 0};
+    static const td_metric buffered = {"torchd_buffered_bytes", "Body bytes held for clients",
+                                       TD_GAUGE, NULL, 0};
     static const td_metric loop_busy = {"torchd_loop_busy_seconds_total",
                                         "The event loop's time at work; a rate near 1 is its limit",
                                         TD_COUNTER, NULL, 0};
@@ -113,6 +115,7 @@ static void hold_series(td_api *api, td_metrics *metrics) {
     for (size_t i = 0; i < TD_COUNT(by_status); i++)
         api->by_status[i] = td_series_hold(metrics, &by_status[i], labels, TD_COUNT(labels));
     api->connections = td_series_hold(metrics, &connections, NULL, 0);
+    api->buffered = td_series_hold(metrics, &buffered, NULL, 0);
     api->loop_busy = td_series_hold(metrics, &loop_busy, NULL, 0);
 }
 
@@ -137,5 +140,6 @@ void td_api_fini(td_api *api) {
     td_http_free(api->http);
     for (size_t i = 0; i < TD_COUNT(api->by_status); i++) td_series_release(api->by_status[i]);
     td_series_release(api->connections);
+    td_series_release(api->buffered);
     td_series_release(api->loop_busy);
 }

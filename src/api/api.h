@@ -14,7 +14,7 @@ typedef struct {
     td_http *http;
     td_link parked;          /* calls that wait for the start-up models to be opened */
     td_series *by_status[3]; /* 2XX, 4XX, the rest */
-    td_series *connections, *loop_busy;
+    td_series *connections, *buffered, *loop_busy;
     uint64_t loop_busy_us;
 } td_api;
 

@@ -37,6 +37,7 @@ void td_route_metrics(td_exchange *x) {
     td_host *host = api->registry->host;
     td_registry_sample(api->registry);
     td_series_record(api->connections, (double)td_http_connection_count(api->http));
+    td_series_record(api->buffered, (double)td_http_buffered_bytes(api->http));
     uint64_t busy_us = TD_MAX(td_loop_busy_us(host->loop), api->loop_busy_us);
     td_series_record(api->loop_busy, (double)(busy_us - api->loop_busy_us) / 1e6);
     api->loop_busy_us = busy_us;

@@ -13,6 +13,7 @@
 
 /* Holds a request's head, and is cleared for every request: more of it costs throughput. */
 enum { CONNECTION_MEMORY_BYTES = 32 * 1024 };
+#define NUDGE_US (50 * TD_MS)
 
 static void run_daemon(void *data) {
     td_http_listener *l = data;
@@ -46,12 +47,16 @@ static void on_hangups(void *data, bool readable, bool writable) {
             if (c->call) td_http_abandon(c->call);
         }
     } while (count == TD_COUNT(events));
+    td_timer_advance(http->sweep, td_now_us() + NUDGE_US);
 }
 
 static void sweep(void *data) {
     td_http *http = data;
     uint64_t now_us = td_now_us();
     TD_EACH(td_http_connection, c, &http->connections, link) {
+        /* The daemon is edge-triggered, and misses an end that came together with the last bytes.
+         * This makes another edge, and leaves a response that is on its way alone. */
+        if (c->hung_up) shutdown(c->fd, SHUT_RD);
         if (now_us < c->deadline_us) continue;
         shutdown(c->fd, SHUT_RDWR); /* the daemon sees the end, and cleans up */
         c->deadline_us = TD_NEVER;
@@ -135,6 +140,10 @@ size_t td_http_call_count(const td_http *http) {
 
 size_t td_http_connection_count(const td_http *http) {
     return http->connection_count;
+}
+
+uint64_t td_http_buffered_bytes(const td_http *http) {
+    return http->buffered_bytes;
 }
 
 void td_http_free(td_http *http) {

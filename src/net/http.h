@@ -39,6 +39,7 @@ bool td_http_listen(td_http *http, int fd, void *listener_data, td_error *err);
 void td_http_drain(td_http *http, td_task *idle);
 size_t td_http_call_count(const td_http *http);
 size_t td_http_connection_count(const td_http *http);
+uint64_t td_http_buffered_bytes(const td_http *http);
 /* Drops every connection. */
 void td_http_free(td_http *http);
 

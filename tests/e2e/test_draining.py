@@ -1,0 +1,96 @@
+"""Accepted work finishes, within a limit, whatever takes the workers away."""
+
+import signal
+
+import pytest
+from harness import wait_until
+from harness.puppet import is_alive, wait_queued
+
+
+def accept_work(server, puppet, later):
+    replies = [later(server.predict, "puppet", json={"tag": 0, "hold": "go"})]
+    puppet.wait_started(0)
+    replies += [later(server.predict, "puppet", json={"tag": i}) for i in range(1, 5)]
+    wait_queued(server, 4)
+    return replies
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_signal_drains(serve, puppet, later, number):
+    server = serve(puppet.path)
+    [pid] = server.worker_pids("puppet")
+    replies = accept_work(server, puppet, later)
+    server.process.send_signal(number)
+    server.wait_log("Stopping")
+    with pytest.raises(ConnectionError):
+        server.predict("puppet", json={})
+    puppet.set("go")
+    assert [r.result().status for r in replies] == [200] * 5
+    assert server.process.wait(20) == 0
+    assert not is_alive(pid)
+
+
+def test_drain_has_a_deadline_at_which_everyone_is_answered(start, puppet, later):
+    server = start("--models", "puppet", config="shutdown_timeout=1")
+    replies = accept_work(server, puppet, later)
+    server.process.terminate()
+    assert [r.result().status for r in replies] == [503] * 5
+    assert all("stopped" in r.result().json()["message"] for r in replies)
+    assert server.process.wait(20) == 0
+
+
+def test_second_ctrl_c_stops_at_once(start, puppet, later):
+    server = start("--models", "puppet", config="shutdown_timeout=3600")
+    replies = accept_work(server, puppet, later)
+    server.process.send_signal(signal.SIGINT)
+    server.wait_log("Press Ctrl-C again")
+    server.process.send_signal(signal.SIGINT)
+    assert [r.result().status for r in replies] == [503] * 5
+    assert server.process.wait(20) == 0
+
+
+@pytest.mark.parametrize(
+    ("method", "query", "status"),
+    [("DELETE", "", 404), ("PUT", "?min_worker=0&synchronous=true", 503)],
+)
+def test_unregister_and_scale_to_zero_drain(start, puppet, later, method, query, status):
+    server = start("--models", "puppet")
+    replies = accept_work(server, puppet, later)
+    change = later(server.manage, method, f"/models/puppet{query}")
+    wait_until(lambda: server.infer("GET", "/v2/models/puppet/ready").status != 200)
+    assert server.predict("puppet", json={}).status == status
+    assert not change.done()
+    puppet.set("go")
+    assert [r.result().status for r in replies] == [200] * 5
+    assert change.result().status == 200
+    assert not is_alive(replies[0].result().json()["pid"])
+
+
+def test_scaling_down_lets_a_busy_worker_finish(start, puppet, later):
+    server = start("--models", "puppet", config="default_workers_per_model=2")
+    replies = [later(server.predict, "puppet", json={"tag": i, "hold": "go"}) for i in range(2)]
+    wait_until(lambda: len(puppet.journal) == 2)
+    assert server.manage("PUT", "/models/puppet?min_worker=1").status == 202
+    assert [w["status"] for w in server.describe("puppet")["workers"]] == ["READY", "UNLOADING"]
+    puppet.set("go")
+    assert [r.result().status for r in replies] == [200, 200]
+    wait_until(lambda: len(server.describe("puppet")["workers"]) == 1)
+
+
+def test_stop_during_a_registration_answers_it(start, puppet, later):
+    puppet.set("hold-load")
+    server = start()
+    registration = later(server.manage, "POST", "/models?url=puppet")
+    wait_until(lambda: server.manage("GET", "/models/puppet").status == 200)
+    server.stop()
+    assert registration.result().status == 503
+
+
+def test_no_worker_outlives_a_killed_server(serve, puppet, later):
+    server = serve(puppet.path)
+    [pid] = server.worker_pids("puppet")
+    later(server.predict, "puppet", json={"tag": 0, "hold": "never"})
+    puppet.wait_started(0)
+    server.process.kill()
+    server.process.wait()
+    wait_until(lambda: not is_alive(pid), "the worker to end")

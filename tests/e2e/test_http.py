@@ -1,0 +1,198 @@
+"""Bodies, limits, streams and connections."""
+
+import http.client
+import json
+import socket
+import subprocess
+
+import psutil
+import pytest
+from harness import wait_until, write_model
+from harness.puppet import metric, send_raw
+
+MIRROR = """
+def show(value):
+    return value.decode("latin-1") if isinstance(value, bytearray) else value
+
+def handle(data, context):
+    return data and [
+        {"row": {k: show(v) for k, v in row.items()}, "headers": context.get_all_request_header(i)}
+        for i, row in enumerate(data)
+    ]
+"""
+LENGTH = 'def handle(data, context): return data and [len(row["body"]) for row in data]'
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+
+
+@pytest.fixture
+def mirror(store):
+    return write_model(store / "mirror", MIRROR)
+
+
+def curl(server, model, *args):
+    url = f"http://127.0.0.1:{server.port}/predictions/{model}"
+    return json.loads(subprocess.check_output(["curl", "-sS", "-m", "20", url, *args]))
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), timeout=20)
+
+
+def read_reply(connection):
+    reply = http.client.HTTPResponse(connection)
+    reply.begin()
+    return reply
+
+
+def test_multipart_from_curl(serve, mirror, tmp_path):
+    content = bytes(range(256)) * 1000
+    (tmp_path / "f").write_bytes(content)
+    server = serve(mirror)
+    parts = [f"data=@{tmp_path}/f;type=Image/PNG", "empty=", "k=first", "k=last"]
+    answer = curl(server, "mirror", *(arg for part in parts for arg in ("-F", part)))
+    assert answer["row"] == {"data": content.decode("latin-1"), "empty": "", "k": "last"}
+    assert answer["headers"]["data"] == {"content-type": "image/png"}
+    server.wait_log("the field 'k' twice")
+
+
+def test_broken_multipart_is_refused(serve, mirror):
+    server = serve(mirror)
+    cut = b'--b\r\nContent-Disposition: form-data; name="data"\r\n\r\nhalf of it'
+    for kind in ("multipart/form-data; boundary=b", "multipart/form-data"):
+        reply = server.predict("mirror", cut, headers={"Content-Type": kind})
+        assert reply.status == 400
+        assert "multipart" in reply.json()["message"]
+
+
+def test_forms_and_what_curl_calls_forms(serve, start, mirror):
+    served, started = serve(mirror), start("--models", "mirror")
+    for server in (served, started):
+        reply = server.predict("mirror", b"a=1+%32%00&b=aGk=\0x", headers=FORM)
+        assert reply.json()["row"] == {"a": "1 2\0", "b": "aGk=\0x"}
+    assert curl(served, "mirror", "-d", '{"a": 1}')["row"] == {"body": '{"a": 1}'}
+    assert curl(started, "mirror", "-d", '{"a": 1}')["row"] == {}
+    many = "&".join(f"f{i}=1" for i in range(2000))
+    assert "1024 fields" in served.predict("mirror", many, headers=FORM).json()["message"]
+
+
+def test_clients_cannot_set_the_headers_that_steer_handlers(serve, mirror):
+    sent = {"Describe": "True", "explain": "True", "X-Mine": "v"}
+    headers = serve(mirror).predict("mirror/1.0/a/b", "x", headers=sent).json()["headers"]
+    assert (headers["explain"], headers["url_path"], headers["X-Mine"]) == ("False", "a/b", "v")
+    assert "Describe" not in headers
+
+
+def test_request_size_limit_is_exact_and_readable(start, store):
+    write_model(store / "length", LENGTH)
+    server = start("--models", "length")
+    limit = 6553500
+    for body in (lambda n: b"x" * n, lambda n: iter([b"x" * (n - 10), b"x" * 10])):
+        assert server.predict("length", body(limit)).json() == limit
+        for size in (limit + 1, 4 * limit):
+            reply = server.predict("length", body(size))
+            assert reply.status == 413
+            assert "max_request_size is 6553500" in reply.json()["message"]
+    with connect(server) as connection:
+        connection.sendall(
+            b"POST /predictions/length HTTP/1.1\r\nContent-Length: 7000000\r\n"
+            b"Expect: 100-continue\r\n\r\n"
+        )
+        assert connection.recv(4096).startswith(b"HTTP/1.1 413")
+
+
+def test_buffered_bytes_have_a_cap_and_are_given_back(start, store):
+    write_model(store / "length", LENGTH)
+    server = start("--models", "length", config="max_buffered_size=1000000")
+    with connect(server) as hog:
+        hog.sendall(b"POST /predictions/length HTTP/1.1\r\nContent-Length: 900000\r\n\r\n")
+        hog.sendall(b"x" * 800_000)
+        wait_until(lambda: metric(server, "torchd_buffered_bytes") >= 800_000)
+        reply = server.predict("length", b"x" * 500_000)
+        assert reply.status == 503
+        assert "max_buffered_size" in reply.json()["message"]
+    wait_until(lambda: server.predict("length", b"x" * 999_000).status == 200)
+
+
+def test_cut_off_uploads_leave_no_descriptors(serve, mirror):
+    server = serve(mirror)
+    process = psutil.Process(server.process.pid)
+    before = process.num_fds()
+    for _ in range(200):
+        with connect(server) as connection:
+            connection.sendall(b"PUT /predictions/mirror HTTP/1.1\r\nContent-Length: 9\r\n\r\nx")
+    assert server.predict("mirror", "x").status == 200
+    wait_until(lambda: process.num_fds() <= before, "the connections to close")
+    assert metric(server, "torchd_buffered_bytes") == 0
+
+
+@pytest.mark.parametrize(
+    "head", [b"GET /ping HTTP/1.1\r\nX: ", b"PUT /ping HTTP/1.1\r\nContent-Length: 9999\r\n\r\n"]
+)
+def test_trickling_cannot_hold_a_connection_for_ever(start, head):
+    server = start(config="idle_timeout=1\nupload_timeout=1")
+    with connect(server) as connection:
+        connection.sendall(head)
+        with pytest.raises(ConnectionError):
+            wait_until(lambda: connection.sendall(b"x"), "the server to hang up")
+
+
+def test_pipelined_requests_are_answered_in_order(serve, puppet):
+    server = serve(puppet.path, "--workers", 2)
+    head = "POST /predictions/puppet HTTP/1.1\r\nContent-Type: application/json\r\n"
+    with connect(server) as connection:
+        connection.sendall(
+            "".join(
+                f'{head}{close}Content-Length: 10\r\n\r\n{{"tag": {tag}}}'
+                for tag, close in [(1, ""), (2, ""), (3, "Connection: close\r\n")]
+            ).encode()
+        )
+        text = connection.makefile().read()
+    assert [part[0] for part in text.split('"tag":')[1:]] == ["1", "2", "3"]
+
+
+def test_client_that_closes_its_sending_side_is_told_why_it_gets_no_answer(serve, puppet):
+    server = serve(puppet.path)
+    with send_raw(server.port, {"tag": 0, "hold": "go"}) as connection:
+        puppet.wait_started(0)
+        connection.shutdown(socket.SHUT_WR)
+        assert read_reply(connection).status == 499
+    puppet.set("go")
+
+
+def test_stream_arrives_chunk_by_chunk(serve, puppet):
+    server = serve(puppet.path)
+    with send_raw(server.port, {"chunks": ["one", "two"], "hold": "go"}) as connection:
+        reply = read_reply(connection)
+        assert [reply.read1(), reply.read1()] == [b"one", b"two"]
+        puppet.set("go")
+        assert json.loads(reply.read())["batch"] == 1
+
+
+@pytest.mark.parametrize("end", [{"raise": "late"}, {"exit": 1}])
+def test_stream_that_fails_ends_detectably(serve, puppet, end):
+    server = serve(puppet.path)
+    with pytest.raises(http.client.IncompleteRead) as caught:
+        server.predict("puppet", json={"chunks": ["one"], **end})
+    assert caught.value.partial == b"one"
+
+
+def test_stream_whose_reader_leaves_or_never_reads_harms_nobody(serve, puppet):
+    server = serve(puppet.path, "--max-response-size", 200_000)
+    [pid] = server.worker_pids("puppet")
+    flood = {"chunks": ["x" * 100_000], "times": 500}
+    with send_raw(server.port, flood):
+        server.wait_log("its reader is over max_response_size behind")
+    with send_raw(server.port, {"chunks": ["one"], "hold": "go"}) as leaver:
+        assert read_reply(leaver).read1() == b"one"
+    puppet.set("go")
+    assert server.predict("puppet", json={}).json()["pid"] == pid
+
+
+def test_access_log_keeps_client_text_as_text(serve, puppet):
+    server = serve(puppet.path, "--access-log")
+    reply = server.predict("a%0Afake", "x", headers={"x-request-id": "mine " + "y" * 500})
+    ours = reply.headers["x-request-id"]
+    server.wait_log(f"id={ours} client_id=mine%20{'y' * 123}\n")
+    assert '"POST /predictions/a%0Afake" 404' in server.log
+    server.predict("puppet", json={"print": "\x1b[2Jwiped"})
+    server.wait_log("W-9000-puppet_1.0: \\x1B[2Jwiped")

@@ -1,0 +1,47 @@
+#include "net/form.h"
+#include "unit.h"
+
+static void forms_are_told_from_other_bodies(void **state) {
+    (void)state;
+    static const char *const forms[] = {"a=1", "a=&b=x y", "data=aGk=", "a[0]=1&"};
+    static const char *const others[] = {"", "hello", "{\"a\":\"b=c\"}", "[1,2]", "x = 1", "a=1&b"};
+    for (size_t i = 0; i < TD_COUNT(forms); i++)
+        assert_true(td_form_is_plausible(td_str_of(forms[i])));
+    for (size_t i = 0; i < TD_COUNT(others); i++)
+        assert_false(td_form_is_plausible(td_str_of(others[i])));
+}
+
+static void only_names_of_this_machine_count_as_loopback(void **state) {
+    (void)state;
+    static const char *const local[] = {"localhost", "LOCALHOST:80", "127.3.2.1:8080", "[::1]:80"};
+    static const char *const other[] = {"", "127.0.0.1.example", "localhost.example:80", "[::2]"};
+    for (size_t i = 0; i < TD_COUNT(local); i++) {
+        assert_true(td_authority_is_loopback(td_str_of(local[i])));
+        assert_false(td_authority_is_loopback(td_str_of(other[i])));
+    }
+}
+
+static void addresses_are_split_or_refused(void **state) {
+    (void)state;
+    td_str host;
+    unsigned port = 8081;
+    td_error err;
+    assert_true(td_address_split("HTTP://0.0.0.0/", &host, &port, &err));
+    assert_int_equal(port, 8081);
+    assert_true(td_address_split("http://[::1]:9", &host, &port, &err));
+    assert_str(host, "::1");
+    assert_int_equal(port, 9);
+    static const char *const bad[] = {"http://:80", "http://h:0", "http://h:x", "http://h/p",
+                                      "ftp://h"};
+    for (size_t i = 0; i < TD_COUNT(bad); i++)
+        assert_false(td_address_split(bad[i], &host, &port, &err));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(forms_are_told_from_other_bodies),
+        cmocka_unit_test(only_names_of_this_machine_count_as_loopback),
+        cmocka_unit_test(addresses_are_split_or_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
