@@ -99,9 +99,9 @@ def _to_list(value: Any) -> object:
 
 
 def _status(code: Any) -> int:
-    if hasattr(code, "__index__") and 200 <= operator.index(code) <= 599:
+    if hasattr(code, "__index__") and 200 <= operator.index(code) <= 999:
         return operator.index(code)
-    raise ValueError(f"the status must be an int from 200 to 599, not {code!r}")
+    raise ValueError(f"the status must be an int from 200 to 999, not {code!r}")
 
 
 def _headers(headers: dict[Any, Any], default_type: bytes) -> bytes:
