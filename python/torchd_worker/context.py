@@ -25,10 +25,7 @@ class _LazyProcessor(RequestProcessor):
 
     @cached_property
     def _request_header(self) -> dict[str, Any]:  # type: ignore[override]
-        headers: dict[str, Any] = wire.request_headers(self._request)
-        for name, content_type in self._request[2].items():
-            headers[name] = {"content-type": content_type}
-        return headers
+        return wire.request_headers(self._request)
 
 
 class ServedContext(Context):

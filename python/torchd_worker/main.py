@@ -61,9 +61,9 @@ def _work(channel: Channel, gate: Gate) -> int:
     outbox.send_ready()
 
     run = Runner(spec, entry, context, encoder, outbox).run
-    for batch_id, buffer, at, _end in frames:
+    for batch_id, buffer, at, end in frames:
         if gate.enter(batch_id):
-            run(batch_id, buffer, at)
+            run(batch_id, buffer, at, end)
         else:
             outbox.send_skipped(batch_id)
     return 0

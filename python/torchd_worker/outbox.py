@@ -87,12 +87,15 @@ class Outbox:
                 self._send(wire.PARTIAL, results)
 
     def finish(self, results: list[wire.Result]) -> None:
-        with self._lock:
+        self._lock.acquire()  # cheaper than `with`, and every batch passes here
+        try:
             if self._open:
                 results = self._still_open(results)
                 self._open = {}
             self._send(wire.RESULTS, results)
             self._batch_id = 0
+        finally:
+            self._lock.release()
 
     def _still_open(self, results: list[wire.Result]) -> list[wire.Result]:
         return [result for result in results if self._open.get(result[0], True)]

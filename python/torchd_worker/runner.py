@@ -49,9 +49,9 @@ class Runner:
         self._encoder = encoder
         self._outbox = outbox
 
-    def run(self, batch_id: int, buffer: bytearray, at: int) -> None:
+    def run(self, batch_id: int, buffer: bytearray, at: int, end: int) -> None:
         self._outbox.begin(batch_id)
-        rows, requests = wire.read_batch(buffer, at, self._decode)
+        rows, requests = wire.read_requests(buffer, at + wire.BATCH_HEAD_BYTES, end, self._decode)
         answers = self._call(batch_id, 0, rows, requests)
         if isinstance(answers, list):
             self._outbox.finish(answers)
@@ -79,12 +79,12 @@ class Runner:
             return [results.failure(first_index + place, message) for place in range(count)]
 
         # Asking the context for them would build them.
-        processors = context.__dict__.get("request_processor") or ()
-        encode = self._encoder.answer
-        answers = []
-        for place, output in enumerate(outputs):
-            processor = processors[place] if place < len(processors) else None
-            answer = encode(first_index + place, output, processor)
+        processors = context.__dict__.get("request_processor")
+        answers: list[wire.Result] = []
+        for output in outputs:
+            place = len(answers)
+            processor = processors[place] if processors and place < len(processors) else None
+            answer = self._encoder.answer(first_index + place, output, processor)
             if answer[1] != wire.OK:
                 errors.report(answer[4].decode())
             answers.append(answer)
@@ -105,7 +105,7 @@ class Runner:
             if index in streamed:
                 continue
             # Decoded again, since the failed call may have changed its rows.
-            rows, alone = wire.read_requests(buffer, request[3], 1, self._decode)
+            rows, alone = wire.read_requests(buffer, request[3], request[3] + 1, self._decode)
             answers = self._call(batch_id, index, rows, alone)
             if not isinstance(answers, list):
                 answers.report()

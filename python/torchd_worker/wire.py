@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     Row = Dict[str, object]
     # What a row leaves out, kept undecoded: the id followed by the headers, the id's length, the
     # inputs' content types by name, and where the record began. Tuples are the cheapest to make.
-    Request = Tuple[bytearray, int, Dict[str, str], int]
+    Request = Tuple[bytearray, int, Dict[str, bytearray], int]
     # Index, outcome, status, headers, body.
     Result = Tuple[int, int, int, bytes, Bytes]
     Parts = List[Bytes]
@@ -36,53 +36,60 @@ MAX_PAYLOAD_BYTES = 1 << 31
 MAX_BODY_BYTES = MAX_PAYLOAD_BYTES - 2 * MAX_HEADERS_BYTES
 
 FRAME_HEAD = Struct("<IIQ")
-_COUNT = Struct("<I")
-_REQUEST_HEAD = Struct("<4I")
-_INPUT_HEAD = Struct("<3I")
+BATCH_HEAD_BYTES = 4
 _RESULTS_HEAD = Struct("<IIQII")  # the frame's head too
 _RESULT_HEAD = Struct("<5I")
+_LONE_RESULT_HEAD = Struct("<IIQII5I")  # both of the above
 _METRIC_VALUE = Struct("<d")
 _METRIC_HEAD = Struct("<4I")
+_unpack_request_head = Struct("<4I").unpack_from
+_unpack_input_head = Struct("<3I").unpack_from
+_decode_json = json.JSONDecoder().decode
 
-
-def read_batch(buffer: bytearray, at: int, decode: bool) -> tuple[list[Row], list[Request]]:
-    """The batch whose payload starts at `at`. Nothing that is returned refers to `buffer`."""
-    return read_requests(buffer, at + 4, _COUNT.unpack_from(buffer, at)[0], decode)
+_BODY = b"body"
+_JSON = b"application/json"
+_TEXT = b"text"
 
 
 def read_requests(
-    buffer: bytearray, at: int, count: int, decode: bool
+    buffer: bytearray, at: int, end: int, decode: bool
 ) -> tuple[list[Row], list[Request]]:
+    """The records that begin from `at` to before `end`. Nothing returned refers to `buffer`.
+
+    Every request passes here, and `while` is measurably cheaper than `for` over a short range.
+    """
     rows = []
     requests = []
-    for _ in range(count):
+    while at < end:
         began = at
-        _kind, id_bytes, headers_bytes, input_count = _REQUEST_HEAD.unpack_from(buffer, at)
+        _kind, id_bytes, headers_bytes, inputs_left = _unpack_request_head(buffer, at)
         at += 16 + id_bytes + headers_bytes
         row: Row = {}
-        types: dict[str, str] = {}
+        types: dict[str, bytearray] = {}
         rows.append(row)
         requests.append((buffer[began + 16 : at], id_bytes, types, began))
-        for _ in range(input_count):
-            name_bytes, type_bytes, value_bytes = _INPUT_HEAD.unpack_from(buffer, at)
+        while inputs_left:
+            inputs_left -= 1
+            name_bytes, type_bytes, value_bytes = _unpack_input_head(buffer, at)
             type_at = at + 12 + name_bytes
             value_at = type_at + type_bytes
-            name = buffer[at + 12 : type_at].decode("utf-8", "replace")
-            types[name] = content_type = buffer[type_at:value_at].decode("latin-1")
+            raw_name = buffer[at + 12 : type_at]
+            name = "body" if raw_name == _BODY else raw_name.decode("utf-8", "replace")
+            types[name] = content_type = buffer[type_at:value_at]
             at = value_at + value_bytes
-            if decode and (content_type == "application/json" or content_type[:4] == "text"):
-                row[name] = _decode_value(memoryview(buffer)[value_at:at], content_type)
+            if decode and (content_type == _JSON or content_type[:4] == _TEXT):
+                row[name] = _decode_value(memoryview(buffer)[value_at:at], content_type == _JSON)
             else:
                 row[name] = buffer[value_at:at]
     return rows, requests
 
 
-def _decode_value(value: memoryview, content_type: str) -> object:
+def _decode_value(value: memoryview, is_json: bool) -> object:
     try:
         text = str(value, "utf-8")
-        if content_type != "application/json":
+        if not is_json:
             return text
-        return json.loads(text[1:] if text[:1] == "\ufeff" else text)
+        return _decode_json(text[1:] if text[:1] == "\ufeff" else text)
     except (ValueError, RecursionError):
         return bytearray(value)
 
@@ -91,10 +98,13 @@ def request_id(request: Request) -> str:
     return request[0][: request[1]].decode("latin-1")
 
 
-def request_headers(request: Request) -> dict[str, str]:
+def request_headers(request: Request) -> dict[str, object]:
     """Latin-1, as in TorchServe and WSGI: it cannot fail, and it loses nothing."""
     fields = iter(request[0][request[1] :].decode("latin-1").split("\0"))
-    return dict(zip(fields, fields))
+    headers: dict[str, object] = dict(zip(fields, fields))
+    for name, content_type in request[2].items():
+        headers[name] = {"content-type": content_type.decode("latin-1")}
+    return headers
 
 
 def pack_frame(frame_type: int, batch_id: int, payload: bytes = b"") -> bytes:
@@ -111,6 +121,15 @@ def pack_results(
     frame_type: int, batch_id: int, busy_us: int, results: list[Result]
 ) -> tuple[Parts, int]:
     """A frame in parts, so that no body is copied, and the size of its payload."""
+    busy_us = busy_us if busy_us < 0xFFFFFFFF else 0xFFFFFFFF
+    if len(results) == 1:
+        index, outcome, status, headers, body = results[0]
+        size = 28 + len(headers) + len(body)
+        head = _LONE_RESULT_HEAD.pack(
+            size, frame_type, batch_id, 1, busy_us, index, outcome, status, len(headers), len(body)
+        )
+        return [head, headers, body], size
+
     parts: Parts = [b""]
     size = 8
     for index, outcome, status, headers, body in results:
@@ -121,7 +140,6 @@ def pack_results(
         first, first_size = pack_results(PARTIAL, batch_id, busy_us, results[:half])
         rest, rest_size = pack_results(frame_type, batch_id, busy_us, results[half:])
         return first + rest, first_size + rest_size
-    busy_us = busy_us if busy_us < 0xFFFFFFFF else 0xFFFFFFFF
     parts[0] = _RESULTS_HEAD.pack(size, frame_type, batch_id, len(results), busy_us)
     return parts, size
 
