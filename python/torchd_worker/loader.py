@@ -46,11 +46,11 @@ def load_handler(handler: str, model_dir: str, context: Context) -> Entry:
 
 def _import_handler(target: str, model_dir: str) -> ModuleType:
     """Chooses the module before it runs any, so that no failure is taken for an absence."""
-    stem = target[:-3] if target.endswith(".py") else target
+    stem, suffix = (target[:-3], target[-3:]) if target[-3:].lower() == ".py" else (target, ".py")
     name = os.path.basename(stem)
     # The archiver drops a handler's folders, but a registration may still name them.
     for relative in (stem, name):
-        path = os.path.abspath(os.path.join(model_dir, f"{relative}.py"))
+        path = os.path.abspath(os.path.join(model_dir, relative + suffix))
         if os.path.isfile(path):
             import_path.add_folders([os.path.dirname(path), model_dir])
             return import_file(path)

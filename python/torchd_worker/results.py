@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _JSON_TYPE = b"content-type\0application/json\0"
 _STREAM_NEXT = b"ts_stream_next\0true\0"
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")  # RFC 9110, 5.6.2
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
 class Encoder:
@@ -111,8 +112,9 @@ def _headers(headers: dict[Any, Any], default_type: bytes) -> bytes:
             raise ValueError(f"{name!r} cannot be the name of a response header")
         if not isinstance(value, str):
             raise TypeError(f"response header '{name}' must be a str, not {type(value).__name__}")
-        if "\0" in value or "\r" in value or "\n" in value:
-            raise ValueError(f"response header '{name}' holds a line break or a NUL")
+        value = value.replace("\t", " ")  # the same to HTTP, and the server sends no tabs
+        if _CONTROL.search(value):
+            raise ValueError(f"response header '{name}' holds a line break, NUL or the like")
         pairs[name.lower().encode()] = b"%b\0%b\0" % (name.encode(), _header_bytes(value))
     block = b"".join(pairs.values())
     limit = wire.MAX_HEADERS_BYTES - len(_STREAM_NEXT)

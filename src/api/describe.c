@@ -1,5 +1,5 @@
 /* The routes that tell what is being served. */
-#include <stdlib.h>
+#include <inttypes.h>
 
 #include "api/exchange.h"
 #include "model/worker.h"
@@ -53,8 +53,7 @@ void td_route_list(td_exchange *x) {
                                             "modelUrl", td_json_text(m->url)));
         place++;
     }
-    json_t *token =
-        place >= first + limit ? json_sprintf("%lld", (long long)(first + limit)) : NULL;
+    json_t *token = place >= first + limit ? json_sprintf("%" PRId64, first + limit) : NULL;
     td_answer_json(x, 200, json_pack("{so* so}", "nextPageToken", token, "models", models));
 }
 

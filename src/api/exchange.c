@@ -22,6 +22,7 @@ static const struct {
     [TD_NOT_ALLOWED] = {405, "MethodNotAllowedException", 0},
     [TD_CONFLICT] = {409, "ConflictStatusException", 0},
     [TD_TOO_LARGE] = {413, "RequestTooLargeException", 0},
+    [TD_HEAD_TOO_LARGE] = {431, "RequestTooLargeException", 0},
     [TD_QUEUE_FULL] = {0, "ServiceUnavailableException", TD_S_QUEUE_FULL_STATUS},
     [TD_UNAVAILABLE] = {503, "ServiceUnavailableException", 0},
     [TD_EXPIRED] = {504, "RequestTimeoutException", 0},
@@ -144,7 +145,7 @@ void td_answer_error(td_exchange *x, const td_error *err) {
     if (err->code == TD_REFUSED) status = err->status;
     if (!status) status = (unsigned)td_number(x->api->settings, errors[err->code].setting);
 
-    json_t *message = td_json_text(err->message);
+    json_t *message = td_json_str(err->uncut.len ? err->uncut : td_str_of(err->message));
     /* The Open Inference Protocol has its own form. */
     if (x->route && td_str_starts_i(td_str_of(x->route->path), "/v2")) {
         td_answer_json(x, status, json_pack("{so}", "error", message));

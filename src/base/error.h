@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "base/mem.h"
+#include "base/str.h"
 
 typedef enum {
     TD_OK,
@@ -20,6 +21,7 @@ typedef enum {
     TD_NOT_ALLOWED,     /* the path exists, the method does not */
     TD_CONFLICT,        /* already there */
     TD_TOO_LARGE,       /* a request over its limit */
+    TD_HEAD_TOO_LARGE,  /* its headers */
     TD_QUEUE_FULL,      /* try again later */
     TD_UNAVAILABLE,     /* no worker can serve, or the server is stopping */
     TD_EXPIRED,         /* the request's deadline passed */
@@ -34,6 +36,7 @@ typedef struct {
     td_code code;
     unsigned status;    /* with TD_REFUSED */
     const char *detail; /* a traceback, or NULL; borrowed for the call that passes the error */
+    td_str uncut;       /* a worker's message, whole, or empty; borrowed likewise */
     char message[2048]; /* a longer one is cut */
 } td_error;
 

@@ -22,8 +22,9 @@ static ssize_t read_lines(td_tap *tap) {
     for (ssize_t i = 0; i < n; i++) {
         /* Progress bars end their lines with CR alone. */
         bool ends = bytes[i] == '\n' || bytes[i] == '\r';
+        size_t slack = (bytes[i] & 0xC0) == 0x80 ? 3 : 0; /* to finish a UTF-8 character */
+        if (ends || tap->line.len >= MAX_LINE_BYTES + slack) log_line(tap);
         if (!ends && bytes[i]) td_buf_add_char(&tap->line, bytes[i]);
-        if (ends || tap->line.len >= MAX_LINE_BYTES) log_line(tap);
     }
     return n;
 }

@@ -52,6 +52,7 @@ static void deliver(td_request *request, const td_wire_result *result) {
     } else if (code != TD_OK) {
         td_fail(&err, code, "%.*s", TD_STR_ARG(result->body));
         err.status = result->status;
+        if (result->body.len <= TD_WIRE_MAX_MESSAGE_BYTES) err.uncut = result->body;
     } else if (result->body.len > limit) {
         td_fail(&err, TD_INTERNAL, "The answer has %zu bytes; max_response_size is %" PRIu64,
                 result->body.len, limit);

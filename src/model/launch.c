@@ -132,7 +132,7 @@ static bool spawn(td_worker *w, char *python, const int fds[FD_COUNT], td_error 
 
 static size_t max_frame_bytes(const td_settings *s) {
     uint64_t result =
-        td_number(s, TD_S_MAX_RESPONSE_SIZE) + 2 * (uint64_t)TD_WIRE_MAX_HEADERS_BYTES;
+        td_number(s, TD_S_MAX_RESPONSE_SIZE) + 2 * (uint64_t)TD_WIRE_MAX_MESSAGE_BYTES;
     uint64_t payload = td_number(s, TD_S_BATCH_SIZE) * result + (1 << 20);
     return TD_FRAME_HEAD_BYTES + TD_MIN(payload, TD_FRAME_MAX_BYTES);
 }

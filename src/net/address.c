@@ -25,7 +25,7 @@ bool td_address_of(td_address *a, td_str host, unsigned port, td_error *err) {
     snprintf(service, sizeof service, "%u", port);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *all = NULL;
     int status = getaddrinfo(name, service, &hints, &all);
-    if (status == 0) {
+    if (status == 0 && all) {
         /* IPv4 where a name has both, as clients of "localhost" expect. */
         const struct addrinfo *chosen = all;
         for (const struct addrinfo *i = all; i && chosen->ai_family != AF_INET; i = i->ai_next)

@@ -5,20 +5,16 @@
 
 #include "base/log.h"
 #include "net/http_private.h"
-
-enum { PARSER_BUFFER_BYTES = 64 * 1024 };
+#include "net/multipart.h"
 
 typedef struct {
     td_arena *arena;
     td_buf fields; /* of td_input */
-    td_input current;
-    td_buf value;
     size_t seen;
 } splitter;
 
-td_str td_media_type(td_arena *arena, const char *content_type) {
-    td_str rest = td_str_of(content_type);
-    td_str type = td_arena_copy(arena, td_str_trim(td_str_cut(&rest, ';')));
+td_str td_media_type(td_arena *arena, td_str content_type) {
+    td_str type = td_arena_copy(arena, td_str_trim(td_str_cut(&content_type, ';')));
     for (char *c = (char *)type.ptr; *c; c++) *c = (char)tolower((unsigned char)*c);
     return type;
 }
@@ -75,58 +71,35 @@ static void split_urlencoded(splitter *s, td_str body) {
     }
 }
 
-static void finish_part(splitter *s) {
-    if (s->seen == 0) return;
-    s->current.value = td_arena_copy(s->arena, td_buf_str(&s->value));
-    s->value.len = 0;
-    keep(s, s->current);
+static void keep_part(splitter *s, const td_part *part) {
+    s->seen++;
+    /* As in TorchServe, only a file has a type. */
+    td_str type = part->content_type.len ? part->content_type : TD_STR("application/octet-stream");
+    keep(s, (td_input){part->name, td_media_type(s->arena, part->is_file ? type : TD_STR("")),
+                       part->content});
 }
 
-static enum MHD_Result on_part_data(void *data, enum MHD_ValueKind kind, const char *name,
-                                    const char *file_name, const char *content_type,
-                                    const char *encoding, const char *bytes, uint64_t offset,
-                                    size_t count) {
-    (void)kind, (void)encoding;
-    splitter *s = data;
-    /* The parser may announce a part with no bytes, and then deliver it from offset 0 again. */
-    bool announced = s->seen && s->value.len == 0 && td_str_eq(s->current.name, td_str_of(name));
-    if (offset == 0 && !announced) {
-        finish_part(s);
-        s->seen++;
-        /* As in TorchServe, only a file has a type. */
-        if (!content_type) content_type = "application/octet-stream";
-        s->current =
-            (td_input){.name = td_arena_copy(s->arena, td_str_of(name)),
-                       .content_type = td_media_type(s->arena, file_name ? content_type : "")};
-    }
-    td_buf_add(&s->value, bytes, count);
-    return s->seen <= TD_FORM_MAX_FIELDS ? MHD_YES : MHD_NO;
-}
-
-static bool split_multipart(splitter *s, td_http_call *call) {
-    struct MHD_PostProcessor *parser =
-        MHD_create_post_processor(call->mhd, PARSER_BUFFER_BYTES, on_part_data, s);
-    if (!parser) return false;
-    td_str body = td_http_body(call);
-    bool ok = MHD_post_process(parser, body.ptr, body.len) == MHD_YES;
-    ok &= MHD_destroy_post_processor(parser) == MHD_YES;
-    finish_part(s);
-    return ok;
+static bool split_multipart(splitter *s, td_str content_type, td_str body) {
+    td_multipart reader;
+    td_multipart_init(&reader, content_type, body);
+    for (td_part part; s->seen <= TD_FORM_MAX_FIELDS && td_multipart_next(&reader, &part);)
+        keep_part(s, &part);
+    return reader.complete;
 }
 
 bool td_form_read(td_http_call *call, td_input **fields, uint32_t *count, td_error *err) {
     splitter s = {.arena = &call->arena};
     bool ok = true;
-    if (td_str_starts_i(td_str_of(td_http_header(call, "Content-Type")), "multipart/")) {
-        ok = split_multipart(&s, call);
+    td_str content_type = td_str_of(td_http_header(call, "Content-Type"));
+    if (td_str_starts_i(content_type, "multipart/")) {
+        ok = split_multipart(&s, content_type, td_http_body(call));
     } else {
         split_urlencoded(&s, td_http_body(call));
+        td_http_hold(call, call->body.len); /* the decoded fields are a second copy */
     }
     *count = (uint32_t)(s.fields.len / sizeof **fields);
     *fields = (td_input *)(void *)td_arena_copy(s.arena, td_buf_str(&s.fields)).ptr;
-    td_http_hold(call, call->body.len); /* the fields are a second copy */
     td_buf_fini(&s.fields);
-    td_buf_fini(&s.value);
     if (s.seen > TD_FORM_MAX_FIELDS)
         return td_fail(err, TD_INVALID, "The form has over the limit of %d fields",
                        TD_FORM_MAX_FIELDS);

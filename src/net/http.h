@@ -25,7 +25,7 @@ typedef struct {
     /* Returns the handler's state for this call. If it answers here, the body is thrown away. */
     void *(*on_head)(void *listener_data, td_http_call *call);
     void (*on_body)(void *state);
-    /* The body breaks a limit: answer with `err`. */
+    /* The request breaks a limit: answer with `err`. */
     void (*on_refused)(void *state, const td_error *err);
     /* The client has gone, after `on_body` and before the answer's end. Do not answer. */
     void (*on_left)(void *state);

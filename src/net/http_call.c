@@ -11,6 +11,8 @@
 /* A declared length is only a claim: no more than this is set aside on its word. */
 #define MAX_RESERVED_BYTES (UINT64_C(1) << 20)
 
+enum { MAX_HEAD_BYTES = 16 * 1024, BYTES_PER_VALUE = 64 };
+
 void td_http_suspend(td_http_call *call) {
     call->suspended = true;
     MHD_suspend_connection(call->mhd);
@@ -52,6 +54,22 @@ static void refuse_size(td_http_call *call, uint64_t bytes, bool exact) {
     http->handler.on_refused(call->state, &err);
 }
 
+/* The response's head is built in the same fixed memory, and must find room. */
+static void check_head_size(td_http_call *call) {
+    size_t values = (size_t)MHD_get_connection_values_n(
+        call->mhd, MHD_HEADER_KIND | MHD_COOKIE_KIND | MHD_GET_ARGUMENT_KIND, NULL, NULL);
+    /* The daemon keeps a second, parsed copy of the cookies. */
+    size_t bytes =
+        MHD_get_connection_info(call->mhd, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)->header_size +
+        values * BYTES_PER_VALUE + td_str_of(td_http_header(call, "Cookie")).len;
+    if (bytes <= MAX_HEAD_BYTES) return;
+    td_error err;
+    td_fail(&err, TD_HEAD_TOO_LARGE,
+            "The request's URL and headers take %zu bytes; the limit is %d. Send data in the body",
+            bytes, MAX_HEAD_BYTES);
+    call->listener->http->handler.on_refused(call->state, &err);
+}
+
 static enum MHD_Result queue_response(td_http_call *call) {
     call->connection->deadline_us = TD_NEVER;
     enum MHD_Result result = MHD_queue_response(call->mhd, call->status, call->response);
@@ -64,6 +82,7 @@ static enum MHD_Result receive_head(td_http_call *call) {
     td_http *http = call->listener->http;
     call->connection->deadline_us = td_now_us() + http->limits.upload_timeout_s * TD_SECOND;
     call->state = http->handler.on_head(call->listener->data, call);
+    if (!call->answered) check_head_size(call);
 
     int64_t declared = 0;
     td_str_to_int(td_str_of(td_http_header(call, "Content-Length")), &declared);

@@ -37,7 +37,9 @@ static void set_response(td_http_call *call, const td_http_head *head, struct MH
 
     td_pair header;
     for (td_str rest = head->given; td_wire_take_pair(&rest, &header);)
-        if (may_pass(header)) MHD_add_response_header(r, header.name.ptr, header.value.ptr);
+        /* The daemon refuses an empty value, and a blank one reads the same. */
+        if (may_pass(header))
+            MHD_add_response_header(r, header.name.ptr, header.value.len ? header.value.ptr : " ");
     for (size_t i = 0; i < head->own_count; i++) {
         header = head->own[i];
         if (head->given.len == 0 || !MHD_get_response_header(r, header.name.ptr))

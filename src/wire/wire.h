@@ -6,7 +6,11 @@
 #include "base/buf.h"
 
 enum { TD_WIRE_SOCKET_FD = 3, TD_WIRE_GATE_FD = 4 };
-enum { TD_FRAME_HEAD_BYTES = 16, TD_WIRE_MAX_HEADERS_BYTES = 64 * 1024 };
+enum {
+    TD_FRAME_HEAD_BYTES = 16,
+    TD_WIRE_MAX_HEADERS_BYTES = 8 * 1024,
+    TD_WIRE_MAX_MESSAGE_BYTES = 64 * 1024
+};
 #define TD_FRAME_MAX_BYTES ((size_t)1 << 31)
 
 typedef enum {

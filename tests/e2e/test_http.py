@@ -82,6 +82,40 @@ def test_clients_cannot_set_the_headers_that_steer_handlers(serve, mirror):
     assert "Describe" not in headers
 
 
+def test_every_size_of_head_gets_an_answer(serve, store):
+    source = """
+    def handle(data, context):
+        if data:
+            context.set_response_header(0, "big", "r" * 8000)
+            context.set_response_header(0, "empty", "")
+        return data and ["ok"]
+    """
+    server = serve(write_model(store / "m", source))
+    for name in ("X-Big", "Cookie"):
+        replies = [server.predict("m", "x", headers={name: "q" * n}) for n in range(0, 16000, 500)]
+        assert {reply.status for reply in replies} <= {200, 431}
+        assert (replies[0].headers["empty"], len(replies[0].headers["big"])) == ("", 8000)
+    statuses = [
+        server.predict("m", "x", headers={"X-Big": "q" * n}).status
+        for n in range(15000, 30000, 1000)
+    ]
+    assert statuses == [200, 200] + [431] * 13
+
+
+def test_long_refusal_arrives_whole(serve, store):
+    source = """
+    from ts.utils.util import PredictionException
+    def handle(data, context):
+        if data:
+            print("€" * 20000)
+            raise PredictionException("é" * 10000, 422)
+    """
+    server = serve(write_model(store / "m", source))
+    reply = server.predict("m", "x")
+    assert (reply.status, reply.json()["message"]) == (422, "é" * 10000)
+    wait_until(lambda: server.log.count("€") == 20000, "its output, in whole characters")
+
+
 def test_request_size_limit_is_exact_and_readable(start, store):
     write_model(store / "length", LENGTH)
     server = start("--models", "length")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.machinery
 import importlib.util
 import os
 import sys
@@ -22,7 +23,9 @@ def import_file(path: str) -> ModuleType:
             return sys.modules[name]
         name += "_"  # a json.py must not replace the json that others use
 
-    spec = importlib.util.spec_from_file_location(name, path)
+    # Named, or the file's suffix would have to be ".py" to the letter.
+    loader = importlib.machinery.SourceFileLoader(name, path)
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     if spec is None:
         raise ImportError(f"{path} is not a Python file")
     with open(path, "rb") as file:

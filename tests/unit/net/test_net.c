@@ -1,4 +1,5 @@
 #include "net/form.h"
+#include "net/multipart.h"
 #include "unit.h"
 
 static void forms_are_told_from_other_bodies(void **state) {
@@ -37,11 +38,48 @@ static void addresses_are_split_or_refused(void **state) {
         assert_false(td_address_split(bad[i], &host, &port, &err));
 }
 
+static const td_str two_parts = {
+#define TWO_PARTS                                                                               \
+    "preamble\r\n--B\r\ncontent-disposition: form-data; filename=\"x; name=no\"; name=data\r\n" \
+    "Content-Type: a/b\r\n\r\n\r\nx--B\n\r\n--B \r\nContent-Disposition: form-data; "           \
+    "name=\"e\"\r\n\r\n\r\n--B--"
+    TWO_PARTS, sizeof TWO_PARTS - 1};
+
+static void multipart_is_split_as_clients_write_it(void **state) {
+    (void)state;
+    td_multipart reader;
+    td_part part;
+    td_multipart_init(&reader, TD_STR("multipart/form-data; charset=x; Boundary=\"B\""), two_parts);
+    assert_true(td_multipart_next(&reader, &part));
+    assert_str(part.name, "data");
+    assert_str(part.content_type, "a/b");
+    assert_str(part.content, "\r\nx--B\n");
+    assert_true(part.is_file);
+    assert_true(td_multipart_next(&reader, &part));
+    assert_str(part.name, "e");
+    assert_false(part.is_file || part.content.len);
+    assert_false(td_multipart_next(&reader, &part));
+    assert_true(reader.complete);
+}
+
+static void multipart_cut_anywhere_is_incomplete(void **state) {
+    (void)state;
+    for (size_t len = 0; len < two_parts.len; len++) {
+        td_multipart reader;
+        td_multipart_init(&reader, TD_STR("multipart/form-data;boundary=B"),
+                          (td_str){two_parts.ptr, len});
+        for (td_part part; td_multipart_next(&reader, &part);) continue;
+        assert_false(reader.complete);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(forms_are_told_from_other_bodies),
         cmocka_unit_test(only_names_of_this_machine_count_as_loopback),
         cmocka_unit_test(addresses_are_split_or_refused),
+        cmocka_unit_test(multipart_is_split_as_clients_write_it),
+        cmocka_unit_test(multipart_cut_anywhere_is_incomplete),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
