@@ -1,0 +1,266 @@
+"""What both servers are asked. A scenario is a name and its calls; TorchServe has the answers.
+
+Scenarios run in any order: one may register models, which are removed after it, but must leave
+those of store.AT_START_UP as they were.
+"""
+
+import json
+from dataclasses import dataclass, field
+
+INFERENCE, MANAGEMENT = 0, 1
+FORM = "application/x-www-form-urlencoded"
+JSON = "application/json"
+
+
+@dataclass(frozen=True)
+class Call:
+    port_offset: int
+    method: str
+    path: str
+    body: bytes | str | None = field(default=None, repr=False)
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+def call(port_offset, line, body=None, content_type=None, headers=()):
+    typed = {"Content-Type": content_type} if content_type else {}
+    return Call(port_offset, *line.split(), body, {**typed, **dict(headers)})
+
+
+def infer(*args, **options):
+    return call(INFERENCE, *args, **options)
+
+
+def manage(*args):
+    return call(MANAGEMENT, *args)
+
+
+def show(*args, **options):
+    return infer("POST /predictions/show", *args, **options)
+
+
+def multipart(*parts):
+    """A part is its disposition's parameters, its content type or None, and its bytes."""
+    body = b""
+    for parameters, content_type, content in parts:
+        head = f"--edge\r\nContent-Disposition: form-data; {parameters}\r\n"
+        head += f"Content-Type: {content_type}\r\n" if content_type else ""
+        body += head.encode() + b"\r\n" + content + b"\r\n"
+    return show(body + b"--edge--\r\n", "multipart/form-data; boundary=edge")
+
+
+def evaluate(expression):
+    return infer("POST /predictions/evaluate", expression, "text/plain")
+
+
+def register(query):
+    return manage(f"POST /models?{query}")
+
+
+def register_json(**fields):
+    return manage("POST /models", json.dumps(fields), JSON)
+
+
+PLAIN_1, PLAIN_2 = register("url=plain-1.mar"), register("url=plain-2.mar")
+DESCRIBE, PREDICT = manage("GET /models/plain"), infer("POST /predictions/plain")
+DESCRIBE_ALL, LIST = manage("GET /models/plain/all"), manage("GET /models")
+
+ROUTES = {
+    "ping": [infer("GET /ping")],
+    "ping by POST": [infer("POST /ping")],
+    "ping with a trailing slash": [infer("GET /ping/")],
+    "unknown inference route": [infer("GET /nothing")],
+    "unknown management route": [manage("GET /nothing")],
+    "the inference port's root": [infer("GET /")],
+    "the management port's root": [manage("GET /")],
+    "management route on the inference port": [infer("GET /models")],
+    "inference route on the management port": [manage("POST /predictions/show")],
+    "wrong method on the list": [manage("PUT /models"), manage("DELETE /models")],
+    "wrong method on a model": [manage("POST /models/show")],
+}
+
+PREDICTIONS = {
+    "raw body": [show(bytes(range(256)), "application/octet-stream")],
+    "body with no type": [show(b"abc")],
+    "empty body": [show()],
+    "image body": [show(b"\x89PNG", "image/png")],
+    "JSON object": [show('{"a": [1, 2.5, null, true], "b": "é"}', JSON)],
+    "JSON scalar": [show("12", JSON)],
+    "JSON with a charset": [show("[1]", f"{JSON}; charset=utf-8")],
+    "JSON that is broken": [show("{broken", JSON)],
+    "JSON that is empty": [show("", JSON)],
+    "JSON by suffix": [show("{}", "application/problem+json")],
+    "text": [show("héllo", "text/plain")],
+    "text of another kind": [show("a,b", "text/csv; charset=utf-8")],
+    "text that is not UTF-8": [show(b"\xff\xfe", "text/plain")],
+    "form": [show("a=1&b=two+words&c=%C3%A9%26", FORM)],
+    "form with an empty field": [show("a=&b=1", FORM)],
+    "form with a repeated field": [show("a=1&a=2", FORM)],
+    "form that is really JSON": [show('{"a": 1}', FORM)],
+    "form that is empty": [show("", FORM)],
+    "multipart field": [multipart(('name="data"', None, b"value"))],
+    "multipart field with a type": [multipart(('name="data"', JSON, b"[1]"))],
+    "multipart file": [multipart(('name="data"; filename="x"', "image/png", b"\x00\r\n\xff"))],
+    "multipart file with no type": [multipart(('name="data"; filename="x"', None, b"abc"))],
+    "multipart file of JSON": [multipart(('name="data"; filename="x"', JSON, b"[1]"))],
+    "multipart file that is empty": [multipart(('name="data"; filename="x"', "image/png", b""))],
+    "multipart file that is large": [
+        multipart(('name="data"; filename="x"', "image/png", b"0123456789" * 20000))
+    ],
+    "multipart of several parts": [
+        multipart(
+            ('name="a"', None, b"1"), ('name="b"; filename="x"', "text/plain; charset=utf-8", b"2")
+        )
+    ],
+    "multipart with a repeated name": [
+        multipart(('name="a"', None, b"1"), ('name="a"', None, b"2"))
+    ],
+    "request header": [show("x", headers={"X-Mixed-Case": "kept"})],
+    "request that is too large": [show(b"x" * 6553501)],
+    "query is not an input": [infer("POST /predictions/show?a=1", "x")],
+    "predict by PUT": [infer("PUT /predictions/show", "x")],
+    "predict by GET": [infer("GET /predictions/show")],
+    "predict with a trailing slash": [infer("POST /predictions/show/", "x")],
+    "predict with more path": [infer("POST /predictions/show/1.0/v1/chat", "x")],
+    "default version": [infer("POST /predictions/versioned")],
+    "named versions": [infer(f"POST /predictions/versioned/{v}") for v in ("1.0", "2.0")],
+    "unknown version": [infer("POST /predictions/versioned/3.0")],
+    "unknown model": [infer("POST /predictions/absent"), infer("POST /predictions/absent/1.0")],
+    "no model named": [infer("POST /predictions")],
+    "no worker": [PLAIN_1, PREDICT, infer("POST /predictions/plain/1.0")],
+}
+
+ANSWERS = {
+    "bytes": [evaluate("[b'\\x00\\xff']")],
+    "str": [evaluate("['é \"']")],
+    "empty": [evaluate("['']")],
+    "None": [evaluate("[None]")],
+    "nested": [evaluate("[{'a': [1, 2.5, float('nan')], 'b': 'é', 'c': {}}]")],
+    "own status": [evaluate("context.set_response_status(418, 'Teapot') or ['short']")],
+    "own content type": [evaluate("context.set_response_content_type(0, 'text/csv') or ['a,b']")],
+    "not a list": [evaluate("'text'")],
+    "too many": [evaluate("[1, 2]")],
+    "not serialisable": [evaluate("[object()]")],
+    "exception": [evaluate("1 / 0")],
+    "PredictionException": [evaluate("throw(PredictionException('no good', 422))")],
+    "MemoryError": [evaluate("throw(MemoryError())")],
+    "worker dies": [evaluate("os._exit(1)"), evaluate("['back again']")],
+}
+
+REGISTER = {
+    "with no workers": [PLAIN_1, DESCRIBE, LIST],
+    "with a worker": [register("url=plain-1.mar&initial_workers=1"), DESCRIBE, PREDICT],
+    "without waiting": [register("url=plain-1.mar&initial_workers=1&synchronous=false"), PREDICT],
+    "under another name": [
+        register("url=plain-1.mar&model_name=other"),
+        manage("GET /models/other"),
+    ],
+    "with settings": [
+        register(
+            "url=plain-1.mar&batch_size=8&max_batch_delay=5&response_timeout=9&startup_timeout=11"
+        ),
+        DESCRIBE,
+    ],
+    "with a number that is none": [register("url=plain-1.mar&batch_size=many"), DESCRIBE],
+    "with YAML": [register("url=tuned.mar"), manage("GET /models/tuned")],
+    "with YAML and settings": [register("url=tuned.mar&batch_size=2"), manage("GET /models/tuned")],
+    "by JSON": [
+        register_json(url="plain-1.mar", batch_size=2, max_batch_delay=3, initial_workers=1),
+        DESCRIBE,
+        PREDICT,
+    ],
+    "by JSON with defaults": [register_json(url="plain-1.mar"), DESCRIBE],
+    "by JSON with no url": [register_json(model_name="plain")],
+    "by JSON that is broken": [manage("POST /models", "{broken", JSON)],
+    "twice": [PLAIN_1, PLAIN_1, DESCRIBE_ALL],
+    "two versions": [PLAIN_2, PLAIN_1, DESCRIBE, DESCRIBE_ALL, LIST],
+    "no url": [manage("POST /models")],
+    "empty url": [register("url=")],
+    "missing archive": [register("url=absent.mar")],
+    "relative path": [register("url=../store/plain-1.mar")],
+    "not a zip": [register("url=not-a-zip.mar")],
+    "no name": [register("url=nameless.mar")],
+    "bad manifest": [register("url=bad-manifest.mar")],
+    "unknown runtime": [register("url=plain-1.mar&runtime=cobol")],
+    "handler that cannot load": [register("url=unloadable.mar&initial_workers=1"), LIST],
+}
+
+LISTING = {
+    "all": [LIST],
+    "pages": [manage(f"GET /models?limit=2&next_page_token={token}") for token in (0, 1, 2, 3, 9)],
+    "limit of zero": [manage("GET /models?limit=0")],
+    "limit out of range": [manage(f"GET /models?limit={limit}") for limit in (-1, 101, "x")],
+    "token out of range": [manage(f"GET /models?next_page_token={token}") for token in (-1, "x")],
+}
+
+DESCRIPTION = {
+    "default version": [manage("GET /models/versioned")],
+    "named version": [manage("GET /models/versioned/2.0")],
+    "all versions": [manage("GET /models/versioned/all")],
+    "unknown version": [manage("GET /models/versioned/3.0")],
+    "unknown model": [manage("GET /models/absent"), manage("GET /models/absent/all")],
+}
+
+SCALE = {
+    "up and down": [
+        PLAIN_1,
+        manage("PUT /models/plain?min_worker=2&synchronous=true"),
+        DESCRIBE,
+        PREDICT,
+        manage("PUT /models/plain?min_worker=0&synchronous=true"),
+        DESCRIBE,
+        PREDICT,
+    ],
+    "without waiting": [PLAIN_1, manage("PUT /models/plain"), DESCRIBE, PREDICT],
+    "a version": [
+        PLAIN_1,
+        PLAIN_2,
+        manage("PUT /models/plain/2.0?min_worker=1&max_worker=3&synchronous=true"),
+        DESCRIBE_ALL,
+    ],
+    "max below min": [PLAIN_1, manage("PUT /models/plain?min_worker=2&max_worker=1"), DESCRIBE],
+    "unknown version": [PLAIN_1, manage("PUT /models/plain/3.0")],
+    "unknown model": [manage("PUT /models/absent")],
+}
+
+SET_DEFAULT = {
+    "to another version": [
+        PLAIN_1,
+        register("url=plain-2.mar&initial_workers=1"),
+        manage("PUT /models/plain/2.0/set-default"),
+        DESCRIBE,
+        LIST,
+        PREDICT,
+    ],
+    "unknown version": [manage("PUT /models/versioned/3.0/set-default")],
+    "unknown model": [manage("PUT /models/absent/1.0/set-default")],
+}
+
+UNREGISTER = {
+    "the only version": [PLAIN_1, manage("DELETE /models/plain"), DESCRIBE, PREDICT, LIST],
+    "and register again": [PLAIN_1, manage("DELETE /models/plain/1.0"), PLAIN_1],
+    "one of two versions": [PLAIN_1, PLAIN_2, manage("DELETE /models/plain/2.0"), DESCRIBE_ALL],
+    "the default of two versions": [
+        PLAIN_1,
+        PLAIN_2,
+        manage("DELETE /models/plain/1.0"),
+        manage("DELETE /models/plain"),
+    ],
+    "unknown version": [PLAIN_1, manage("DELETE /models/plain/3.0")],
+    "unknown model": [manage("DELETE /models/absent")],
+}
+
+SCENARIOS = {
+    f"{group}: {name}": calls
+    for group, table in {
+        "route": ROUTES,
+        "predict": PREDICTIONS,
+        "answer": ANSWERS,
+        "register": REGISTER,
+        "list": LISTING,
+        "describe": DESCRIPTION,
+        "scale": SCALE,
+        "set-default": SET_DEFAULT,
+        "unregister": UNREGISTER,
+    }.items()
+    for name, calls in table.items()
+}

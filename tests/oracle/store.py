@@ -1,0 +1,68 @@
+"""The model store that both servers read."""
+
+from harness import write_mar
+
+ONE_WORKER = "minWorkers: 1\nmaxWorkers: 1\n"
+
+# Answers with all that it was given, in the types that it was given.
+SHOW = """
+    def handle(data, context):
+        if data is None:
+            return None
+        return [
+            {
+                "row": {key: repr(row[key]) for key in sorted(row)},
+                "types": {key: context.get_request_header(i, key) for key in sorted(row)},
+                "headers": {
+                    name: context.get_request_header(i, name)
+                    for name in ("url_path", "explain", "X-Mixed-Case")
+                },
+            }
+            for i, row in enumerate(data)
+        ]
+"""
+
+VERSION = """
+    class Handler:
+        def initialize(self, context):
+            self.version = context.manifest["model"]["modelVersion"]
+
+        def handle(self, data, context):
+            return [f"{context.model_name} {self.version}" for _ in data]
+"""
+
+# The request's text is the expression to answer with.
+EVALUATE = """
+    import os
+    from ts.utils.util import PredictionException
+
+    def throw(error):
+        raise error
+
+    def handle(data, context):
+        return data and eval(data[0]["body"])
+"""
+
+AT_START_UP = ["show.mar", "evaluate.mar", "versioned-1.mar", "versioned-2.mar"]
+
+
+def write_store(store):
+    write_mar(store / "show.mar", SHOW, config=ONE_WORKER)
+    write_mar(store / "evaluate.mar", EVALUATE, config=ONE_WORKER)
+    for number in (1, 2):
+        version = f"{number}.0"
+        write_mar(
+            store / f"versioned-{number}.mar",
+            VERSION,
+            "versioned",
+            version=version,
+            config=ONE_WORKER,
+        )
+        write_mar(store / f"plain-{number}.mar", VERSION, "plain", version=version)
+    tuned = f"{ONE_WORKER}batchSize: 4\nmaxBatchDelay: 7\nresponseTimeout: 33\njobQueueSize: 9\n"
+    write_mar(store / "tuned.mar", VERSION, config=tuned)
+    write_mar(store / "unloadable.mar", "import not_installed\n")
+    write_mar(store / "nameless.mar", VERSION, modelName="")
+    write_mar(store / "bad-manifest.mar", VERSION, files={"MAR-INF/MANIFEST.json": "{broken"})
+    (store / "not-a-zip.mar").write_text("text")
+    return store
