@@ -68,10 +68,12 @@ static bool parse_manifest(td_package *p, const char *path, td_error *err) {
     if (ok) p->manifest = json_loadb(td_buf_str(&text).ptr, text.len, 0, &syntax);
     td_buf_fini(&text);
     if (ok && !p->manifest)
-        return td_fail(err, TD_INVALID_MODEL, "MANIFEST.json, line %d: %s", syntax.line,
+        return td_fail(err, TD_INVALID_MODEL,
+                       "Failed to parse signature.json. MANIFEST.json, line %d: %s", syntax.line,
                        syntax.text);
     if (ok && !json_is_object(p->manifest))
-        return td_fail(err, TD_INVALID_MODEL, "MANIFEST.json must hold an object");
+        return td_fail(err, TD_INVALID_MODEL,
+                       "Failed to parse signature.json. MANIFEST.json must hold an object");
     return ok;
 }
 

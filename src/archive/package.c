@@ -104,7 +104,8 @@ static bool open_tree(td_package *p, const td_package_args *args, td_error *err)
         if (!td_unpack(args->path, dir, &args->limits, err)) return false;
     }
     enter_wrapper(p);
-    return td_manifest_read(p, err) || td_error_prefix(err, "%s: ", args->path);
+    return td_manifest_read(p, err) ||
+           td_fail(err, err->code, "%s (in %s)", err->message, args->path);
 }
 
 static void open_lone_file(td_package *p, const char *path) {
@@ -157,6 +158,10 @@ bool td_package_open(td_package *p, const td_package_args *args, td_error *err) 
     override(&p->name, args->name);
     override(&p->handler, args->handler);
     override(&p->runtime, args->runtime);
+    if (ok && !p->name && p->manifest && args->needs_name)
+        ok =
+            td_fail(err, TD_INVALID_MODEL,
+                    "Model name is not defined. Set modelName in the manifest, or pass model_name");
     if (!p->name) p->name = td_name_from_path(args->path);
     if (!p->version) p->version = td_strdup("1.0");
     if (!p->runtime) p->runtime = td_strdup("python");

@@ -24,6 +24,7 @@ typedef struct {
     const char *path;                     /* an archive, a folder, a .py or a model file */
     const char *name, *handler, *runtime; /* beat the manifest; NULL if not given */
     const char *default_handler;          /* or NULL */
+    bool needs_name;                      /* a manifest must give it, where `name` does not */
     const char *scratch;                  /* where archives are unpacked */
     td_unpack_limits limits;
 } td_package_args;

@@ -143,6 +143,7 @@ static void open_files(void *data) {
         .handler = args->handler,
         .runtime = args->runtime,
         .default_handler = *default_handler ? default_handler : NULL,
+        .needs_name = !args->at_startup,
         .scratch = scratch,
         .limits = {td_number(s, TD_S_MAX_UNPACKED_SIZE), &load->cancelled},
     };

@@ -154,6 +154,11 @@ static bool check_name(const char *what, const char *name, td_error *err) {
                    what, name, MAX_NAME_BYTES);
 }
 
+static bool comes_before(const td_model *a, const td_model *b) {
+    int by_name = strcmp(a->package.name, b->package.name);
+    return (by_name ? by_name : strverscmp(a->package.version, b->package.version)) < 0;
+}
+
 td_model *td_registry_add(td_registry *r, td_package *package, td_settings *settings,
                           const char *url, td_error *err) {
     if (!check_name("name", package->name, err) || !check_name("version", package->version, err))
@@ -166,8 +171,7 @@ td_model *td_registry_add(td_registry *r, td_package *package, td_settings *sett
     td_model *m = td_model_new(r->host, package, settings, url);
     m->is_default = !td_registry_find(r, td_str_of(m->package.name), TD_STR(""), err);
     td_link *place = r->models.next;
-    while (place != &r->models &&
-           strcmp(TD_CONTAINER(place, td_model, link)->package.name, m->package.name) <= 0)
+    while (place != &r->models && comes_before(TD_CONTAINER(place, td_model, link), m))
         place = place->next;
     td_list_insert_before(place, &m->link);
 

@@ -5,7 +5,7 @@
 
 typedef struct {
     td_host *host;
-    td_link models;   /* those that take requests, sorted by name, then in order of arrival */
+    td_link models;   /* those that take requests, sorted by name and version */
     td_link entries;  /* those too that are still draining */
     td_link loads;    /* registrations under way */
     td_link failures; /* registrations that left no model behind */

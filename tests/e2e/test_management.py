@@ -54,8 +54,8 @@ def test_versions(start, store):
         write_mar(store / f"v{version}.mar", VERSION, name="m", version=version)
     server = start("--models", "v2.mar", "v1.mar")
     assert [server.predict(m, "x").text for m in ("m", "m/1", "m/2/")] == ["2", "1", "2"]
-    assert [d["modelVersion"] for d in server.manage("GET", "/models/m/all").json()] == ["2", "1"]
-    assert server.infer("GET", "/v2/models/m").json()["versions"] == ["2", "1"]
+    assert [d["modelVersion"] for d in server.manage("GET", "/models/m/all").json()] == ["1", "2"]
+    assert server.infer("GET", "/v2/models/m").json()["versions"] == ["1", "2"]
     assert server.manage("DELETE", "/models/m/2").status == 403
     assert server.manage("PUT", "/models/m/1/set-default").status == 200
     assert server.predict("m", "x").text == "1"

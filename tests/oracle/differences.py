@@ -76,7 +76,19 @@ def registering_by_json_has_the_usual_batch_delay(theirs, ours):
             their_model["maxBatchDelay"] = 100
 
 
+def a_model_with_no_workers_is_not_blamed_on_sequences(theirs, ours):
+    if theirs.message:
+        theirs.body["message"] = theirs.message.partition(" If this is a sequence inference")[0]
+
+
+def a_file_that_is_no_archive_is_not_called_nameless(theirs, ours):
+    if theirs.message == "Model name is not defined." and "no zip" in (ours.message or ""):
+        ours.body["message"] = theirs.message
+
+
 DIFFERENCES = [
+    a_model_with_no_workers_is_not_blamed_on_sequences,
+    a_file_that_is_no_archive_is_not_called_nameless,
     an_error_goes_on_to_give_its_cause,
     broken_json_is_the_clients_fault,
     describe_has_more_fields,
