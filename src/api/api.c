@@ -125,6 +125,7 @@ void td_api_init(td_api *api, td_registry *registry, td_keys *keys) {
     td_list_init(&api->parked);
     hold_series(api, registry->host->metrics);
     td_http_limits limits = {
+        .max_head_bytes = td_number(s, TD_S_MAX_HEAD_SIZE),
         .max_body_bytes = td_number(s, TD_S_MAX_REQUEST_SIZE),
         .max_buffered_bytes = td_number(s, TD_S_MAX_BUFFERED_SIZE),
         .max_backlog_bytes = td_number(s, TD_S_MAX_RESPONSE_SIZE),

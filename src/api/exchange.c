@@ -94,9 +94,15 @@ static void add_header(head_storage *h, td_str name, td_str value) {
 static void start_head(head_storage *h, td_exchange *x, unsigned status) {
     h->head = (td_http_head){.status = status, .own = h->pairs};
     add_header(h, TD_STR("x-request-id"), (td_str){x->id, TD_UUID_CHARS});
-    add_header(h, TD_STR("Pragma"), TD_STR("no-cache"));
-    add_header(h, TD_STR("Cache-Control"), TD_STR("no-cache; no-store, must-revalidate, private"));
-    add_header(h, TD_STR("Expires"), TD_STR("Thu, 01 Jan 1970 00:00:00 UTC"));
+    const char *method = td_http_method(x->call);
+    if (td_enabled(x->api->settings, TD_S_LEGACY_CACHE_HEADERS)) {
+        add_header(h, TD_STR("Pragma"), TD_STR("no-cache"));
+        add_header(h, TD_STR("Cache-Control"),
+                   TD_STR("no-cache; no-store, must-revalidate, private"));
+        add_header(h, TD_STR("Expires"), TD_STR("Thu, 01 Jan 1970 00:00:00 UTC"));
+    } else if (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0) {
+        add_header(h, TD_STR("Cache-Control"), TD_STR("no-store"));
+    }
     if (status == 401) add_header(h, TD_STR("WWW-Authenticate"), TD_STR("Bearer"));
     if (status == 429) add_header(h, TD_STR("Retry-After"), TD_STR("1"));
 }

@@ -172,6 +172,10 @@ const td_setting_row td_setting_rows[TD_SETTING_COUNT] = {
         .key = "detect_forms", BOOL("false", "true"),
         .help = "A body typed as a form that is none, as from `curl -d`, reaches the handler as "
                 "`body`"},
+    [TD_S_LEGACY_CACHE_HEADERS] = {
+        .key = "legacy_cache_headers", BOOL("true", "false"),
+        .help = "Send TorchServe's Pragma, Cache-Control and Expires on every answer, not just "
+                "Cache-Control where a cache could act"},
     [TD_S_HANDLER_ERROR_STATUS] = {
         .key = "handler_error_status", STATUS("503", "500"),
         .help = "The status when a model fails on a request"},
@@ -190,6 +194,10 @@ const td_setting_row td_setting_rows[TD_SETTING_COUNT] = {
         .key = "max_response_size", .flag = "--max-response-size",
         BYTES(INT32_MAX, "6553500", "67108864"),
         .help = "The largest answer or chunk, and how far a stream's reader may fall behind"},
+    [TD_S_MAX_HEAD_SIZE] = {
+        .key = "max_head_size", INT("BYTES", 1024, 1048576, "14336", "7168"),
+        .help = "The most bytes in a request's URL and headers. More slows small requests a "
+                "little, and speeds up large uploads"},
     [TD_S_MAX_BUFFERED_SIZE] = {
         .key = "max_buffered_size", BYTES(INT64_MAX, "2147483648"),
         .help = "The most body bytes held for all clients together; further uploads get a 503"},

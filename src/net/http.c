@@ -11,8 +11,9 @@
 
 #include "net/http_private.h"
 
-/* Holds a request's head, and is cleared for every request: more of it costs throughput. */
-enum { CONNECTION_MEMORY_BYTES = 32 * 1024 };
+/* A connection's memory holds the heads of a request and its response. The daemon clears it for
+ * every request, which at 32 KiB is a tenth of the cost of a small one, so it is no larger. */
+enum { RESPONSE_HEAD_BYTES = TD_WIRE_MAX_HEADERS_BYTES + 1024 };
 #define NUDGE_US (50 * TD_MS)
 
 static void run_daemon(void *data) {
@@ -108,7 +109,7 @@ bool td_http_listen(td_http *http, int fd, void *listener_data, td_error *err) {
         MHD_OPTION_LISTEN_SOCKET, fd,
         MHD_OPTION_CONNECTION_LIMIT, http->limits.max_connections,
         MHD_OPTION_CONNECTION_TIMEOUT, http->limits.idle_timeout_s,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY_BYTES,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)http->limits.max_head_bytes + RESPONSE_HEAD_BYTES,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, l,
         MHD_OPTION_NOTIFY_COMPLETED, td_http_on_completed, l,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,

@@ -16,7 +16,7 @@ typedef struct td_http td_http;
 typedef struct td_http_call td_http_call;
 
 typedef struct {
-    uint64_t max_body_bytes, max_buffered_bytes;
+    uint64_t max_head_bytes, max_body_bytes, max_buffered_bytes;
     uint64_t max_backlog_bytes; /* of a stream, waiting for its reader */
     unsigned max_connections, idle_timeout_s, upload_timeout_s;
 } td_http_limits;

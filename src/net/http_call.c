@@ -11,7 +11,7 @@
 /* A declared length is only a claim: no more than this is set aside on its word. */
 #define MAX_RESERVED_BYTES (UINT64_C(1) << 20)
 
-enum { MAX_HEAD_BYTES = 16 * 1024, BYTES_PER_VALUE = 64 };
+enum { BYTES_PER_VALUE = 64 };
 
 void td_http_suspend(td_http_call *call) {
     call->suspended = true;
@@ -62,11 +62,13 @@ static void check_head_size(td_http_call *call) {
     size_t bytes =
         MHD_get_connection_info(call->mhd, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)->header_size +
         values * BYTES_PER_VALUE + td_str_of(td_http_header(call, "Cookie")).len;
-    if (bytes <= MAX_HEAD_BYTES) return;
+    size_t limit = call->listener->http->limits.max_head_bytes;
+    if (bytes <= limit) return;
     td_error err;
     td_fail(&err, TD_HEAD_TOO_LARGE,
-            "The request's URL and headers take %zu bytes; the limit is %d. Send data in the body",
-            bytes, MAX_HEAD_BYTES);
+            "The request's URL and headers take %zu bytes, but max_head_size is %zu. Send less, or "
+            "raise that setting",
+            bytes, limit);
     call->listener->http->handler.on_refused(call->state, &err);
 }
 

@@ -1,4 +1,6 @@
+#include <cfloat>
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 #include <new>
 #include <simdjson.h>
@@ -105,6 +107,17 @@ bool td_json_take_item(td_json *array, td_json *item) {
     items.store(array);
     describe(element, item);
     return true;
+}
+
+size_t td_json_take_floats(td_json *array, float *out, size_t most) {
+    auto items = cursor<dom::array>::of(array);
+    size_t count = 0;
+    for (double real = 0; count < most && items.at != items.end; ++items.at) {
+        if ((*items.at).get(real) || std::fabs(real) > FLT_MAX) break;
+        out[count++] = static_cast<float>(real);
+    }
+    items.store(array);
+    return count;
 }
 
 bool td_json_take_field(td_json *object, td_str *key, td_json *value) {

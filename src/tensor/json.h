@@ -44,6 +44,9 @@ const char *td_json_parse(td_json_parser *parser, td_str text, td_json *root);
 /* Each takes the first item off its container, and returns false if there is none. */
 bool td_json_take_item(td_json *array, td_json *item);
 bool td_json_take_field(td_json *object, td_str *key, td_json *value);
+/* Takes up to `most` leading items that are numbers within the range of a float, and counts them.
+ */
+size_t td_json_take_floats(td_json *array, float *out, size_t most);
 size_t td_json_length(const td_json *array);
 
 /* The shortest text that reads back as the same value. Each returns the text's end. */

@@ -87,6 +87,14 @@ static bool fill_element(filler *f, const td_json *value) {
                    td_tensor_place(f->tensor, f->tensor->rank, at).text, kind);
 }
 
+/* Most tensors are rows of plain FP32 numbers, which need none of the checks above. */
+static size_t fill_floats(filler *f, td_json *row, size_t most) {
+    if (f->tensor->dtype != TD_FP32 || most == 0) return 0;
+    size_t count = td_json_take_floats(row, (float *)f->data + f->next, most);
+    f->next += count;
+    return count;
+}
+
 static bool ragged(filler *f, const td_json *value, int depth, size_t ordinal) {
     td_shape_text place = td_tensor_place(f->tensor, depth, ordinal);
     int64_t wanted = f->tensor->shape[depth];
@@ -101,9 +109,10 @@ static bool ragged(filler *f, const td_json *value, int depth, size_t ordinal) {
 static bool fill_nested(filler *f, const td_json *value, int depth, size_t ordinal) {
     if (depth == f->tensor->rank) return fill_element(f, value);
     if (value->kind != TD_JSON_ARRAY) return ragged(f, value, depth, ordinal);
-    size_t size = (size_t)f->tensor->shape[depth], count = 0;
+    size_t size = (size_t)f->tensor->shape[depth];
     bool innermost = depth + 1 == f->tensor->rank;
     td_json rest = *value, item;
+    size_t count = innermost ? fill_floats(f, &rest, size) : 0;
     for (; td_json_take_item(&rest, &item); count++) {
         if (count == size) return ragged(f, value, depth, ordinal);
         if (innermost ? !fill_element(f, &item)
@@ -156,7 +165,9 @@ bool td_json_read_shaped(td_json_reader *reader, const td_json *value, td_tensor
                        td_shape_text_of(found.shape, found.rank).text,
                        td_shape_text_of(t->shape, t->rank).text, td_tensor_count(t));
     filler f = begin_filling(reader, t, err);
-    for (td_json rest = *value, item; td_json_take_item(&rest, &item);)
+    td_json rest = *value;
+    fill_floats(&f, &rest, td_tensor_count(t));
+    for (td_json item; td_json_take_item(&rest, &item);)
         if (!fill_element(&f, &item)) return false;
     return true;
 }

@@ -44,6 +44,13 @@ def read_reply(connection):
     return reply
 
 
+def test_no_answer_can_be_cached(serve, start, mirror):
+    served, started = serve(mirror), start("--models", "mirror")
+    assert served.infer("GET", "/predictions/mirror").headers["Cache-Control"] == "no-store"
+    assert "Pragma" not in served.predict("mirror", "x").headers
+    assert started.predict("mirror", "x").headers["Pragma"] == "no-cache"
+
+
 def test_multipart_from_curl(serve, mirror, tmp_path):
     content = bytes(range(256)) * 1000
     (tmp_path / "f").write_bytes(content)
@@ -92,14 +99,14 @@ def test_every_size_of_head_gets_an_answer(serve, store):
     """
     server = serve(write_model(store / "m", source))
     for name in ("X-Big", "Cookie"):
-        replies = [server.predict("m", "x", headers={name: "q" * n}) for n in range(0, 16000, 500)]
+        replies = [server.predict("m", "x", headers={name: "q" * n}) for n in range(0, 7500, 250)]
         assert {reply.status for reply in replies} <= {200, 431}
         assert (replies[0].headers["empty"], len(replies[0].headers["big"])) == ("", 8000)
     statuses = [
         server.predict("m", "x", headers={"X-Big": "q" * n}).status
-        for n in range(15000, 30000, 1000)
+        for n in range(5500, 15000, 1000)
     ]
-    assert statuses == [200, 200] + [431] * 13
+    assert statuses == [200, 200] + [431] * 8
 
 
 def test_long_refusal_arrives_whole(serve, store):
