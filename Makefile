@@ -35,7 +35,7 @@ demo: all env-onnx
 	$(call tool,onnx,python) scripts/demo.py '$(BUILD)/bin/torchd'
 
 test: test-unit env-bare env-onnx env-test env-torch
-	scripts/deps.sh curl wrk
+	scripts/deps.sh curl openssl wrk
 	$(pytest) -m 'not full'
 
 test-unit:

@@ -24,6 +24,7 @@ format  clang-format       have_command clang-format
 tidy    clang-tidy         have_command clang-tidy
 python  python3-venv       have_venv
 curl    curl               have_command curl
+openssl openssl            have_command openssl
 wrk     wrk                have_command wrk
 java    openjdk-17-jre-headless  have_java 17
 '

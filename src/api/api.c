@@ -12,15 +12,18 @@ bool td_port_needs_key(const td_port *port, td_role role) {
            port->api->keys->keys[key_of(role)].supplied;
 }
 
+static bool is_allowed_origin(const td_settings *s, const char *origin) {
+    const char *allowed = td_text(s, TD_S_CORS_ORIGIN), *after_scheme = strstr(origin, "://");
+    return strcmp(allowed, "*") == 0 || (*allowed && strcmp(allowed, origin) == 0) ||
+           (after_scheme && td_authority_is_loopback(td_str_of(after_scheme + 3)));
+}
+
 /* With no key to stop it, a web page could have the user's browser call us: directly, which Origin
  * shows, or through a name that it points at loopback, which Host shows. */
 static bool check_browser(const td_exchange *x, td_error *err) {
     const char *host = td_http_header(x->call, "Host"), *origin = td_http_header(x->call, "Origin");
-    const char *after_scheme = origin ? strstr(origin, "://") : NULL;
     bool host_ok = !host || td_authority_is_loopback(td_str_of(host));
-    if (host_ok &&
-        (!origin || (after_scheme && td_authority_is_loopback(td_str_of(after_scheme + 3)))))
-        return true;
+    if (host_ok && (!origin || is_allowed_origin(x->api->settings, origin))) return true;
     return td_fail(err, TD_FORBIDDEN,
                    "This server answers only localhost, and the request's %s is '%.200s'. Behind a "
                    "proxy, set TORCHD_INFERENCE_KEY or pass --disable-token-auth",
@@ -54,13 +57,24 @@ static bool admit(td_exchange *x, td_error *err) {
     return true;
 }
 
+/* A browser asks this by itself, with no key, and it must not reach a model. */
+static bool is_preflight(const td_exchange *x) {
+    return *td_text(x->api->settings, TD_S_CORS_ORIGIN) &&
+           strcmp(td_http_method(x->call), "OPTIONS") == 0 &&
+           td_http_header(x->call, "Access-Control-Request-Method");
+}
+
 static void *on_head(void *port, td_http_call *call) {
     td_exchange *x = td_arena_alloc(td_http_arena(call), sizeof *x);
     *x = (td_exchange){.port = port, .api = ((td_port *)port)->api, .call = call};
     td_random_uuid(x->id);
     if (td_enabled(x->api->settings, TD_S_ACCESS_LOG)) x->started_us = td_now_us();
     td_error err;
-    if (!admit(x, &err)) td_answer_error(x, &err);
+    if (is_preflight(x)) {
+        td_answer_text(x, 200, "text/plain", TD_STR(""));
+    } else if (!admit(x, &err)) {
+        td_answer_error(x, &err);
+    }
     return x;
 }
 
@@ -135,6 +149,17 @@ void td_api_init(td_api *api, td_registry *registry, td_keys *keys) {
     };
     api->http = td_http_new(registry->host->loop, &limits,
                             &(td_http_handler){on_head, on_body, on_refused, on_left});
+    static const struct {
+        td_setting setting;
+        const char *header;
+    } cors[] = {
+        {TD_S_CORS_ORIGIN, "access-control-allow-origin"},
+        {TD_S_CORS_METHODS, "access-control-allow-methods"},
+        {TD_S_CORS_HEADERS, "access-control-allow-headers"},
+    };
+    for (size_t i = 0; i < TD_COUNT(cors); i++)
+        if (*td_text(s, cors[i].setting))
+            td_http_add_header(api->http, cors[i].header, td_text(s, cors[i].setting));
 }
 
 void td_api_fini(td_api *api) {

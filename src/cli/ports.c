@@ -5,11 +5,11 @@
 static const struct {
     const char *name;
     td_setting address;
-    unsigned port_if_omitted;
+    unsigned ports_if_omitted[2]; /* without TLS, and with it */
 } roles[TD_ROLE_COUNT] = {
-    [TD_ROLE_INFERENCE] = {"Inference", TD_S_INFERENCE_ADDRESS, 80},
-    [TD_ROLE_MANAGEMENT] = {"Management", TD_S_MANAGEMENT_ADDRESS, 8081},
-    [TD_ROLE_METRICS] = {"Metrics", TD_S_METRICS_ADDRESS, 8082},
+    [TD_ROLE_INFERENCE] = {"Inference", TD_S_INFERENCE_ADDRESS, {80, 443}},
+    [TD_ROLE_MANAGEMENT] = {"Management", TD_S_MANAGEMENT_ADDRESS, {8081, 8444}},
+    [TD_ROLE_METRICS] = {"Metrics", TD_S_METRICS_ADDRESS, {8082, 8445}},
 };
 
 static bool is_served(const td_settings *s, td_role role) {
@@ -18,18 +18,16 @@ static bool is_served(const td_settings *s, td_role role) {
 
 static bool find_address(const td_settings *s, td_role role, td_address *a, td_error *err) {
     td_setting id = roles[role].address;
-    td_source source = td_source_of(s, id);
-    td_str host = td_str_of(td_text(s, TD_S_HOST));
-    unsigned port = (unsigned)td_number(s, TD_S_PORT) + role;
-    if (*td_text(s, id)) {
-        td_str its_host;
-        unsigned its_port = roles[role].port_if_omitted;
-        if (!td_address_split(td_text(s, id), &its_host, &its_port, err))
-            return td_error_prefix(err, "%s: ", td_setting_rows[id].key);
-        if (td_source_of(s, TD_S_HOST) <= source) host = its_host;
-        if (td_source_of(s, TD_S_PORT) <= source) port = its_port;
-    }
-    return td_address_of(a, host, port, err);
+    td_endpoint e = {0};
+    bool written = *td_text(s, id);
+    if (written && !td_endpoint_parse(&e, td_text(s, id), err))
+        return td_error_prefix(err, "%s: ", td_setting_rows[id].key);
+    if (!e.port) e.port = roles[role].ports_if_omitted[e.tls];
+    if (!written || td_source_of(s, TD_S_HOST) > td_source_of(s, id))
+        e.host = td_str_of(td_text(s, TD_S_HOST));
+    if (!written || td_source_of(s, TD_S_PORT) > td_source_of(s, id))
+        e.port = (unsigned)td_number(s, TD_S_PORT) + role;
+    return td_address_of(a, &e, err);
 }
 
 static bool plan(td_ports *p, td_api *api, td_error *err) {
@@ -39,6 +37,9 @@ static bool plan(td_ports *p, td_api *api, td_error *err) {
         if (!find_address(api->settings, role, address, err)) return false;
         td_role first = 0;
         while (!td_address_eq(&p->addresses[first], address)) first++;
+        if (p->addresses[first].tls != address->tls)
+            return td_fail(err, TD_INVALID, "%s and %s cannot share a port",
+                           p->addresses[first].url, address->url);
         td_port *port = &p->ports[first];
         *port = (td_port){api, port->roles | 1U << role, td_address_is_loopback(address)};
     }
@@ -49,19 +50,37 @@ static bool plan(td_ports *p, td_api *api, td_error *err) {
     return true;
 }
 
+static bool load_identity(td_ports *p, const td_settings *s, td_error *err) {
+    static const td_setting files[] = {TD_S_KEYSTORE, TD_S_PRIVATE_KEY_FILE, TD_S_CERTIFICATE_FILE};
+    for (td_role role = 0; role < TD_ROLE_COUNT; role++)
+        if (p->addresses[role].tls) return td_tls_identity_load(&p->identity, s, err);
+    for (size_t i = 0; i < TD_COUNT(files); i++)
+        if (*td_text(s, files[i]))
+            td_log(TD_WARN, "%s is ignored: no address starts with https://",
+                   td_setting_rows[files[i]].key);
+    return true;
+}
+
 bool td_ports_open(td_ports *p, td_api *api, td_error *err) {
-    *p = (td_ports){0};
-    if (!plan(p, api, err)) return false;
+    if (!plan(p, api, err) || !load_identity(p, api->settings, err)) return false;
     bool needs_keys = false;
     for (td_role first = 0; first < TD_ROLE_COUNT; first++) {
         td_port *port = &p->ports[first];
         if (!port->roles) continue;
         int fd = td_address_listen(&p->addresses[first], err);
-        if (fd < 0 || !td_http_listen(api->http, fd, port, err)) return false;
+        p->listening[first] = fd >= 0;
+        const td_tls_identity *tls = p->addresses[first].tls ? &p->identity : NULL;
+        if (fd < 0 || !td_http_listen(api->http, fd, tls, port, err)) return false;
         for (td_role role = first; role < TD_ROLE_COUNT; role++)
             needs_keys |= (port->roles & 1U << role) && td_port_needs_key(port, role);
     }
     return !needs_keys || td_keys_publish(api->keys, td_text(api->settings, TD_S_KEY_FILE), err);
+}
+
+void td_ports_fini(td_ports *p) {
+    for (td_role role = 0; role < TD_ROLE_COUNT; role++)
+        if (p->listening[role]) td_address_unlink(&p->addresses[role]);
+    td_tls_identity_fini(&p->identity);
 }
 
 void td_ports_announce(const td_ports *p, const td_settings *settings) {

@@ -6,8 +6,12 @@
 typedef struct {
     td_port ports[TD_ROLE_COUNT]; /* by its first role; `roles` is 0 where unused */
     td_address addresses[TD_ROLE_COUNT];
+    bool listening[TD_ROLE_COUNT];
+    td_tls_identity identity;
 } td_ports;
 
-/* Also publishes the keys, if any port needs them. */
+/* `p` must be all zeros. Also publishes the keys, if any port needs them. */
 bool td_ports_open(td_ports *p, td_api *api, td_error *err);
+/* After the HTTP server is freed. */
+void td_ports_fini(td_ports *p);
 void td_ports_announce(const td_ports *p, const td_settings *settings);

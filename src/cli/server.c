@@ -138,6 +138,7 @@ static bool start(server *s, td_error *err) {
 
 static void finish(server *s) {
     td_api_fini(&s->api);
+    td_ports_fini(&s->ports);
     td_keys_fini(&s->keys);
     if (!td_registry_is_empty(&s->registry)) {
         /* Something is stuck in the kernel, and a normal exit would wait for its thread. */

@@ -44,7 +44,7 @@ const td_setting_row td_setting_rows[TD_SETTING_COUNT] = {
         .help = "The inference port; management and metrics follow on the next two"},
     [TD_S_INFERENCE_ADDRESS] = {
         .key = "inference_address", TEXT("URL", ""),
-        .help = "http://HOST:PORT, in place of host and port. Their flags beat it"},
+        .help = "http://HOST:PORT, https://HOST:PORT or unix:PATH. --host and --port beat it"},
     [TD_S_MANAGEMENT_ADDRESS] = {
         .key = "management_address", TEXT("URL", ""),
         .help = "The same for management. Equal addresses share a listener"},
@@ -98,6 +98,27 @@ const td_setting_row td_setting_rows[TD_SETTING_COUNT] = {
     [TD_S_HIDDEN_ENV_VARS] = {
         .key = "blacklist_env_vars", TEXT("REGEX", ""),
         .help = "Environment variables, by whole name, that workers do not get"},
+    [TD_S_PRIVATE_KEY_FILE] = {
+        .key = "private_key_file", TEXT("FILE", ""),
+        .help = "The PEM key for https:// addresses"},
+    [TD_S_CERTIFICATE_FILE] = {
+        .key = "certificate_file", TEXT("FILE", ""),
+        .help = "Its PEM certificate, followed by the rest of the chain"},
+    [TD_S_KEYSTORE] = {
+        .key = "keystore", TEXT("FILE", ""),
+        .help = "A PKCS12 file, in place of those two"},
+    [TD_S_KEYSTORE_PASS] = {
+        .key = "keystore_pass", TEXT("PASSWORD", "changeit"), .secret = true,
+        .help = "The keystore's password"},
+    [TD_S_CORS_ORIGIN] = {
+        .key = "cors_allowed_origin", TEXT("ORIGIN", ""),
+        .help = "The site whose pages may call the server, or * for any"},
+    [TD_S_CORS_METHODS] = {
+        .key = "cors_allowed_methods", TEXT("METHODS", ""),
+        .help = "Sent as Access-Control-Allow-Methods"},
+    [TD_S_CORS_HEADERS] = {
+        .key = "cors_allowed_headers", TEXT("HEADERS", ""),
+        .help = "Sent as Access-Control-Allow-Headers"},
 
     [TD_S_WORKERS] = {.group = "Each model",
         .key = "default_workers_per_model", .flag = "--workers", .yaml = "minWorkers",
@@ -238,6 +259,7 @@ static const char not_yet[] = "torchd does not support this yet";
 const td_ignored_row td_ignored_keys[] = {
     {"vmargs plugins_path number_of_netty_threads netty_client_threads io_ratio "
      "prefer_direct_buffer async_logging use_native_io model_server_home debug", no_jvm},
+    {"keystore_type", "a keystore is always read as PKCS12"},
     {"initial_worker_port", "workers use no ports"},
     {"metrics_mode model_metrics_auto_detect", "/metrics always has every metric"},
     {"grpc_inference_address grpc_management_address grpc_inference_port grpc_management_port "
@@ -245,9 +267,8 @@ const td_ignored_row td_ignored_keys[] = {
      "grpc_inference_max_connection_age_grace_ms grpc_management_max_connection_age_grace_ms "
      "enable_grpc_ssl workflow_store model_snapshot number_of_gpu service_envelope "
      "install_py_dep_per_model allowed_urls use_env_allowed_urls metrics_config "
-     "disable_system_metrics metric_time_interval system_metrics_cmd cors_allowed_origin "
-     "cors_allowed_methods cors_allowed_headers keystore keystore_pass keystore_type "
-     "private_key_file certificate_file ts_header_key_sequence_id ts_header_key_sequence_start "
+     "disable_system_metrics metric_time_interval system_metrics_cmd "
+     "ts_header_key_sequence_id ts_header_key_sequence_start "
      "ts_header_key_sequence_end initial_distribution_port ipex_enable ipex_gpu_enable "
      "cpu_launcher_enable cpu_launcher_args cpp_log_config", not_yet},
     {"ts_open_inference_protocol", "the /v2 routes are always on"},

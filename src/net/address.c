@@ -5,6 +5,8 @@
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 /* Leaves the port, or nothing, in `authority`. */
@@ -16,13 +18,32 @@ static td_str cut_host(td_str *authority) {
     return host;
 }
 
-bool td_address_of(td_address *a, td_str host, unsigned port, td_error *err) {
+static const char *unix_path(const td_address *a) {
+    return a->socket.ss_family == AF_UNIX ? ((const struct sockaddr_un *)&a->socket)->sun_path
+                                          : NULL;
+}
+
+static bool unix_address_of(td_address *a, td_str path, td_error *err) {
+    struct sockaddr_un named = {.sun_family = AF_UNIX};
+    if (path.len >= sizeof named.sun_path)
+        return td_fail(err, TD_INVALID, "the socket's path '%.*s' is over the limit of %zu bytes",
+                       TD_STR_ARG(path), sizeof named.sun_path - 1);
+    memcpy(named.sun_path, path.ptr, path.len);
+    *a = (td_address){.length = sizeof named};
+    memcpy(&a->socket, &named, sizeof named);
+    snprintf(a->url, sizeof a->url, "unix:%s", named.sun_path);
+    return true;
+}
+
+bool td_address_of(td_address *a, const td_endpoint *e, td_error *err) {
+    if (e->path.len) return unix_address_of(a, e->path, err);
+    td_str host = e->host;
     if (td_str_starts_i(host, "[")) {
         td_str bracketed = host;
         host = cut_host(&bracketed);
     }
     char *name = td_str_dup(host), service[8];
-    snprintf(service, sizeof service, "%u", port);
+    snprintf(service, sizeof service, "%u", e->port);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *all = NULL;
     int status = getaddrinfo(name, service, &hints, &all);
     if (status == 0 && all) {
@@ -30,11 +51,11 @@ bool td_address_of(td_address *a, td_str host, unsigned port, td_error *err) {
         const struct addrinfo *chosen = all;
         for (const struct addrinfo *i = all; i && chosen->ai_family != AF_INET; i = i->ai_next)
             if (i->ai_family == AF_INET) chosen = i;
-        *a = (td_address){.length = chosen->ai_addrlen};
+        *a = (td_address){.length = chosen->ai_addrlen, .tls = e->tls};
         memcpy(&a->socket, chosen->ai_addr, a->length);
         bool v6 = strchr(name, ':') != NULL;
-        snprintf(a->url, sizeof a->url, "http://%s%s%s:%u", v6 ? "[" : "", name, v6 ? "]" : "",
-                 port);
+        snprintf(a->url, sizeof a->url, "http%s://%s%s%s:%u", e->tls ? "s" : "", v6 ? "[" : "",
+                 name, v6 ? "]" : "", e->port);
         freeaddrinfo(all);
     } else {
         td_fail(err, TD_INVALID, "cannot find the host '%s': %s", name, gai_strerror(status));
@@ -43,22 +64,25 @@ bool td_address_of(td_address *a, td_str host, unsigned port, td_error *err) {
     return status == 0;
 }
 
-bool td_address_split(const char *url, td_str *host, unsigned *port, td_error *err) {
+bool td_endpoint_parse(td_endpoint *e, const char *url, td_error *err) {
     td_str rest = td_str_of(url);
-    if (td_str_starts_i(rest, "https://") || td_str_starts_i(rest, "unix:"))
-        return td_fail(err, TD_INVALID,
-                       "torchd cannot listen on %s yet; use http://, behind a proxy if need be",
-                       url);
-    if (td_str_starts_i(rest, "http://")) rest = td_str_of(url + strlen("http://"));
-    td_str authority = td_str_cut(&rest, '/');
-    *host = cut_host(&authority);
-    int64_t number = *port;
-    if (rest.len || !host->len || (authority.len && !td_str_to_int(authority, &number)) ||
-        number < 1 || number > UINT16_MAX)
-        return td_fail(err, TD_INVALID,
-                       "expected an address such as http://127.0.0.1:8080, got '%s'", url);
-    *port = (unsigned)number;
-    return true;
+    *e = (td_endpoint){.tls = td_str_starts_i(rest, "https://")};
+    bool valid = false;
+    if (td_str_starts_i(rest, "unix:")) {
+        e->path = td_str_of(url + strlen("unix:"));
+        valid = e->path.len > 0;
+    } else {
+        if (e->tls || td_str_starts_i(rest, "http://")) rest = td_str_of(strchr(url, '/') + 2);
+        td_str authority = td_str_cut(&rest, '/');
+        e->host = cut_host(&authority);
+        int64_t port = 0;
+        valid =
+            !rest.len && e->host.len &&
+            (!authority.len || (td_str_to_int(authority, &port) && port > 0 && port <= UINT16_MAX));
+        e->port = (unsigned)port;
+    }
+    return valid || td_fail(err, TD_INVALID,
+                            "expected an address such as http://127.0.0.1:8080, got '%s'", url);
 }
 
 bool td_address_eq(const td_address *a, const td_address *b) {
@@ -70,6 +94,7 @@ static bool is_loopback_v4(struct in_addr address) {
 }
 
 bool td_address_is_loopback(const td_address *a) {
+    if (unix_path(a)) return true;
     if (a->socket.ss_family == AF_INET)
         return is_loopback_v4(((const struct sockaddr_in *)&a->socket)->sin_addr);
     return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)&a->socket)->sin6_addr);
@@ -87,7 +112,23 @@ bool td_authority_is_loopback(td_str authority) {
     return loopback;
 }
 
+void td_address_unlink(const td_address *a) {
+    if (unix_path(a)) unlink(unix_path(a));
+}
+
+/* A killed server leaves its socket's file. Any other file, or a socket in use, must stay. */
+static void remove_dead_socket(const td_address *a) {
+    struct stat info;
+    if (!unix_path(a) || lstat(unix_path(a), &info) != 0 || !S_ISSOCK(info.st_mode)) return;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0) return;
+    if (connect(fd, (const struct sockaddr *)&a->socket, a->length) != 0 && errno == ECONNREFUSED)
+        td_address_unlink(a);
+    close(fd);
+}
+
 int td_address_listen(const td_address *a, td_error *err) {
+    remove_dead_socket(a);
     int fd = socket(a->socket.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
     if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
         bind(fd, (const struct sockaddr *)&a->socket, a->length) == 0 && listen(fd, 65535) == 0)

@@ -99,17 +99,31 @@ td_http *td_http_new(td_loop *loop, const td_http_limits *limits, const td_http_
     return http;
 }
 
-bool td_http_listen(td_http *http, int fd, void *listener_data, td_error *err) {
+void td_http_add_header(td_http *http, const char *name, const char *value) {
+    td_wire_put_pair(&http->common_headers, td_str_of(name), td_str_of(value));
+}
+
+bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, void *listener_data,
+                    td_error *err) {
     td_http_listener *l = td_calloc(1, sizeof *l);
     l->http = http;
     l->data = listener_data;
-    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME;
+    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0);
+    size_t memory_bytes =
+        http->limits.max_head_bytes + RESPONSE_HEAD_BYTES + http->common_headers.len;
+    struct MHD_OptionItem tls_options[] = {
+        {tls ? MHD_OPTION_HTTPS_PRIORITIES : MHD_OPTION_END, 0, TD_TLS_PRIORITIES},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, tls ? tls->key.ptr : NULL},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, tls ? tls->chain.ptr : NULL},
+        {MHD_OPTION_END, 0, NULL},
+    };
     /* clang-format off */
     l->daemon = MHD_start_daemon(flags, 0, NULL, NULL, td_http_on_request, l,
         MHD_OPTION_LISTEN_SOCKET, fd,
         MHD_OPTION_CONNECTION_LIMIT, http->limits.max_connections,
         MHD_OPTION_CONNECTION_TIMEOUT, http->limits.idle_timeout_s,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)http->limits.max_head_bytes + RESPONSE_HEAD_BYTES,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, memory_bytes,
+        MHD_OPTION_ARRAY, tls_options,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, l,
         MHD_OPTION_NOTIFY_COMPLETED, td_http_on_completed, l,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
@@ -164,5 +178,6 @@ void td_http_free(td_http *http) {
     td_timer_free(http->sweep);
     td_watch_free(http->hangup_watch);
     close(http->hangup_fd);
+    td_buf_fini(&http->common_headers);
     free(http);
 }

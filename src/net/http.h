@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "io/loop.h"
 #include "net/address.h"
+#include "net/tls.h"
 #include "wire/wire.h"
 
 enum { TD_HTTP_CLIENT_LEFT = 499 }; /* the status, as in nginx */
@@ -32,8 +33,11 @@ typedef struct {
 } td_http_handler;
 
 td_http *td_http_new(td_loop *loop, const td_http_limits *limits, const td_http_handler *handler);
-/* Takes `fd`, a listening socket. */
-bool td_http_listen(td_http *http, int fd, void *listener_data, td_error *err);
+/* Before listening: a header for every response. */
+void td_http_add_header(td_http *http, const char *name, const char *value);
+/* Takes `fd`, a listening socket. `tls` is NULL for plain HTTP, and must outlive `http`. */
+bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, void *listener_data,
+                    td_error *err);
 /* Accepts no more connections, and closes each after its answer. Posts `idle` whenever the last
  * call ends. */
 void td_http_drain(td_http *http, td_task *idle);

@@ -208,6 +208,7 @@ const char *td_http_peer(td_http_call *call) {
     enum { TEXT_BYTES = 64 };
     const struct sockaddr *peer =
         MHD_get_connection_info(call->mhd, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    if (!peer || (peer->sa_family != AF_INET && peer->sa_family != AF_INET6)) return "-";
     socklen_t length =
         peer->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
     char *text = td_arena_alloc(&call->arena, TEXT_BYTES);

@@ -9,6 +9,7 @@ struct td_http {
     td_loop *loop;
     td_http_limits limits;
     td_http_handler handler;
+    td_buf common_headers; /* a block of pairs */
     td_link listeners, connections;
     size_t connection_count, call_count;
     uint64_t buffered_bytes;

@@ -29,6 +29,11 @@ static bool may_pass(td_pair header) {
     return true;
 }
 
+static void add_unless_given(struct MHD_Response *r, const td_http_head *head, td_pair header) {
+    if (head->given.len == 0 || !MHD_get_response_header(r, header.name.ptr))
+        MHD_add_response_header(r, header.name.ptr, header.value.ptr);
+}
+
 static void set_response(td_http_call *call, const td_http_head *head, struct MHD_Response *r) {
     call->status = head->status;
     call->response = r;
@@ -40,11 +45,10 @@ static void set_response(td_http_call *call, const td_http_head *head, struct MH
         /* The daemon refuses an empty value, and a blank one reads the same. */
         if (may_pass(header))
             MHD_add_response_header(r, header.name.ptr, header.value.len ? header.value.ptr : " ");
-    for (size_t i = 0; i < head->own_count; i++) {
-        header = head->own[i];
-        if (head->given.len == 0 || !MHD_get_response_header(r, header.name.ptr))
-            MHD_add_response_header(r, header.name.ptr, header.value.ptr);
-    }
+    for (size_t i = 0; i < head->own_count; i++) add_unless_given(r, head, head->own[i]);
+    for (td_str rest = td_buf_str(&call->listener->http->common_headers);
+         td_wire_take_pair(&rest, &header);)
+        add_unless_given(r, head, header);
     if (call->listener->http->idle) MHD_add_response_header(r, "Connection", "close");
 }
 

@@ -24,18 +24,18 @@ static void only_names_of_this_machine_count_as_loopback(void **state) {
 
 static void addresses_are_split_or_refused(void **state) {
     (void)state;
-    td_str host;
-    unsigned port = 8081;
+    td_endpoint e;
     td_error err;
-    assert_true(td_address_split("HTTP://0.0.0.0/", &host, &port, &err));
-    assert_int_equal(port, 8081);
-    assert_true(td_address_split("http://[::1]:9", &host, &port, &err));
-    assert_str(host, "::1");
-    assert_int_equal(port, 9);
+    assert_true(td_endpoint_parse(&e, "HTTPS://0.0.0.0/", &err));
+    assert_true(e.tls && e.port == 0);
+    assert_true(td_endpoint_parse(&e, "http://[::1]:9", &err));
+    assert_str(e.host, "::1");
+    assert_int_equal(e.port, 9);
+    assert_true(td_endpoint_parse(&e, "unix:/run/a", &err));
+    assert_str(e.path, "/run/a");
     static const char *const bad[] = {"http://:80", "http://h:0", "http://h:x", "http://h/p",
                                       "ftp://h"};
-    for (size_t i = 0; i < TD_COUNT(bad); i++)
-        assert_false(td_address_split(bad[i], &host, &port, &err));
+    for (size_t i = 0; i < TD_COUNT(bad); i++) assert_false(td_endpoint_parse(&e, bad[i], &err));
 }
 
 static const td_str two_parts = {

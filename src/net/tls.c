@@ -1,0 +1,94 @@
+#include "net/tls.h"
+
+#include <gnutls/gnutls.h>
+#include <gnutls/pkcs12.h>
+#include <gnutls/x509.h>
+
+#include "base/fs.h"
+
+static gnutls_datum_t datum_of(td_buf *b) {
+    return (gnutls_datum_t){(unsigned char *)td_buf_cstr(b), (unsigned)b->len};
+}
+
+static int take_datum(td_buf *to, gnutls_datum_t *from, int status) {
+    if (status < 0) return status;
+    td_buf_add(to, from->data, from->size);
+    gnutls_free(from->data);
+    return status;
+}
+
+static int read_pkcs12(td_tls_identity *id, const gnutls_datum_t *file, const char *password) {
+    gnutls_pkcs12_t store = NULL;
+    gnutls_x509_privkey_t key = NULL;
+    gnutls_x509_crt_t *chain = NULL;
+    unsigned length = 0;
+    gnutls_datum_t pem;
+    int status = gnutls_pkcs12_init(&store);
+    if (status >= 0) status = gnutls_pkcs12_import(store, file, GNUTLS_X509_FMT_DER, 0);
+    if (status >= 0) status = gnutls_pkcs12_verify_mac(store, password);
+    if (status >= 0)
+        status = gnutls_pkcs12_simple_parse(store, password, &key, &chain, &length, NULL, NULL,
+                                            NULL, GNUTLS_PKCS12_SP_INCLUDE_SELF_SIGNED);
+    if (status >= 0) {
+        status =
+            take_datum(&id->key, &pem, gnutls_x509_privkey_export2(key, GNUTLS_X509_FMT_PEM, &pem));
+        for (unsigned i = 0; i < length; i++) {
+            if (status >= 0)
+                status = take_datum(&id->chain, &pem,
+                                    gnutls_x509_crt_export2(chain[i], GNUTLS_X509_FMT_PEM, &pem));
+            gnutls_x509_crt_deinit(chain[i]);
+        }
+        gnutls_free(chain);
+        gnutls_x509_privkey_deinit(key);
+    }
+    gnutls_pkcs12_deinit(store);
+    return status;
+}
+
+static bool read_keystore(td_tls_identity *id, const td_settings *s, td_error *err) {
+    const char *path = td_text(s, TD_S_KEYSTORE);
+    if (!td_is_file(path)) return td_fail(err, TD_INVALID, "keystore: there is no file %s", path);
+    gnutls_datum_t file = {0};
+    int status = gnutls_load_file(path, &file);
+    if (status >= 0) status = read_pkcs12(id, &file, td_text(s, TD_S_KEYSTORE_PASS));
+    gnutls_free(file.data);
+    if (status == GNUTLS_E_MAC_VERIFY_FAILED)
+        return td_fail(err, TD_INVALID, "keystore_pass is not the password of %s", path);
+    return status >= 0 ||
+           td_fail(err, TD_INVALID,
+                   "cannot read %s as a PKCS12 keystore: %s Convert a JKS one with 'keytool "
+                   "-importkeystore -deststoretype PKCS12'",
+                   path, gnutls_strerror(status));
+}
+
+/* The HTTP library would only say that it cannot start. */
+static bool check_pair(td_tls_identity *id, td_error *err) {
+    gnutls_certificate_credentials_t credentials = NULL;
+    gnutls_datum_t chain = datum_of(&id->chain), key = datum_of(&id->key);
+    int status = gnutls_certificate_allocate_credentials(&credentials);
+    if (status < 0) return td_fail(err, TD_INTERNAL, "TLS: %s", gnutls_strerror(status));
+    status = gnutls_certificate_set_x509_key_mem(credentials, &chain, &key, GNUTLS_X509_FMT_PEM);
+    gnutls_certificate_free_credentials(credentials);
+    return status >= 0 ||
+           td_fail(err, TD_INVALID,
+                   "cannot use the TLS key with its certificate: %s Both must be PEM, "
+                   "and the key must have no password",
+                   gnutls_strerror(status));
+}
+
+bool td_tls_identity_load(td_tls_identity *id, const td_settings *s, td_error *err) {
+    const char *key = td_text(s, TD_S_PRIVATE_KEY_FILE), *chain = td_text(s, TD_S_CERTIFICATE_FILE);
+    if (*td_text(s, TD_S_KEYSTORE)) return read_keystore(id, s, err) && check_pair(id, err);
+    if (!*key || !*chain)
+        return td_fail(
+            err, TD_INVALID,
+            "an https:// address needs private_key_file and certificate_file, or keystore");
+    return td_read_text(key, &id->key, err) && td_read_text(chain, &id->chain, err) &&
+           check_pair(id, err);
+}
+
+void td_tls_identity_fini(td_tls_identity *id) {
+    if (id->key.ptr) gnutls_memset(id->key.ptr, 0, id->key.len);
+    td_buf_fini(&id->key);
+    td_buf_fini(&id->chain);
+}
