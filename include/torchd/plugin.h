@@ -51,6 +51,9 @@ typedef enum {
     TD_PLUGIN_BAD_INPUT, /* the request is at fault */
     TD_PLUGIN_FAILED,    /* the model is at fault */
     TD_PLUGIN_OUT_OF_MEMORY,
+    /* The plug-in cannot tell whose fault it is. The request is blamed if it chose a shape that the
+     * specs left open, other than one row. */
+    TD_PLUGIN_CANNOT_RUN,
 } td_plugin_status;
 
 typedef enum {
@@ -135,6 +138,8 @@ struct td_plugin_host {
     /* In `run` only: memory that the host frees once it has read the outputs. It is aligned for any
      * type, not zeroed, and never NULL: the worker ends if there is none. */
     void *(*allocate)(td_plugin_host *host, size_t bytes);
+    /* In `load` only: this model's rows affect each other, so requests must not be joined. */
+    void (*forbid_joining)(td_plugin_host *host, const char *why);
 };
 
 typedef struct {
@@ -146,6 +151,7 @@ typedef struct {
     const char *config_json; /* the model's YAML file, as JSON */
     uint32_t threads;        /* this worker's share of the CPUs, at least 1 */
     td_plugin_level log_level;
+    uint32_t batch_size; /* the most requests in one run */
 } td_plugin_load_args;
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import traceback
 from contextlib import suppress
@@ -50,6 +51,12 @@ def result(index: int, error: BaseException, what: str) -> wire.Result:
     return index, outcome, 0, b"", wire.pack_message(f"{what}: {summary(error)}")
 
 
+def _hint(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return f"The workers run on {sys.executable}; install it there, or choose another --python."
+    return str(getattr(error, "torchd_hint", ""))
+
+
 def load_failure(error: BaseException) -> dict[str, object]:
     """The LOAD_FAILED document."""
     line = " ".join(filter(None, map(str.strip, summary(error).splitlines())))
@@ -58,15 +65,28 @@ def load_failure(error: BaseException) -> dict[str, object]:
         "out_of_memory": is_out_of_memory(error),
     }
     # With no frame of the handler's, the traceback only repeats the message.
-    if (text := detail(error)).strip() != line:
+    if (text := detail(error) + _hint(error)).strip() != line:
         document["detail"] = _shorten(text).replace("\0", "\\0")
     return document
+
+
+def with_priority(text: str, level: int) -> str:
+    """Marks each line with its syslog priority, by which the server logs it."""
+    if level < logging.WARNING:
+        return text
+    mark = "<3>" if level >= logging.ERROR else "<4>"
+    return mark + text.replace("\n", f"\n{mark}")
+
+
+class LogFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return with_priority(super().format(record), record.levelno)
 
 
 def report(text: str) -> None:
     """Writes to the model's log, unless the handler has closed the way there."""
     with suppress(Exception):
-        sys.stderr.write(_shorten(text).rstrip("\n") + "\n")
+        sys.stderr.write(with_priority(_shorten(text).rstrip("\n"), logging.ERROR) + "\n")
 
 
 def _shorten(text: str) -> str:

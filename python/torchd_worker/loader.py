@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     Entry = Callable[[Any, Context], object]
 
+_CO_COROUTINE = 0x80
 _MISSING_BUILT_INS = (
     "dali_handler dali_image_classifier image_classifier image_segmenter object_detector "
     "text_classifier text_handler trt_llm_handler vision_handler vllm_handler"
@@ -40,8 +41,20 @@ def load_handler(handler: str, model_dir: str, context: Context) -> Entry:
     if not callable(entry):
         raise TypeError(f"'{attribute}' in {target} is a {type(entry).__name__}, not a function")
     function: Entry = entry
-    function(None, context)
+    _refuse_coroutine(function)
+    try:
+        function(None, context)
+    except (TypeError, AttributeError) as error:
+        hint = f"{attribute}() is called once at load, with data=None: return at once in that case."
+        vars(error)["torchd_hint"] = hint
+        raise
     return function
+
+
+def _refuse_coroutine(function: Any) -> None:
+    # By its flag, as importing inspect would slow every start.
+    if getattr(getattr(function, "__code__", None), "co_flags", 0) & _CO_COROUTINE:
+        raise TypeError(f"torchd cannot run 'async def {function.__name__}' yet; make it a 'def'")
 
 
 def _import_handler(target: str, model_dir: str) -> ModuleType:
@@ -103,6 +116,8 @@ def _start_class(cls: type, context: Context) -> Entry:
     handle: Entry | None = getattr(instance, "handle", None)
     if not callable(handle):
         raise TypeError(f"class {cls.__name__} has no method handle(data, context)")
+    _refuse_coroutine(handle)
     if hasattr(instance, "initialize"):
+        _refuse_coroutine(instance.initialize)
         instance.initialize(context)
     return handle

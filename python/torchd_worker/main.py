@@ -47,7 +47,9 @@ def _work(channel: Channel, gate: Gate) -> int:
         return 0
     spec = Spec(load[1][load[2] : load[3]])
     del load
-    logging.basicConfig(stream=sys.stdout, format="%(message)s", level=_LOG_LEVELS[spec.log_level])
+    log = logging.StreamHandler(sys.stdout)
+    log.setFormatter(errors.LogFormatter())
+    logging.basicConfig(handlers=[log], level=_LOG_LEVELS[spec.log_level])
 
     outbox = Outbox(channel)
     os.register_at_fork(after_in_child=outbox.disown)

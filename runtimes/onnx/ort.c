@@ -98,7 +98,7 @@ bool ort_ok(ort_library *ort, ort_status *status) {
     else if (ort->api.GetErrorCode(status) == ORT_INVALID_ARGUMENT)
         ort->failure = host->fail(host, TD_PLUGIN_BAD_INPUT, "%s", message);
     else
-        ort->failure = host->fail(host, TD_PLUGIN_FAILED, "%s", message);
+        ort->failure = host->fail(host, TD_PLUGIN_CANNOT_RUN, "%s", message);
     ort->api.ReleaseStatus(status);
     return false;
 }

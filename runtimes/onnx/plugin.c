@@ -1,6 +1,7 @@
 /* Runs .onnx files through ONNX Runtime, on the CPU. */
 #include <stdlib.h>
 
+#include "inspect.h"
 #include "ports.h"
 #include "values.h"
 
@@ -45,6 +46,13 @@ static bool create_session(onnx_model *model, const td_plugin_load_args *args) {
 }
 
 static td_plugin_status load(td_plugin_host *host, const td_plugin_load_args *args, void **state) {
+    if (onnx_is_lfs_pointer(args->model_file))
+        return host->fail(host, TD_PLUGIN_FAILED,
+                          "%s is a Git LFS pointer, not the model; run 'git lfs pull'",
+                          args->model_file);
+    if (args->batch_size > 1 && onnx_quantizes_dynamically(args->model_file))
+        host->forbid_joining(host,
+                             "the model is dynamically quantised, so they would share a scale");
     onnx_model *model = calloc(1, sizeof *model);
     if (!model) return host->fail(host, TD_PLUGIN_OUT_OF_MEMORY, "no memory for the model");
     ort_library *ort = &model->ort;

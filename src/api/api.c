@@ -43,10 +43,20 @@ static bool authorize(const td_exchange *x, td_error *err) {
                    renews ? "Authentication" : "Authorization");
 }
 
+/* Returns false. */
+static bool point_to_port(td_exchange *x, td_error *err) {
+    static const char *const names[TD_ROLE_COUNT] = {"inference", "management", "metrics"};
+    td_error ignored;
+    const td_route *elsewhere =
+        td_route_find(~0U, td_http_method(x->call), td_http_path(x->call), &x->params, &ignored);
+    return elsewhere && td_fail(err, TD_NO_ROUTE, "%s It belongs to the %s port.", err->message,
+                                names[elsewhere->role]);
+}
+
 static bool admit(td_exchange *x, td_error *err) {
     x->route = td_route_find(x->port->roles, td_http_method(x->call), td_http_path(x->call),
                              &x->params, err);
-    if (!x->route) return false;
+    if (!x->route) return err->code == TD_NO_ROUTE && point_to_port(x, err);
     x->authorized = authorize(x, err);
     if (!x->authorized && !(x->route->flags & TD_ROUTE_OPEN)) return false;
     if ((x->route->flags & TD_ROUTE_MODEL_API) &&
@@ -111,6 +121,11 @@ static void on_left(void *state) {
     td_exchange_record(x, TD_HTTP_CLIENT_LEFT);
 }
 
+static void on_drained(void *state) {
+    td_exchange *x = state;
+    x->on_drained(x);
+}
+
 static void hold_series(td_api *api, td_metrics *metrics) {
     static const td_metric by_status[] = {
         {"Requests2XX", "HTTP answers with a 2XX status", TD_COUNTER, NULL, 0},
@@ -143,12 +158,11 @@ void td_api_init(td_api *api, td_registry *registry, td_keys *keys) {
         .max_body_bytes = td_number(s, TD_S_MAX_REQUEST_SIZE),
         .max_buffered_bytes = td_number(s, TD_S_MAX_BUFFERED_SIZE),
         .max_backlog_bytes = td_number(s, TD_S_MAX_RESPONSE_SIZE),
-        .max_connections = (unsigned)td_number(s, TD_S_MAX_CONNECTIONS),
         .idle_timeout_s = (unsigned)td_number(s, TD_S_IDLE_TIMEOUT),
         .upload_timeout_s = (unsigned)td_number(s, TD_S_UPLOAD_TIMEOUT),
     };
     api->http = td_http_new(registry->host->loop, &limits,
-                            &(td_http_handler){on_head, on_body, on_refused, on_left});
+                            &(td_http_handler){on_head, on_body, on_refused, on_left, on_drained});
     static const struct {
         td_setting setting;
         const char *header;

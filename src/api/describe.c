@@ -59,10 +59,11 @@ void td_route_list(td_exchange *x) {
 
 static json_t *describe_worker(const td_worker *w) {
     td_timestamp started = td_timestamp_of(w->started_wall_us);
-    return json_pack("{so ss ss sI si sb ss}", "id", json_sprintf("%u", w->id), "startTime",
+    return json_pack("{so ss ss sI si sb ss si so*}", "id", json_sprintf("%u", w->id), "startTime",
                      started.text, "status", td_worker_status(w), "memoryUsage",
                      (json_int_t)td_worker_memory(w), "pid", w->child.pid ? (int)w->child.pid : -1,
-                     "gpu", false, "gpuUsage", "N/A");
+                     "gpu", false, "gpuUsage", "N/A", "restarts", (int)w->restarts, "lastFailure",
+                     w->last_failure ? td_json_text(w->last_failure) : NULL);
 }
 
 static void set(json_t *doc, const char *key, json_t *value) {

@@ -25,6 +25,7 @@ static const struct {
     [TD_HEAD_TOO_LARGE] = {431, "RequestTooLargeException", 0},
     [TD_QUEUE_FULL] = {0, "ServiceUnavailableException", TD_S_QUEUE_FULL_STATUS},
     [TD_UNAVAILABLE] = {503, "ServiceUnavailableException", 0},
+    [TD_WITHDRAWN] = {503, "ServiceUnavailableException", 0},
     [TD_EXPIRED] = {504, "RequestTimeoutException", 0},
     [TD_MODEL_FAILED] = {0, "InternalServerException", TD_S_HANDLER_ERROR_STATUS},
     [TD_REFUSED] = {0, "InternalServerException", 0},
@@ -153,7 +154,8 @@ void td_answer_error(td_exchange *x, const td_error *err) {
 
     json_t *message = td_json_str(err->uncut.len ? err->uncut : td_str_of(err->message));
     /* The Open Inference Protocol has its own form. */
-    if (x->route && td_str_starts_i(td_str_of(x->route->path), "/v2")) {
+    const char *path = td_http_path(x->call);
+    if (strncmp(path, "/v2", 3) == 0 && (path[3] == '/' || !path[3])) {
         td_answer_json(x, status, json_pack("{so}", "error", message));
         return;
     }

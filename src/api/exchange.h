@@ -18,7 +18,8 @@ struct td_exchange {
     bool authorized;
     td_link parked;
     void (*on_left)(td_exchange *x);
-    void *state; /* the route's, in the call's arena */
+    void (*on_drained)(td_exchange *x); /* for a route that streams */
+    void *state;                        /* the route's, in the call's arena */
 };
 
 /* Zeroed, and kept as `x->state`. */

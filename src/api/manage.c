@@ -122,7 +122,10 @@ void td_route_register(td_exchange *x) {
     json_t *params = register_params(x, &err);
     const char *url = td_json_get_text(params, "url");
     if (!url) {
-        if (params) td_fail(&err, TD_INVALID, "Parameter url is required.");
+        if (params)
+            td_fail(&err, TD_INVALID,
+                    "Parameter url is required. Give it in the query, or in a body of type "
+                    "application/json.");
         td_answer_error(x, &err);
         json_decref(params);
         return;
@@ -162,7 +165,27 @@ static void on_scaling(td_watcher *watcher, td_model *m) {
                      TD_STR_ARG(x->params.version));
 }
 
+/* As in TorchServe they leave the default of one worker, which may be far from what was meant. */
+static void warn_of_unused_scale_params(td_exchange *x) {
+    td_pair *query = NULL;
+    size_t count = td_http_query(x->call, &query);
+    for (const td_pair *param = query; param < query + count; param++) {
+        int64_t number = 0;
+        bool counts = td_str_is(param->name, "min_worker") || td_str_is(param->name, "max_worker");
+        if (counts
+                ? td_str_to_int(param->value, &number)
+                : td_str_is(param->name, "synchronous") || td_str_is(param->name, "model_version"))
+            continue;
+        td_log(TD_WARN,
+               "%.100s in a request to scale is ignored: expected min_worker=N or max_worker=N",
+               param->name.ptr);
+    }
+    if (td_http_body(x->call).len)
+        td_log(TD_WARN, "The body of a request to scale is ignored: put min_worker in the query");
+}
+
 void td_route_scale(td_exchange *x) {
+    warn_of_unused_scale_params(x);
     int64_t least = 1, limit = td_setting_rows[TD_S_WORKERS].max;
     td_str_to_int(td_str_of(td_exchange_param(x, "min_worker")), &least);
     int64_t most = least;

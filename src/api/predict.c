@@ -22,13 +22,11 @@ static void on_reply(td_request *request, const td_reply *reply) {
         if (reply->last) return;
         p->stream_status = reply->status;
     }
-    if (!td_http_stream_write(p->exchange->call, reply->body)) {
-        td_log(TD_WARN, "The stream %s is cut off: its reader is over max_response_size behind",
-               p->exchange->id);
-        td_request_cancel(request);
-        end_stream(p, false);
-    } else if (reply->last) {
+    bool keeps_up = td_http_stream_write(p->exchange->call, reply->body);
+    if (reply->last) {
         end_stream(p, true);
+    } else if (!keeps_up) {
+        td_request_pause(request, true);
     }
 }
 
@@ -45,7 +43,15 @@ static void on_failure(td_request *request, const td_error *err) {
 static const td_sink sink = {on_reply, on_failure};
 
 static void on_left(td_exchange *x) {
-    td_request_cancel(&((prediction *)x->state)->request);
+    td_request *request = &((prediction *)x->state)->request;
+    if (request->paused_lane)
+        td_log(TD_WARN, "The stream %s is cut off: its reader stayed over max_response_size behind",
+               x->id);
+    td_request_cancel(request);
+}
+
+static void on_drained(td_exchange *x) {
+    td_request_pause(&((prediction *)x->state)->request, false);
 }
 
 /* Handlers steer by these, so a client's own must not reach them. */
@@ -100,8 +106,9 @@ static void submit(td_exchange *x, td_request_kind kind) {
     td_input *inputs = &p->body;
     bool ok = !is_form(p, m) || td_form_read(x->call, &inputs, &r->input_count, &err);
     r->inputs = inputs;
-    if (ok && td_request_submit(r, m, &err)) {
+    if (ok && td_http_has_room(x->api->http, 0, &err) && td_request_submit(r, m, &err)) {
         x->on_left = on_left;
+        x->on_drained = on_drained;
     } else {
         td_answer_error(x, &err);
     }

@@ -1,5 +1,6 @@
 #include "archive/manifest.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,20 +9,23 @@
 #include "base/log.h"
 #include "config/yaml.h"
 
-/* The path of `name` in `dir`, in whatever letter case it has there; NULL if it is missing. */
-static char *find_entry(const char *dir, const char *name) {
-    char *path = td_format("%s/%s", dir, name);
-    if (td_is_file(path) || td_is_dir(path)) return path;
-    free(path);
-    path = NULL;
+/* Finds `name` in `dir`, in whatever letter case it has there. `*path` stays NULL if it is missing,
+ * which is no failure; a folder that cannot be read is one. */
+static bool find_entry(const char *dir, const char *name, char **path, td_error *err) {
+    *path = td_format("%s/%s", dir, name);
+    if (td_is_file(*path) || td_is_dir(*path)) return true;
+    int cause = errno;
+    free(*path);
+    *path = NULL;
+    if (cause == EACCES)
+        return td_fail(err, TD_INTERNAL, "cannot read %s: %s", dir, strerror(cause));
     td_listing listing;
-    td_error ignored;
-    td_list_dir(dir, &listing, &ignored);
-    for (size_t i = 0; !path && i < listing.count; i++)
+    if (!td_list_dir(dir, &listing, err)) return false;
+    for (size_t i = 0; !*path && i < listing.count; i++)
         if (td_str_is_i(td_str_of(listing.names[i]), name))
-            path = td_format("%s/%s", dir, listing.names[i]);
+            *path = td_format("%s/%s", dir, listing.names[i]);
     td_listing_fini(&listing);
-    return path;
+    return true;
 }
 
 static char *real_text(double value) {
@@ -40,7 +44,8 @@ static char *field_text(const json_t *object, const char *key) {
 }
 
 static bool read_config(td_package *p, const char *name, td_error *err) {
-    char *path = find_entry(p->dir, name);
+    char *path = NULL;
+    if (!find_entry(p->dir, name, &path, err)) return false;
     if (!path || !td_is_file(path)) {
         free(path);
         return td_fail(err, TD_INVALID_MODEL,
@@ -78,9 +83,10 @@ static bool parse_manifest(td_package *p, const char *path, td_error *err) {
 }
 
 bool td_manifest_read(td_package *p, td_error *err) {
-    char *folder = find_entry(p->dir, "MAR-INF");
-    char *path = folder ? find_entry(folder, "MANIFEST.json") : NULL;
-    bool ok = !path || parse_manifest(p, path, err);
+    char *folder = NULL, *path = NULL;
+    bool ok = find_entry(p->dir, "MAR-INF", &folder, err) &&
+              (!folder || find_entry(folder, "MANIFEST.json", &path, err)) &&
+              (!path || parse_manifest(p, path, err));
     free(folder);
     free(path);
     if (!ok) return false;

@@ -24,6 +24,13 @@ static bool is_python_file(const char *file) {
     return td_str_ends_i(td_str_of(file), ".py");
 }
 
+static bool is_torch_file(const char *file) {
+    static const char *const suffixes[] = {".pt", ".pth", ".pt2", ".safetensors"};
+    for (size_t i = 0; i < TD_COUNT(suffixes); i++)
+        if (td_str_ends_i(td_str_of(file), suffixes[i])) return true;
+    return false;
+}
+
 char *td_name_from_path(const char *path) {
     static const char *const suffixes[] = {".mar", ".model", ".tar.gz", ".tgz",
                                            ".zip", ".tar",   ".py",     ".onnx"};
@@ -91,17 +98,9 @@ static bool open_tree(td_package *p, const td_package_args *args, td_error *err)
         if (!p->dir)
             return td_fail(err, TD_INTERNAL, "cannot open %s: %s", args->path, strerror(errno));
     } else {
-        char *dir = td_format("%s/torchd-model-XXXXXX", args->scratch);
-        if (!mkdtemp(dir)) {
-            free(dir);
-            return td_fail(err, TD_INTERNAL,
-                           "cannot make a folder in %s to unpack %s: %s; point TMPDIR at a "
-                           "writable one",
-                           args->scratch, args->path, strerror(errno));
-        }
-        p->unpacked = dir;
-        p->dir = td_strdup(dir);
-        if (!td_unpack(args->path, dir, &args->limits, err)) return false;
+        if (!td_scratch_make(&p->unpacked, args->scratch, err)) return false;
+        p->dir = td_strdup(p->unpacked.path);
+        if (!td_unpack(args->path, p->dir, &args->limits, err)) return false;
     }
     enter_wrapper(p);
     return td_manifest_read(p, err) ||
@@ -133,7 +132,7 @@ static bool choose_runner(td_package *p, const td_package_args *args, td_error *
                        "Runtime is not defined or invalid. %s asks for '%s'; torchd runs 'python'",
                        args->path, p->runtime);
 
-    bool lone_file = !p->unpacked && !td_is_dir(args->path);
+    bool lone_file = !p->unpacked.path && !td_is_dir(args->path);
     if (!p->handler && !lone_file) override(&p->handler, args->default_handler);
     if (!p->handler && !p->model_file) p->handler = only_entry(p->dir, is_handler_file);
     if (!p->handler && !p->model_file) p->model_file = only_entry(p->dir, is_native_file);
@@ -143,14 +142,20 @@ static bool choose_runner(td_package *p, const td_package_args *args, td_error *
     p->native = native_runtime_for(p->model_file);
     return p->native || td_fail(err, TD_INVALID_MODEL,
                                 "%s has nothing to run: name a handler in MAR-INF/MANIFEST.json, "
-                                "or add a handler.py or a single .onnx file",
+                                "add a handler.py, or give the path of the .onnx file itself",
                                 args->path);
 }
 
 bool td_package_open(td_package *p, const td_package_args *args, td_error *err) {
     *p = (td_package){.config = json_object()};
     bool ok = true;
-    if (td_is_file(args->path) && (is_python_file(args->path) || is_native_file(args->path))) {
+    if (td_is_file(args->path) && is_torch_file(args->path)) {
+        ok = td_fail(err, TD_INVALID_MODEL,
+                     "%s is a PyTorch file, which needs a handler: pack both with "
+                     "torch-model-archiver, or export the model to ONNX",
+                     args->path);
+    } else if (td_is_file(args->path) &&
+               (is_python_file(args->path) || is_native_file(args->path))) {
         open_lone_file(p, args->path);
     } else {
         ok = open_tree(p, args, err);
@@ -171,11 +176,10 @@ bool td_package_open(td_package *p, const td_package_args *args, td_error *err) 
 }
 
 void td_package_fini(td_package *p) {
-    if (p->unpacked) td_remove_tree(p->unpacked);
+    td_scratch_remove(&p->unpacked);
     json_decref(p->manifest);
     json_decref(p->config);
-    char *texts[] = {p->dir,     p->unpacked, p->name,      p->version,
-                     p->runtime, p->handler,  p->model_file};
+    char *texts[] = {p->dir, p->name, p->version, p->runtime, p->handler, p->model_file};
     for (size_t i = 0; i < TD_COUNT(texts); i++) free(texts[i]);
     *p = (td_package){0};
 }

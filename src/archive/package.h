@@ -4,14 +4,15 @@
 
 #include <jansson.h>
 
+#include "archive/scratch.h"
 #include "archive/unpack.h"
 #include "base/str.h"
 
 typedef struct {
-    char *dir;        /* absolute */
-    char *unpacked;   /* a folder of our own that holds `dir`, or NULL */
-    json_t *manifest; /* as stored, or NULL */
-    json_t *config;   /* the model's YAML; an empty object without one */
+    char *dir;           /* absolute */
+    td_scratch unpacked; /* holds `dir`, if that came from an archive */
+    json_t *manifest;    /* as stored, or NULL */
+    json_t *config;      /* the model's YAML; an empty object without one */
     char *name, *version;
     char *runtime; /* as the manifest or the registration spells it */
     /* What runs the model: a Python handler, or else a native runtime and its file. */

@@ -27,7 +27,7 @@ static bool fail_damaged(unpacker *u) {
     const char *cause = archive_error_string(u->archive);
     return td_fail(u->err, TD_INVALID_MODEL,
                    "%s is damaged, cut short, or no zip or tar.gz archive (%s); copy or build it "
-                   "again",
+                   "again. An ONNX model's name must end in .onnx",
                    u->path, cause ? cause : "unreadable data");
 }
 

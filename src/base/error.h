@@ -24,6 +24,7 @@ typedef enum {
     TD_HEAD_TOO_LARGE,  /* its headers */
     TD_QUEUE_FULL,      /* try again later */
     TD_UNAVAILABLE,     /* no worker can serve, or the server is stopping */
+    TD_WITHDRAWN,       /* what was waited for was removed meanwhile */
     TD_EXPIRED,         /* the request's deadline passed */
     TD_MODEL_FAILED,    /* the handler raised, or the runtime reported an error */
     TD_REFUSED,         /* the handler chose `status` itself */

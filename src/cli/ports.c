@@ -1,5 +1,7 @@
 #include "cli/ports.h"
 
+#include <sys/resource.h>
+
 #include "base/log.h"
 
 static const struct {
@@ -61,6 +63,20 @@ static bool load_identity(td_ports *p, const td_settings *s, td_error *err) {
     return true;
 }
 
+/* Clients must not take the descriptors that workers need, nor those of the other ports. */
+static unsigned connection_limit(const td_settings *s, td_role first) {
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    uint64_t spare = files.rlim_cur - TD_MIN(files.rlim_cur / 2, 4096U);
+    uint64_t share = first == TD_ROLE_INFERENCE ? spare / 4 * 3 : spare / 8;
+    uint64_t wanted = td_number(s, TD_S_MAX_CONNECTIONS);
+    if (share < wanted && first == TD_ROLE_INFERENCE)
+        td_log(td_source_of(s, TD_S_MAX_CONNECTIONS) == TD_FROM_DEFAULT ? TD_DEBUG : TD_WARN,
+               "max_connections is lowered to %u by the limit on open files; raise 'ulimit -n'",
+               (unsigned)share);
+    return (unsigned)TD_MIN(wanted, TD_MAX(share, 1U));
+}
+
 bool td_ports_open(td_ports *p, td_api *api, td_error *err) {
     if (!plan(p, api, err) || !load_identity(p, api->settings, err)) return false;
     bool needs_keys = false;
@@ -70,7 +86,9 @@ bool td_ports_open(td_ports *p, td_api *api, td_error *err) {
         int fd = td_address_listen(&p->addresses[first], err);
         p->listening[first] = fd >= 0;
         const td_tls_identity *tls = p->addresses[first].tls ? &p->identity : NULL;
-        if (fd < 0 || !td_http_listen(api->http, fd, tls, port, err)) return false;
+        if (fd < 0 ||
+            !td_http_listen(api->http, fd, tls, connection_limit(api->settings, first), port, err))
+            return false;
         for (td_role role = first; role < TD_ROLE_COUNT; role++)
             needs_keys |= (port->roles & 1U << role) && td_port_needs_key(port, role);
     }

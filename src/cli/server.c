@@ -15,7 +15,7 @@
 /* After the time for requests is up: for killed workers to go, and their errors to be sent. */
 #define LAST_WORDS_US (3 * TD_SECOND)
 
-static const int stop_signals[] = {SIGINT, SIGTERM};
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 typedef struct {
     const td_server_args *args;
@@ -78,7 +78,7 @@ static void leave_loop(void *data) {
 
 static void on_startup_model(void *data, td_model *m, const td_error *err) {
     server *s = data;
-    if (s->registry.stopping) return;
+    if (s->registry.stopping || (!m && err->code == TD_WITHDRAWN)) return;
     if (m) {
         const td_package *p = &m->package;
         td_say("Model %s %s is READY (%s, %u worker%s): %s/predictions/%s%s%s", p->name, p->version,
@@ -88,6 +88,9 @@ static void on_startup_model(void *data, td_model *m, const td_error *err) {
     } else if (td_enabled(s->args->settings, TD_S_EXIT_ON_LOAD_FAILURE) && s->status == 0) {
         s->status = TD_EXIT_FAILURE;
         s->failure = *err;
+        if (err->code == TD_CONFLICT)
+            td_fail(&s->failure, TD_CONFLICT, "%s. Give each its own name, as NAME=MODEL",
+                    err->message);
         td_task_post(&s->loop, &s->give_up);
     }
 }
@@ -129,6 +132,8 @@ static bool start(server *s, td_error *err) {
     for (size_t i = 0; i < TD_COUNT(stop_signals); i++) {
         uv_signal_init(&s->loop.uv, &s->signals[i]);
         s->signals[i].data = s;
+        /* Under nohup a closed terminal is no reason to stop. */
+        if (stop_signals[i] == SIGHUP && signal(SIGHUP, SIG_IGN) == SIG_IGN) continue;
         uv_signal_start(&s->signals[i], on_signal, stop_signals[i]);
     }
     td_task_post(&s->loop, &s->registry.changed);
@@ -166,6 +171,7 @@ int td_server_run(const td_server_args *args) {
     server s = {.args = args};
     td_loop_init(&s.loop);
     if (start(&s, &s.failure)) {
+        td_registry_sweep(&s.registry);
         td_loop_run(&s.loop);
     } else {
         s.status = TD_EXIT_FAILURE;

@@ -15,7 +15,14 @@ static void load_entry(td_registry *r, td_load_args args, td_str entry) {
         args.name = text;
         args.location = equals + 1;
     }
+    /* file.py:NAME picks a function or a class. */
+    char *colon = strrchr(args.location, ':'), *handler = NULL;
+    if (colon && td_str_ends_i((td_str){args.location, (size_t)(colon - args.location)}, ".py")) {
+        args.handler = handler = td_str_dup(td_base_name(args.location));
+        *colon = '\0';
+    }
     td_load_start(r, &args);
+    free(handler);
     free(text);
 }
 

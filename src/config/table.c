@@ -214,14 +214,15 @@ const td_setting_row td_setting_rows[TD_SETTING_COUNT] = {
     [TD_S_MAX_RESPONSE_SIZE] = {
         .key = "max_response_size", .flag = "--max-response-size",
         BYTES(INT32_MAX, "6553500", "67108864"),
-        .help = "The largest answer or chunk, and how far a stream's reader may fall behind"},
+        .help = "The largest answer or chunk, and how far a stream's reader may fall behind"
+                " before its worker waits"},
     [TD_S_MAX_HEAD_SIZE] = {
         .key = "max_head_size", INT("BYTES", 1024, 1048576, "14336", "7168"),
         .help = "The most bytes in a request's URL and headers. More slows small requests a "
                 "little, and speeds up large uploads"},
     [TD_S_MAX_BUFFERED_SIZE] = {
         .key = "max_buffered_size", BYTES(INT64_MAX, "2147483648"),
-        .help = "The most body bytes held for all clients together; further uploads get a 503"},
+        .help = "The most body bytes held for all clients together; further predictions get a 503"},
     [TD_S_MAX_UNPACKED_SIZE] = {
         .key = "max_unpacked_size", BYTES(INT64_MAX, "274877906944"),
         .help = "The most that one archive may unpack to"},
@@ -230,7 +231,8 @@ const td_setting_row td_setting_rows[TD_SETTING_COUNT] = {
         .help = "How long one archive may take to unpack"},
     [TD_S_MAX_CONNECTIONS] = {
         .key = "max_connections", INT("N", 1, 1000000, "16384"),
-        .help = "The most open connections on each listener; further ones wait to be accepted"},
+        .help = "The most open connections on each listener, if the limit on open files allows; "
+                "further ones wait to be accepted"},
     [TD_S_IDLE_TIMEOUT] = {
         .key = "idle_timeout", SECONDS(1, "650"),
         .help = "How long a connection may go without a complete request head, or without reading"},
@@ -285,7 +287,8 @@ const td_ignored_row td_ignored_flags[] = {
 const td_ignored_row td_ignored_yaml[] = {
     {"deviceType deviceIds parallelType parallelLevel torchrun useJobTicket continuousBatching "
      "sequenceBatching asyncCommunication useVenv sequenceMaxIdleMSec sequenceTimeoutMSec "
-     "maxNumSequence maxSequenceJobQueueSize", not_yet},
+     "maxNumSequence maxSequenceJobQueueSize runtimeType", not_yet},
+    {"defaultVersion marName", "TorchServe reads it only in snapshots, too"},
     {0},
 };
 /* clang-format on */

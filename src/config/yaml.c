@@ -22,7 +22,9 @@ static json_t *fail_at(reader *r, yaml_mark_t mark, const char *problem) {
 static bool advance(reader *r) {
     yaml_event_delete(&r->event);
     if (yaml_parser_parse(&r->parser, &r->event)) return true;
-    fail_at(r, r->parser.problem_mark, r->parser.problem ? r->parser.problem : "not YAML");
+    const char *problem = r->parser.problem ? r->parser.problem : "not YAML";
+    bool at_tab = r->parser.error == YAML_SCANNER_ERROR && *r->parser.buffer.pointer == '\t';
+    fail_at(r, r->parser.problem_mark, at_tab ? "a tab; indent with spaces" : problem);
     return false;
 }
 

@@ -79,6 +79,10 @@ void td_channel_flush_soon(td_channel *c) {
     td_task_post(c->loop, &c->flush);
 }
 
+void td_channel_pause(td_channel *c, bool paused) {
+    if (c->watch) td_watch_readable(c->watch, !paused);
+}
+
 void td_channel_drain(td_channel *c) {
     /* Bounded, because a process that the peer forked may hold the socket and go on writing. */
     for (int i = 0; i < MAX_DRAIN_READS && c->watch && receive(c); i++) continue;

@@ -1,5 +1,6 @@
 #include "io/loop.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -120,7 +121,7 @@ void td_timer_free(td_timer *timer) {
 
 struct td_watch {
     uv_poll_t uv;
-    bool writable;
+    int events;
     td_watch_callback *ready;
     void *data;
 };
@@ -132,17 +133,26 @@ static void on_poll(uv_poll_t *handle, int status, int events) {
 
 td_watch *td_watch_new(td_loop *loop, int fd, td_watch_callback *ready, void *data) {
     td_watch *watch = td_malloc(sizeof *watch);
-    *watch = (td_watch){.ready = ready, .data = data};
+    *watch = (td_watch){.events = UV_READABLE, .ready = ready, .data = data};
     must(uv_poll_init(&loop->uv, &watch->uv, fd), "cannot watch a descriptor");
     watch->uv.data = watch;
     uv_poll_start(&watch->uv, UV_READABLE, on_poll);
     return watch;
 }
 
+static void want(td_watch *watch, int event, bool wanted) {
+    int events = wanted ? watch->events | event : watch->events & ~event;
+    if (events == watch->events) return;
+    watch->events = events;
+    uv_poll_start(&watch->uv, events, on_poll); /* no events stops it */
+}
+
+void td_watch_readable(td_watch *watch, bool wanted) {
+    want(watch, UV_READABLE, wanted);
+}
+
 void td_watch_writable(td_watch *watch, bool wanted) {
-    if (watch->writable == wanted) return;
-    watch->writable = wanted;
-    uv_poll_start(&watch->uv, UV_READABLE | (wanted ? UV_WRITABLE : 0), on_poll);
+    want(watch, UV_WRITABLE, wanted);
 }
 
 void td_watch_free(td_watch *watch) {
@@ -150,25 +160,32 @@ void td_watch_free(td_watch *watch) {
 }
 
 typedef struct {
-    uv_work_t uv;
+    uv_async_t finished;
+    pthread_t thread;
+    bool threaded;
     td_callback *work, *done;
     void *data;
 } offload;
 
-static void on_thread(uv_work_t *request) {
-    offload *o = request->data;
+static void *on_thread(void *data) {
+    offload *o = data;
     o->work(o->data);
+    uv_async_send(&o->finished);
+    return NULL;
 }
 
-static void on_loop(uv_work_t *request, int status) {
-    (void)status;
-    offload *o = request->data;
+static void on_loop(uv_async_t *handle) {
+    offload *o = handle->data;
+    if (o->threaded) pthread_join(o->thread, NULL);
+    uv_close((uv_handle_t *)handle, free_owner);
     o->done(o->data);
-    free(o);
 }
 
 void td_loop_offload(td_loop *loop, td_callback *work, td_callback *done, void *data) {
     offload *o = td_malloc(sizeof *o);
-    *o = (offload){.uv.data = o, .work = work, .done = done, .data = data};
-    must(uv_queue_work(&loop->uv, &o->uv, on_thread, on_loop), "cannot use the thread pool");
+    *o = (offload){.work = work, .done = done, .data = data};
+    must(uv_async_init(&loop->uv, &o->finished, on_loop), "cannot wake the event loop");
+    o->finished.data = o;
+    o->threaded = pthread_create(&o->thread, NULL, on_thread, o) == 0;
+    if (!o->threaded) on_thread(o); /* out of threads: slow is better than not at all */
 }

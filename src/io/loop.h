@@ -55,8 +55,10 @@ typedef void td_watch_callback(void *data, bool readable, bool writable);
 
 /* Makes `fd` non-blocking. It stays the caller's, to close after `td_watch_free`. */
 td_watch *td_watch_new(td_loop *loop, int fd, td_watch_callback *ready, void *data);
+void td_watch_readable(td_watch *watch, bool wanted);
 void td_watch_writable(td_watch *watch, bool wanted);
 void td_watch_free(td_watch *watch);
 
-/* Runs `work` on another thread, then `done` on the loop. */
+/* Runs `work` on a thread of its own, then `done` on the loop. Not on libuv's pool: four long jobs
+ * would hold up every other. */
 void td_loop_offload(td_loop *loop, td_callback *work, td_callback *done, void *data);

@@ -7,10 +7,22 @@
 /* A longer line is logged in pieces. The last reads cover a full pipe several times. */
 enum { MAX_LINE_BYTES = 16 * 1024, READ_BYTES = 16 * 1024, MAX_LAST_READS = 16 };
 
+/* A line may start with its syslog priority, as under systemd: "<3>" is an error. */
+static td_level take_level(td_str *line, td_level otherwise) {
+    static const td_level levels[] = {TD_ERROR, TD_ERROR, TD_ERROR, TD_ERROR,
+                                      TD_WARN,  TD_INFO,  TD_INFO,  TD_DEBUG};
+    const char *text = line->ptr;
+    if (line->len < 3 || text[0] != '<' || text[1] < '0' || text[1] > '7' || text[2] != '>')
+        return otherwise;
+    *line = (td_str){text + 3, line->len - 3};
+    return levels[text[1] - '0'];
+}
+
 static void log_line(td_tap *tap) {
     td_str text = td_buf_str(&tap->line);
+    td_level level = take_level(&text, tap->level);
     if (td_str_trim(text).len) {
-        td_log(tap->level, "%s: %.*s", tap->label, TD_STR_ARG(text));
+        td_log(level, "%s: %.*s", tap->label, TD_STR_ARG(text));
         snprintf(tap->last_line, sizeof tap->last_line, "%.*s", TD_STR_ARG(td_str_trim(text)));
     }
     tap->line.len = 0;

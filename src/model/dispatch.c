@@ -3,9 +3,28 @@
 
 #include "model/internal.h"
 
+static td_worker *worker_of(td_lane *lane) {
+    return TD_CONTAINER(lane, td_worker, lane);
+}
+
+void td_request_pause(td_request *request, bool paused) {
+    td_lane *lane = request->paused_lane;
+    if (paused && !lane && request->job.batch) {
+        lane = request->paused_lane = request->job.batch->lane;
+        lane->pauses++;
+    } else if (!paused && lane) {
+        request->paused_lane = NULL;
+        lane->pauses--;
+        td_lane_heard(lane, td_now_us());
+        td_task_post(request->model->host->loop, &request->model->pump);
+    }
+    if (lane) td_channel_pause(&worker_of(lane)->channel, lane->pauses > 0);
+}
+
 static void end(td_request *request, td_request_outcome outcome) {
     td_model *m = request->model;
     td_meters_request(&m->meters, request, outcome, td_now_us());
+    td_request_pause(request, false);
     request->model = NULL;
     if (m->target_workers == 0) td_model_changed(m); /* it may have been the last to wait for */
 }
@@ -59,10 +78,6 @@ static void time_out(td_worker *w) {
             " s. If the model needs longer, raise responseTimeout or --response-timeout",
             td_number(&w->model->settings, TD_S_RESPONSE_TIMEOUT));
     td_worker_abort(w, &cause);
-}
-
-static td_worker *worker_of(td_lane *lane) {
-    return TD_CONTAINER(lane, td_worker, lane);
 }
 
 void td_dispatch_pump(void *model) {

@@ -36,7 +36,19 @@ static bool on_load_reply(td_worker *w, const td_frame *frame) {
     return ok;
 }
 
-static void deliver(td_request *request, const td_wire_result *result) {
+static void log_failure(const td_worker *w, const td_request *request, const td_error *err) {
+    enum { MOST_PER_SECOND = 10 };
+    td_model *m = w->model;
+    uint64_t second = td_now_us() / TD_SECOND;
+    if (second != m->failure_log.second) m->failure_log.count = 0;
+    m->failure_log.second = second;
+    if (++m->failure_log.count > MOST_PER_SECOND) return;
+    td_log(TD_ERROR, "%s: request %.*s failed: %s%s", w->label, TD_STR_ARG(request->id),
+           err->message,
+           m->failure_log.count == MOST_PER_SECOND ? " (no more are logged in this second)" : "");
+}
+
+static void deliver(const td_worker *w, td_request *request, const td_wire_result *result) {
     static const td_code codes[TD_OUTCOME_COUNT] = {
         [TD_OUTCOME_BAD_INPUT] = TD_INVALID,  [TD_OUTCOME_FAILED] = TD_MODEL_FAILED,
         [TD_OUTCOME_REFUSED] = TD_REFUSED,    [TD_OUTCOME_OUT_OF_MEMORY] = TD_OUT_OF_MEMORY,
@@ -62,6 +74,7 @@ static void deliver(td_request *request, const td_wire_result *result) {
                           &(td_reply){result->status, result->headers, result->body, last});
         return;
     }
+    if (err.code != TD_INVALID && err.code != TD_REFUSED) log_failure(w, request, &err);
     td_dispatch_fail(request, &err);
 }
 
@@ -82,18 +95,20 @@ static bool on_results(td_worker *w, const td_batch *batch, const td_frame *fram
     td_str rest = frame->payload;
     uint32_t count = 0, busy_us = 0;
     if (!td_wire_take_u32(&rest, &count) || !td_wire_take_u32(&rest, &busy_us)) return false;
+    /* Talking to nobody is no progress, or an endless stream would keep its worker for ever. */
+    bool awaited = td_batch_first_job(batch) != NULL;
     for (uint32_t i = 0; i < count; i++) {
         td_wire_result result;
         if (!td_wire_take_result(&rest, &result) || result.index >= batch->count ||
             result.outcome >= TD_OUTCOME_COUNT || result.headers.len > TD_WIRE_MAX_HEADERS_BYTES)
             return false;
         td_job *job = batch->jobs[result.index];
-        if (job) deliver(td_request_of(job), &result); /* else it has ended already */
+        if (job) deliver(w, td_request_of(job), &result); /* else it has ended already */
     }
     if (rest.len) return false;
     if (frame->type == TD_FRAME_RESULTS) {
         finish_batch(w, batch, busy_us);
-    } else {
+    } else if (awaited) {
         td_lane_heard(&w->lane, td_now_us());
     }
     return true;
@@ -103,8 +118,9 @@ static bool on_batch_reply(td_worker *w, const td_frame *frame) {
     const td_batch *batch = w->state == TD_WORKER_READY ? td_lane_head(&w->lane) : NULL;
     if (!batch || batch->id != frame->batch_id) return false;
     if (frame->type != TD_FRAME_SKIPPED) {
+        w->answering_id = batch->id;
         if (!on_results(w, batch, frame)) return false;
-    } else if (batch->id <= w->lane.recalled_id) {
+    } else if (batch->id <= w->lane.recalled_id && batch->id != w->answering_id) {
         td_sched_skip(&w->model->sched, &w->lane, td_now_us());
     } else {
         return false;

@@ -141,7 +141,8 @@ bool td_launch(td_worker *w, td_error *err) {
     td_model *m = w->model;
     /* A native worker runs no Python, but looks for its runtime's library in that environment. */
     char *python = td_host_find_python(m->host, &m->settings, err);
-    if (!python && !m->package.native) return false;
+    bool needed = !m->package.native || *td_text(&m->settings, TD_S_PYTHON);
+    if (!python && needed) return false;
 
     int fds[FD_COUNT];
     for (int i = 0; i < FD_COUNT; i++) fds[i] = -1;

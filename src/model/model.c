@@ -91,6 +91,6 @@ void td_model_remove(td_model *m, uint64_t drain_us) {
 }
 
 void td_model_watch(td_model *m, td_watcher *watcher) {
-    td_list_append(&m->watchers, &watcher->link);
+    td_list_insert_before(m->watchers.next, &watcher->link);
     td_model_changed(m);
 }

@@ -40,6 +40,9 @@ struct td_model {
     td_timer *pump_timer, *drain_timer;
     uint64_t drain_until_us; /* when workers that are to go lose patience */
     uint64_t quiet_until_us; /* keeps a full queue from flooding the log */
+    struct {
+        uint64_t second, count;
+    } failure_log; /* and failing requests likewise */
     bool removed, gone;
     td_link watchers;
     td_meters meters;
@@ -51,7 +54,7 @@ td_model *td_model_new(td_host *host, td_package *package, td_settings *settings
 void td_model_scale(td_model *m, unsigned min_workers, unsigned max_workers, uint64_t drain_us);
 /* Drains, tells the watchers, and frees the model, except for its package: see `td_model_watch`. */
 void td_model_remove(td_model *m, uint64_t drain_us);
-/* At TD_STATE_GONE one watcher must take the package. */
+/* The first to watch is called last, and at TD_STATE_GONE it must take the package. */
 void td_model_watch(td_model *m, td_watcher *watcher);
 
 td_model_state td_model_state_of(const td_model *m);

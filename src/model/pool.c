@@ -14,12 +14,16 @@ bool td_pool_has_hope(const td_model *m) {
     return false;
 }
 
-/* The newest of those that serve nobody, or else the newest. */
+static int usefulness(const td_worker *w) {
+    if (w->state != TD_WORKER_READY) return 0;
+    return td_lane_first_job(&w->lane) ? 2 : 1;
+}
+
+/* Among equals, the newest. */
 static td_worker *least_useful(const td_model *m) {
     td_worker *choice = NULL;
     TD_EACH(td_worker, w, &m->workers, link) {
-        if (w->retiring) continue;
-        if (!choice || choice->state == TD_WORKER_READY || w->state != TD_WORKER_READY) choice = w;
+        if (!w->retiring && (!choice || usefulness(w) <= usefulness(choice))) choice = w;
     }
     return choice;
 }
@@ -87,6 +91,9 @@ bool td_model_check_ready(const td_model *m, td_error *err) {
     case TD_STATE_READY:
         return true;
     case TD_STATE_LOADING:
+        if (m->failure.code != TD_OK)
+            return td_fail(err, TD_UNAVAILABLE, "Model \"%s\" is restarting after: %s", name,
+                           m->failure.message);
         return td_fail(err, TD_UNAVAILABLE, "Model \"%s\" is loading", name);
     case TD_STATE_FAILED:
         return td_fail(err, TD_UNAVAILABLE, "Model \"%s\" has failed: %s", name,
@@ -102,7 +109,7 @@ bool td_model_check_ready(const td_model *m, td_error *err) {
 td_scaling td_model_scaling(const td_model *m, td_error *err) {
     const td_package *p = &m->package;
     if (m->removed) {
-        td_fail(err, TD_UNAVAILABLE, "Model \"%s\" was removed before its workers had started",
+        td_fail(err, TD_WITHDRAWN, "Model \"%s\" was removed before its workers had started",
                 p->name);
         return TD_SCALING_FAILED;
     }

@@ -120,14 +120,28 @@ td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td
     return NULL;
 }
 
+static void sweep(void *registry) {
+    (void)registry;
+    td_scratch_sweep(td_temp_dir());
+}
+
+static void on_thread_done(void *registry) {
+    td_registry *r = registry;
+    r->on_threads--;
+    td_task_post(r->host->loop, &r->changed);
+}
+
+void td_registry_sweep(td_registry *r) {
+    r->on_threads++;
+    td_loop_offload(r->host->loop, sweep, on_thread_done, r);
+}
+
 static void remove_files(void *data) {
     td_package_fini(&((discarded *)data)->package);
 }
 
 static void on_files_removed(void *data) {
-    td_registry *r = ((discarded *)data)->registry;
-    r->on_threads--;
-    td_task_post(r->host->loop, &r->changed);
+    on_thread_done(((discarded *)data)->registry);
     free(data);
 }
 

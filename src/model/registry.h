@@ -30,7 +30,8 @@ td_model *td_registry_add(td_registry *r, td_package *package, td_settings *sett
 void td_registry_set_default(td_registry *r, td_model *m);
 /* The model takes no more requests, drains, and is freed; watch it to learn when. */
 void td_registry_remove(td_registry *r, td_model *m, uint64_t drain_us);
-/* Off the loop. */
+/* Both work off the loop. The first removes what killed servers left unpacked. */
+void td_registry_sweep(td_registry *r);
 void td_registry_discard(td_registry *r, td_package *package);
 
 /* Remembered until that name is registered or forgotten; at start-up it bars readiness too. */

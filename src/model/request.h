@@ -39,9 +39,13 @@ struct td_request {
 
     td_model *model; /* while borrowed */
     td_job job;
+    td_lane *paused_lane;
 };
 
 /* On failure the request is not taken, and the caller answers it with `err`. */
 bool td_request_submit(td_request *request, td_model *model, td_error *err);
 /* The caller has left. Does nothing once the request has ended; may be called from the sink. */
 void td_request_cancel(td_request *request);
+/* For a stream whose reader is behind. This stalls its whole worker, so the protocol must bound it.
+ * Chunks already on their way still come. */
+void td_request_pause(td_request *request, bool paused);

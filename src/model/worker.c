@@ -24,13 +24,20 @@ static void worker_free(td_worker *w) {
     td_list_remove(&w->link);
     td_timer_free(w->timer);
     free(w->label);
+    free(w->last_failure);
     free(w);
+}
+
+static bool note_failure(td_worker *w, const td_error *cause) {
+    free(w->last_failure);
+    w->last_failure = td_strdup(cause->message);
+    return td_model_note_failure(w->model, cause);
 }
 
 static void note_load_failure(td_worker *w, const td_error *cause) {
     w->load_failed = true;
     w->failure_kind = TD_FAILED_TO_LOAD;
-    if (td_model_note_failure(w->model, cause)) {
+    if (note_failure(w, cause)) {
         td_log(TD_ERROR, "%s failed to load: %s\n%s", w->label, cause->message,
                cause->detail ? cause->detail : "");
     } else {
@@ -47,7 +54,7 @@ static void fail_started_batch(td_worker *w, const td_error *cause) {
     td_error err = *cause;
     td_error_prefix(&err, "Worker died. ");
     td_log(TD_ERROR, "%s: %s", w->label, err.message);
-    td_model_note_failure(w->model, &err);
+    note_failure(w, &err);
     for (td_job *job; (job = td_lane_first_job(&w->lane));)
         td_dispatch_fail(td_request_of(job), &err);
     td_sched_close_lane(&w->lane);
@@ -131,6 +138,7 @@ static void on_deadline(void *data) {
     td_worker *w = data;
     if (w->state == TD_WORKER_WAITING) {
         td_series_record(w->model->meters.series[TD_METER_RESTARTS], 1);
+        w->restarts++;
         start(w);
         return;
     }
@@ -160,6 +168,7 @@ void td_worker_add(td_model *m) {
 
 void td_worker_loaded(td_worker *w) {
     w->has_loaded = true;
+    w->answering_id = 0;
     w->load_failed = false;
     td_backoff_loaded(&w->backoff, td_now_us());
     td_sched_open_lane(&w->model->sched, &w->lane);
@@ -176,7 +185,8 @@ void td_worker_batch_ended(td_worker *w) {
 }
 
 void td_worker_recall(td_worker *w) {
-    td_sched_recall(&w->model->sched, &w->lane, td_gate_recall(w->gate, w->lane.last_sent_id));
+    uint64_t started_id = td_gate_recall(w->gate, w->lane.last_sent_id);
+    td_sched_recall(&w->model->sched, &w->lane, TD_MAX(started_id, w->answering_id));
 }
 
 void td_worker_retire(td_worker *w, uint64_t deadline_us) {

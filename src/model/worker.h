@@ -24,6 +24,8 @@ typedef struct {
     bool retiring;    /* will not be started again */
     bool has_loaded;  /* at least once */
     bool load_failed; /* on its last try */
+    unsigned restarts;
+    char *last_failure; /* or NULL */
     uint64_t started_wall_us;
     td_timer *timer; /* the deadline of whatever the state waits for */
     td_backoff backoff;
@@ -33,7 +35,9 @@ typedef struct {
     td_channel channel;
     td_tap out, err;
     td_gate *gate;
-    td_lane lane; /* while ready */
+    uint64_t
+        answering_id; /* the last batch that it sent results for: started, whatever the gate says */
+    td_lane lane;     /* while ready */
 } td_worker;
 
 /* READY, LOADING, RESTARTING, UNLOADING or FAILED. */

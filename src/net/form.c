@@ -20,7 +20,10 @@ td_str td_media_type(td_arena *arena, td_str content_type) {
 }
 
 bool td_form_is_plausible(td_str body) {
-    if (body.len == 0) return false;
+    /* Base64's padding would make a name of all of it. */
+    td_str after_name = body;
+    td_str_cut(&after_name, '=');
+    if (after_name.len == 0 || td_str_is(after_name, "=")) return false;
     while (body.len) {
         td_str piece = td_str_cut(&body, '&'), value = piece, name = td_str_cut(&value, '=');
         if (piece.len == 0) continue;

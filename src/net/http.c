@@ -67,13 +67,15 @@ static void sweep(void *data) {
 
 static void on_connection(void *data, struct MHD_Connection *mhd, void **slot,
                           enum MHD_ConnectionNotificationCode event) {
-    td_http *http = ((td_http_listener *)data)->http;
+    td_http_listener *l = data;
+    td_http *http = l->http;
     td_http_connection *c = *slot;
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
         /* Closing would not do: a child between fork and exec shares the descriptor. */
         epoll_ctl(http->hangup_fd, EPOLL_CTL_DEL, c->fd, NULL);
         td_list_remove(&c->link);
         http->connection_count--;
+        l->acceptor.count--;
         free(c);
         return;
     }
@@ -83,9 +85,16 @@ static void on_connection(void *data, struct MHD_Connection *mhd, void **slot,
     c->deadline_us = now_us + http->limits.idle_timeout_s * TD_SECOND;
     td_list_append(&http->connections, &c->link);
     http->connection_count++;
+    l->acceptor.count++;
     td_timer_advance(http->sweep, now_us + TD_SECOND);
     struct epoll_event interest = {.events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = c};
     epoll_ctl(http->hangup_fd, EPOLL_CTL_ADD, c->fd, &interest);
+}
+
+static void on_accepted(void *data, int fd, const struct sockaddr *peer, socklen_t peer_bytes) {
+    td_http_listener *l = data;
+    MHD_add_connection(l->daemon, fd, peer, peer_bytes); /* closes `fd` if it fails */
+    td_task_post(l->http->loop, &l->run);
 }
 
 td_http *td_http_new(td_loop *loop, const td_http_limits *limits, const td_http_handler *handler) {
@@ -103,12 +112,13 @@ void td_http_add_header(td_http *http, const char *name, const char *value) {
     td_wire_put_pair(&http->common_headers, td_str_of(name), td_str_of(value));
 }
 
-bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, void *listener_data,
-                    td_error *err) {
+bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, unsigned max_connections,
+                    void *listener_data, td_error *err) {
     td_http_listener *l = td_calloc(1, sizeof *l);
     l->http = http;
     l->data = listener_data;
-    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0);
+    unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
+                     (tls ? MHD_USE_TLS : 0);
     size_t memory_bytes =
         http->limits.max_head_bytes + RESPONSE_HEAD_BYTES + http->common_headers.len;
     struct MHD_OptionItem tls_options[] = {
@@ -119,8 +129,7 @@ bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, void *lis
     };
     /* clang-format off */
     l->daemon = MHD_start_daemon(flags, 0, NULL, NULL, td_http_on_request, l,
-        MHD_OPTION_LISTEN_SOCKET, fd,
-        MHD_OPTION_CONNECTION_LIMIT, http->limits.max_connections,
+        MHD_OPTION_CONNECTION_LIMIT, max_connections,
         MHD_OPTION_CONNECTION_TIMEOUT, http->limits.idle_timeout_s,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, memory_bytes,
         MHD_OPTION_ARRAY, tls_options,
@@ -131,21 +140,26 @@ bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, void *lis
     /* clang-format on */
     if (!l->daemon) {
         free(l);
+        close(fd);
         return td_fail(err, TD_INTERNAL, "cannot start the HTTP server: %s", strerror(errno));
     }
     int epoll_fd = MHD_get_daemon_info(l->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     l->run = (td_task){.run = run_daemon, .data = l};
     l->watch = td_watch_new(http->loop, epoll_fd, on_daemon_ready, l);
     l->timer = td_timer_new(http->loop, run_daemon, l);
+    l->acceptor = (td_acceptor){.on_connection = on_accepted, .data = l, .limit = max_connections};
+    td_acceptor_open(&l->acceptor, http->loop, fd);
     td_list_append(&http->listeners, &l->link);
     return true;
 }
 
 void td_http_drain(td_http *http, td_task *idle) {
     http->idle = idle;
-    TD_EACH(td_http_listener, l, &http->listeners, link) {
-        MHD_socket fd = MHD_quiesce_daemon(l->daemon);
-        if (fd != MHD_INVALID_SOCKET) close(fd);
+    TD_EACH(td_http_listener, l, &http->listeners, link) td_acceptor_close(&l->acceptor);
+    /* An upload will be refused when it ends, so it is not worth a long wait. */
+    TD_EACH(td_http_connection, c, &http->connections, link) {
+        if (c->call && !c->call->dispatched)
+            c->deadline_us = TD_MIN(c->deadline_us, td_now_us() + TD_SECOND);
     }
 }
 
@@ -169,6 +183,7 @@ void td_http_free(td_http *http) {
         if (c->call) td_http_abandon(c->call);
     }
     TD_EACH(td_http_listener, l, &http->listeners, link) {
+        td_acceptor_close(&l->acceptor);
         td_watch_free(l->watch);
         td_timer_free(l->timer);
         MHD_stop_daemon(l->daemon);

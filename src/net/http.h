@@ -19,7 +19,7 @@ typedef struct td_http_call td_http_call;
 typedef struct {
     uint64_t max_head_bytes, max_body_bytes, max_buffered_bytes;
     uint64_t max_backlog_bytes; /* of a stream, waiting for its reader */
-    unsigned max_connections, idle_timeout_s, upload_timeout_s;
+    unsigned idle_timeout_s, upload_timeout_s;
 } td_http_limits;
 
 typedef struct {
@@ -30,20 +30,25 @@ typedef struct {
     void (*on_refused)(void *state, const td_error *err);
     /* The client has gone, after `on_body` and before the answer's end. Do not answer. */
     void (*on_left)(void *state);
+    /* A congested stream's reader has caught up. */
+    void (*on_drained)(void *state);
 } td_http_handler;
 
 td_http *td_http_new(td_loop *loop, const td_http_limits *limits, const td_http_handler *handler);
 /* Before listening: a header for every response. */
 void td_http_add_header(td_http *http, const char *name, const char *value);
 /* Takes `fd`, a listening socket. `tls` is NULL for plain HTTP, and must outlive `http`. */
-bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, void *listener_data,
-                    td_error *err);
+bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, unsigned max_connections,
+                    void *listener_data, td_error *err);
 /* Accepts no more connections, and closes each after its answer. Posts `idle` whenever the last
  * call ends. */
 void td_http_drain(td_http *http, td_task *idle);
 size_t td_http_call_count(const td_http *http);
 size_t td_http_connection_count(const td_http *http);
 uint64_t td_http_buffered_bytes(const td_http *http);
+/* Whether that many more fit. Uploads are checked here; a handler should ask before it makes
+ * answers. */
+bool td_http_has_room(const td_http *http, uint64_t bytes, td_error *err);
 /* Drops every connection. */
 void td_http_free(td_http *http);
 
@@ -70,7 +75,9 @@ typedef struct {
 
 void td_http_respond(td_http_call *call, const td_http_head *head, td_str body);
 void td_http_stream_begin(td_http_call *call, const td_http_head *head);
-/* False if the reader is too far behind; the stream must then be ended as incomplete. */
+/* Always takes the chunk. False if the stream is congested: its writer should pause until
+ * `on_drained`. A reader that does not catch up within a few seconds is dropped, as if it had left.
+ */
 bool td_http_stream_write(td_http_call *call, td_str chunk);
 /* An incomplete stream lacks its last, empty chunk, which clients report as an error. */
 void td_http_stream_end(td_http_call *call, bool complete);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <netdb.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "net/http_private.h"
 
@@ -72,8 +73,30 @@ static void check_head_size(td_http_call *call) {
     call->listener->http->handler.on_refused(call->state, &err);
 }
 
+static enum MHD_Result count_framing(void *count, enum MHD_ValueKind kind, const char *name,
+                                     const char *value) {
+    (void)kind;
+    bool encoding = strcasecmp(name, "Transfer-Encoding") == 0;
+    if (encoding || strcasecmp(name, "Content-Length") == 0) ++*(int *)count;
+    if (encoding && !td_str_is_i(td_str_of(value), "chunked")) ++*(int *)count;
+    return MHD_YES;
+}
+
+/* A proxy in front might read such a body's end elsewhere than we do (RFC 9112, 6.3). */
+static bool check_framing(td_http_call *call) {
+    int count = 0;
+    MHD_get_connection_values(call->mhd, MHD_HEADER_KIND, count_framing, &count);
+    if (count <= 1) return true;
+    td_error err;
+    td_fail(&err, TD_INVALID,
+            "Invalid HTTP message. Send one Content-Length, or else 'Transfer-Encoding: chunked' "
+            "alone");
+    if (!call->answered) call->listener->http->handler.on_refused(call->state, &err);
+    return false;
+}
+
 static enum MHD_Result queue_response(td_http_call *call) {
-    call->connection->deadline_us = TD_NEVER;
+    if (!call->congested) call->connection->deadline_us = TD_NEVER;
     enum MHD_Result result = MHD_queue_response(call->mhd, call->status, call->response);
     MHD_destroy_response(call->response);
     call->response = NULL;
@@ -84,6 +107,7 @@ static enum MHD_Result receive_head(td_http_call *call) {
     td_http *http = call->listener->http;
     call->connection->deadline_us = td_now_us() + http->limits.upload_timeout_s * TD_SECOND;
     call->state = http->handler.on_head(call->listener->data, call);
+    if (!check_framing(call)) return queue_response(call); /* this early, it closes too */
     if (!call->answered) check_head_size(call);
 
     int64_t declared = 0;
@@ -100,6 +124,14 @@ static enum MHD_Result receive_head(td_http_call *call) {
     return MHD_YES;
 }
 
+bool td_http_has_room(const td_http *http, uint64_t bytes, td_error *err) {
+    return http->buffered_bytes + bytes <= http->limits.max_buffered_bytes ||
+           td_fail(err, TD_UNAVAILABLE,
+                   "The server holds as many bytes for its clients as max_buffered_size allows, "
+                   "%" PRIu64 ". Try again, or raise that setting",
+                   http->limits.max_buffered_bytes);
+}
+
 static void drop_body(td_http_call *call) {
     td_http_release(call, call->body.len);
     td_buf_fini(&call->body);
@@ -107,6 +139,7 @@ static void drop_body(td_http_call *call) {
 
 static enum MHD_Result receive_piece(td_http_call *call, td_str piece) {
     td_http *http = call->listener->http;
+    td_error err;
     call->received_bytes += piece.len;
     if (call->answered)
         return call->received_bytes <= http->limits.max_body_bytes + MAX_DISCARDED_BYTES ? MHD_YES
@@ -114,14 +147,8 @@ static enum MHD_Result receive_piece(td_http_call *call, td_str piece) {
     if (call->received_bytes > http->limits.max_body_bytes) {
         drop_body(call);
         refuse_size(call, call->received_bytes, false);
-    } else if (http->buffered_bytes + piece.len > http->limits.max_buffered_bytes) {
+    } else if (!td_http_has_room(http, piece.len, &err)) {
         drop_body(call);
-        td_error err;
-        td_fail(
-            &err, TD_UNAVAILABLE,
-            "The server holds as many bytes for its clients as max_buffered_size allows, %" PRIu64
-            ". Try again, or raise that setting",
-            http->limits.max_buffered_bytes);
         http->handler.on_refused(call->state, &err);
     } else {
         td_buf_add_str(&call->body, piece);
@@ -131,8 +158,8 @@ static enum MHD_Result receive_piece(td_http_call *call, td_str piece) {
 }
 
 static enum MHD_Result receive_end(td_http_call *call) {
-    call->connection->deadline_us = TD_NEVER;
     if (!call->dispatched && !call->answered) {
+        call->connection->deadline_us = TD_NEVER;
         call->dispatched = true;
         call->listener->http->handler.on_body(call->state);
         if (call->connection->hung_up) td_http_abandon(call);
@@ -146,7 +173,6 @@ static enum MHD_Result receive_end(td_http_call *call) {
 enum MHD_Result td_http_on_request(void *listener, struct MHD_Connection *mhd, const char *path,
                                    const char *method, const char *version, const char *upload,
                                    size_t *upload_bytes, void **call_slot) {
-    (void)version;
     td_http_call *call = *call_slot;
     if (!call) {
         call = *call_slot = td_malloc(sizeof *call);
@@ -157,6 +183,7 @@ enum MHD_Result td_http_on_request(void *listener, struct MHD_Connection *mhd, c
             .mhd = mhd,
             .method = method,
             .path = path,
+            .chunks_unknown = strcmp(version, MHD_HTTP_VERSION_1_0) == 0,
         };
         td_list_init(&call->chunks);
         call->connection->call = call;

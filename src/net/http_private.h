@@ -3,6 +3,7 @@
 
 #include <microhttpd.h>
 
+#include "net/acceptor.h"
 #include "net/http.h"
 
 struct td_http {
@@ -23,6 +24,7 @@ typedef struct {
     td_link link;
     td_http *http;
     struct MHD_Daemon *daemon;
+    td_acceptor acceptor;
     td_watch *watch;
     td_timer *timer;
     td_task run;
@@ -54,7 +56,8 @@ struct td_http_call {
     struct MHD_Response *response; /* made, and not yet queued */
     td_link chunks;
     uint64_t backlog_bytes;
-    bool streaming, broken;
+    bool chunks_unknown; /* to the client: HTTP/1.0 */
+    bool streaming, congested, broken;
 };
 
 /* http_call.c: libmicrohttpd's callbacks for a request. */

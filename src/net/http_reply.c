@@ -5,6 +5,8 @@
 #include "net/http_private.h"
 
 enum { STREAM_BLOCK_BYTES = 16 * 1024 };
+/* A worker waits meanwhile, and with it other clients. */
+#define CATCH_UP_US (3 * TD_SECOND)
 
 /* Kept apart, because clients take each chunk for one message. */
 typedef struct {
@@ -49,7 +51,10 @@ static void set_response(td_http_call *call, const td_http_head *head, struct MH
     for (td_str rest = td_buf_str(&call->listener->http->common_headers);
          td_wire_take_pair(&rest, &header);)
         add_unless_given(r, head, header);
-    if (call->listener->http->idle) MHD_add_response_header(r, "Connection", "close");
+    /* To HEAD the daemon sends a stream's last chunk all the same, where no client expects it. */
+    bool stray_bytes = call->streaming && strcmp(call->method, "HEAD") == 0;
+    if (call->listener->http->idle || stray_bytes)
+        MHD_add_response_header(r, "Connection", "close");
 }
 
 void td_http_respond(td_http_call *call, const td_http_head *head, td_str body) {
@@ -73,6 +78,21 @@ void td_http_drop_chunks(td_http_call *call) {
     while (!td_list_empty(&call->chunks)) drop_chunk(call);
 }
 
+static void set_congested(td_http_call *call, bool congested) {
+    if (call->congested == congested) return;
+    call->congested = congested;
+    call->connection->deadline_us = congested ? td_now_us() + CATCH_UP_US : TD_NEVER;
+}
+
+static ssize_t end_of_stream(const td_http_call *call) {
+    if (!call->broken) return MHD_CONTENT_READER_END_OF_STREAM;
+    /* Without chunks a close is how a whole body ends, so only a reset tells the difference. */
+    if (call->chunks_unknown)
+        connect(call->connection->fd, &(struct sockaddr){.sa_family = AF_UNSPEC},
+                sizeof(struct sockaddr));
+    return MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
 static ssize_t read_stream(void *data, uint64_t position, char *out, size_t room) {
     (void)position;
     td_http_call *call = data;
@@ -82,10 +102,14 @@ static ssize_t read_stream(void *data, uint64_t position, char *out, size_t room
         memcpy(out, c->data + c->sent, bytes);
         c->sent += bytes;
         if (c->sent == c->bytes) drop_chunk(call);
+        const td_http *http = call->listener->http;
+        if (call->congested && call->backlog_bytes <= http->limits.max_backlog_bytes / 2) {
+            set_congested(call, false);
+            http->handler.on_drained(call->state);
+        }
         return (ssize_t)bytes;
     }
-    if (call->answered)
-        return call->broken ? MHD_CONTENT_READER_END_WITH_ERROR : MHD_CONTENT_READER_END_OF_STREAM;
+    if (call->answered) return end_of_stream(call);
     td_http_suspend(call);
     return 0;
 }
@@ -98,11 +122,7 @@ void td_http_stream_begin(td_http_call *call, const td_http_head *head) {
 }
 
 bool td_http_stream_write(td_http_call *call, td_str bytes) {
-    if (bytes.len == 0) return true; /* on the wire it would mean the end */
-    if (call->backlog_bytes > call->listener->http->limits.max_backlog_bytes) {
-        td_http_drop_chunks(call);
-        return false;
-    }
+    if (bytes.len == 0) return !call->congested; /* on the wire it would mean the end */
     chunk *c = td_malloc(sizeof *c + bytes.len);
     *c = (chunk){.bytes = bytes.len};
     memcpy(c->data, bytes.ptr, bytes.len);
@@ -110,11 +130,14 @@ bool td_http_stream_write(td_http_call *call, td_str bytes) {
     call->backlog_bytes += sizeof *c + bytes.len;
     td_http_hold(call, sizeof *c + bytes.len);
     td_http_resume(call);
-    return true;
+    if (call->backlog_bytes > call->listener->http->limits.max_backlog_bytes)
+        set_congested(call, true);
+    return !call->congested;
 }
 
 void td_http_stream_end(td_http_call *call, bool complete) {
     call->answered = true;
     call->broken = !complete;
+    set_congested(call, false); /* nobody waits for it any more */
     td_http_resume(call);
 }

@@ -61,17 +61,23 @@ td_batch *td_lane_head(const td_lane *lane) {
     return td_list_item(&lane->batches, lane->batches.next, offsetof(td_batch, link));
 }
 
+td_job *td_batch_first_job(const td_batch *batch) {
+    for (uint32_t i = 0; i < batch->count; i++)
+        if (batch->jobs[i]) return batch->jobs[i];
+    return NULL;
+}
+
 td_job *td_lane_first_job(const td_lane *lane) {
     TD_EACH(td_batch, batch, &lane->batches, link) {
-        for (uint32_t i = 0; i < batch->count; i++)
-            if (batch->jobs[i]) return batch->jobs[i];
+        td_job *job = td_batch_first_job(batch);
+        if (job) return job;
     }
     return NULL;
 }
 
 static void drop_head(td_lane *lane, uint64_t now_us) {
     td_batch *batch = TD_CONTAINER(td_list_pop(&lane->batches), td_batch, link);
-    for (uint32_t i = 0; i < batch->count; i++) assert(!batch->jobs[i]);
+    assert(!td_batch_first_job(batch));
     free(batch);
     lane->batch_count--;
     lane->head_since_us = lane->heard_us = now_us;
@@ -120,7 +126,7 @@ void td_sched_recall(td_sched *s, td_lane *lane, uint64_t started_id) {
 }
 
 static uint64_t timeout_due_us(const td_sched *s, const td_lane *lane) {
-    if (lane->batch_count == 0 || lane->timed_out) return TD_NEVER;
+    if (lane->batch_count == 0 || lane->timed_out || lane->pauses) return TD_NEVER;
     return lane->heard_us + s->policy.response_timeout_us;
 }
 

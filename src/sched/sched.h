@@ -31,6 +31,7 @@ typedef struct {
     td_link link; /* in the scheduler from `open` to `close` */
     td_link batches;
     uint32_t batch_count;
+    uint32_t pauses; /* kept by the caller: while it is not listening, silence is no fault */
     uint64_t last_sent_id;
     uint64_t recalled_id; /* no batch up to this one needs another recall */
     uint64_t head_since_us, heard_us;
@@ -94,6 +95,7 @@ void td_sched_open_lane(td_sched *s, td_lane *lane);
 void td_sched_close_lane(td_lane *lane);
 /* The batch that the lane's next reply is about, or NULL. */
 td_batch *td_lane_head(const td_lane *lane);
+td_job *td_batch_first_job(const td_batch *batch);
 td_job *td_lane_first_job(const td_lane *lane);
 /* The lane reported progress on its head batch. */
 void td_lane_heard(td_lane *lane, uint64_t now_us);

@@ -1,6 +1,7 @@
 #include "worker/host.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "wire/wire.h"
 #include "worker/library.h"
@@ -24,11 +25,12 @@ static td_plugin_status TD_PRINTF(3, 4)
     return status;
 }
 
-/* The server logs our standard output as info, and our standard error as warnings. */
 static void TD_PRINTF(3, 4)
     host_log(td_plugin_host *services, td_plugin_level level, const char *format, ...) {
     if (level < host_of(services)->config->log_level) return;
     td_buf line = {0};
+    /* The server logs our standard output as info, and our standard error as warnings. */
+    if (level >= TD_PLUGIN_ERROR) td_buf_add_str(&line, TD_STR("<3>"));
     va_list args;
     va_start(args, format);
     td_buf_vprintf(&line, format, args);
@@ -106,6 +108,11 @@ static void *host_allocate(td_plugin_host *services, size_t bytes) {
     return td_arena_alloc(&host_of(services)->scratch, bytes);
 }
 
+static void host_forbid_joining(td_plugin_host *services, const char *why) {
+    td_host *host = host_of(services);
+    if (!host->never_join) host->never_join = td_str_dup(td_str_of(why));
+}
+
 void td_host_init(td_host *host, const td_worker_config *config, td_buf *metrics) {
     *host = (td_host){
         .services = {.size = sizeof(td_plugin_host),
@@ -115,7 +122,8 @@ void td_host_init(td_host *host, const td_worker_config *config, td_buf *metrics
                      .declare_input = host_declare_input,
                      .declare_output = host_declare_output,
                      .open_library = host_open_library,
-                     .allocate = host_allocate},
+                     .allocate = host_allocate,
+                     .forbid_joining = host_forbid_joining},
         .config = config,
         .metrics = metrics,
     };
@@ -124,4 +132,6 @@ void td_host_init(td_host *host, const td_worker_config *config, td_buf *metrics
 void td_host_fini(td_host *host) {
     td_signature_fini(&host->signature);
     td_arena_fini(&host->scratch);
+    free(host->never_join);
+    host->never_join = NULL;
 }

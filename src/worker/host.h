@@ -12,6 +12,7 @@ typedef struct {
     bool loaded;      /* the signature is final */
     bool misdeclared; /* `error` then says how, and stays */
     td_error error;   /* the plug-in's last message */
+    char *never_join; /* why, or NULL */
     td_arena scratch; /* what `allocate` gave out */
 } td_host;
 

@@ -16,11 +16,11 @@ static void stop_joining(td_joiner *joiner, td_plugin_level level, const char *w
 
 void td_joiner_init(td_joiner *joiner, td_runtime *runtime, td_results *results) {
     *joiner = (td_joiner){.runtime = runtime, .results = results, .joining = true};
+    td_plugin_level level = runtime->host.config->batch_size > 1 ? TD_PLUGIN_INFO : TD_PLUGIN_DEBUG;
     td_error why;
+    if (runtime->host.never_join) stop_joining(joiner, level, runtime->host.never_join);
     if (!td_signature_joinable(&runtime->host.signature, &why))
-        stop_joining(joiner,
-                     runtime->host.config->batch_size > 1 ? TD_PLUGIN_INFO : TD_PLUGIN_DEBUG,
-                     why.message);
+        stop_joining(joiner, level, why.message);
 }
 
 /* The outputs, or NULL if the job failed. */
@@ -142,9 +142,9 @@ static void run_group(const group *g) {
     td_joiner *joiner = g->joiner;
     unsigned *passed = &joiner->passed_different;
     if (*passed < TD_JOIN_TRIALS && all_equal(g)) passed = &joiner->passed_equal;
-    if (*passed >= TD_JOIN_TRIALS)
+    if (*passed >= TD_JOIN_TRIALS && ++joiner->groups % TD_JOIN_TRIAL_EVERY != 0)
         run_together(g);
-    else if (run_trial(g))
+    else if (run_trial(g) && *passed < TD_JOIN_TRIALS)
         ++*passed;
 }
 

@@ -10,12 +10,13 @@
 #include "worker/results.h"
 #include "worker/runtime.h"
 
-enum { TD_JOIN_TRIALS = 4 };
+enum { TD_JOIN_TRIALS = 4, TD_JOIN_TRIAL_EVERY = 256 };
 
 typedef struct {
     td_runtime *runtime;
     td_results *results;
     bool joining;
+    unsigned groups; /* since the first trials; now and then one is a trial again */
     /* Trials passed. Equal requests can hide that rows mix, so they vouch only for their like. */
     unsigned passed_equal, passed_different;
 } td_joiner;

@@ -54,7 +54,8 @@ bool td_runtime_init(td_runtime *runtime, const td_plugin *plugin, const td_work
                                 .model_file = config->model_file,
                                 .config_json = config->model_config,
                                 .threads = config->threads,
-                                .log_level = config->log_level};
+                                .log_level = config->log_level,
+                                .batch_size = (uint32_t)config->batch_size};
     td_plugin_status status = plugin->load(&host->services, &args, &runtime->model);
     host->loaded = status == TD_PLUGIN_OK;
     size_t inputs = host->signature.inputs.count, outputs = host->signature.outputs.count;
@@ -101,6 +102,27 @@ static bool check_output(const td_tensor_spec *spec, const td_tensor *t, td_erro
     return true;
 }
 
+static bool chose_its_shape(const td_tensor_spec *spec, const td_tensor *t) {
+    if (spec->rank == TD_ANY_RANK) return true;
+    for (int i = 0; i < spec->rank; i++)
+        if (spec->shape[i] == TD_ANY_SIZE && (i > 0 || t->shape[0] != 1)) return true;
+    return false;
+}
+
+static void explain_unrunnable(const td_specs *specs, const td_tensor *inputs, td_error *err) {
+    td_buf shapes = {0};
+    bool chosen = false;
+    for (size_t i = 0; i < specs->count; i++) {
+        chosen |= chose_its_shape(&specs->items[i], &inputs[i]);
+        td_buf_printf(&shapes, "%s'%s' of shape %s", i ? ", " : "", specs->items[i].name,
+                      td_shape_text_of(inputs[i].shape, inputs[i].rank).text);
+    }
+    td_fail(err, chosen ? TD_INVALID : TD_MODEL_FAILED, "the model cannot run on %s: %s",
+            td_buf_cstr(&shapes), err->message);
+    td_buf_fini(&shapes);
+    if (chosen) td_specs_explain(specs, "inputs", err);
+}
+
 const td_tensor *td_runtime_run(td_runtime *runtime, const td_tensor *inputs, td_error *err) {
     td_host *host = &runtime->host;
     const td_signature *signature = &host->signature;
@@ -122,7 +144,9 @@ const td_tensor *td_runtime_run(td_runtime *runtime, const td_tensor *inputs, td
     if (status != TD_PLUGIN_OK) {
         /* Models name dimensions too loosely to refuse a request for this beforehand. After a
          * failure it is the likely cause, and clearer than what the runtime says. */
-        if (td_inputs_agree(&signature->inputs, inputs, err)) pass_on(host, status, err);
+        if (!td_inputs_agree(&signature->inputs, inputs, err)) return NULL;
+        pass_on(host, status, err);
+        if (status == TD_PLUGIN_CANNOT_RUN) explain_unrunnable(&signature->inputs, inputs, err);
         return NULL;
     }
     for (size_t i = 0; i < signature->outputs.count; i++) {

@@ -1,9 +1,11 @@
 """Accepted work finishes, within a limit, whatever takes the workers away."""
 
+import os
 import signal
+import socket
 
 import pytest
-from harness import wait_until
+from harness import wait_until, write_mar
 from harness.puppet import is_alive, wait_queued
 
 
@@ -15,7 +17,7 @@ def accept_work(server, puppet, later):
     return replies
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_signal_drains(serve, puppet, later, number):
     server = serve(puppet.path)
     [pid] = server.worker_pids("puppet")
@@ -94,3 +96,46 @@ def test_no_worker_outlives_a_killed_server(serve, puppet, later):
     server.process.kill()
     server.process.wait()
     wait_until(lambda: not is_alive(pid), "the worker to end")
+
+
+def test_scaling_down_takes_an_idle_worker_first(start, puppet, later):
+    server = start("--models", "puppet", config="default_workers_per_model=2")
+    wait_until(lambda: len(server.worker_pids("puppet")) == 2)
+    older, _ = server.worker_pids("puppet")
+    wait_until(lambda: server.predict("puppet", json={}).json()["pid"] == older)
+    busy = later(server.predict, "puppet", json={"tag": "newer", "hold": "go"})
+    puppet.wait_started("newer")
+    assert server.manage("PUT", "/models/puppet?min_worker=1&synchronous=true").status == 200
+    puppet.set("go")
+    assert busy.result().json()["pid"] != older
+
+
+def test_stalled_upload_does_not_hold_up_the_exit(start):
+    server = start(config="shutdown_timeout=3600")
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        connection.sendall(
+            b"PUT /ping HTTP/1.1\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n"
+        )
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")
+        server.stop()
+
+
+def test_unregistering_a_loading_startup_model_is_no_failure(serve, puppet):
+    puppet.set("hold-load")
+    server = serve(puppet.path, "--enable-model-api", ready=False)
+    assert server.manage("DELETE", "/models/puppet").status == 200
+    server.wait_ready()
+
+
+def test_start_removes_what_a_killed_server_unpacked_and_no_more(serve, puppet, tmp_path):
+    archive = write_mar(tmp_path / "m.mar", puppet.source)
+    killed = serve(archive)
+    [left] = tmp_path.glob("tmp/torchd-*")
+    serve(archive)
+    [in_use] = set(tmp_path.glob("tmp/torchd-*")) - {left}
+    killed.process.kill()
+    killed.process.wait()
+    for folder in (left, in_use):
+        os.utime(folder, (0, 0))
+    serve(puppet.path).stop()
+    assert list(tmp_path.glob("tmp/torchd-*")) == [in_use]

@@ -29,6 +29,8 @@ def test_crash_costs_its_own_batch_and_nothing_else(serve, puppet, later):
     assert fatal.result().json()["message"] == "Worker died. The process exited with status 3"
     assert [r.result().json()["tag"] for r in others] == list(range(5))
     assert metric(server, "torchd_worker_restarts_total") == 1
+    [worker] = server.describe("puppet")["workers"]
+    assert (worker["restarts"], worker["lastFailure"]) == (1, fatal.result().json()["message"])
 
 
 def test_crash_spares_the_batches_sent_ahead(serve, puppet):
@@ -205,3 +207,36 @@ def test_queue_is_answered_when_the_restart_fails_and_the_model_recovers(serve, 
     puppet.clear("broken")
     server.wait_ready()
     assert server.predict("puppet", json={}).status == 200
+
+
+def test_errors_reach_the_log_at_its_strictest_level(serve, tmp_path):
+    (tmp_path / "h.py").write_text(
+        "import logging\n"
+        "def handle(data, context):\n"
+        "    logging.warning('quiet')\n"
+        "    logging.error('loud')\n"
+        "    return data and data[0]['missing']\n"
+    )
+    server = serve("h.py", "--log-level", "error")
+    request_id = server.predict("h", "x").headers["x-request-id"]
+    server.wait_log(f"request {request_id} failed: Prediction failed: KeyError: 'missing'")
+    server.wait_log("ERROR W-9000-h_1.0: Traceback")
+    server.wait_log("ERROR W-9000-h_1.0: loud")
+    assert "quiet" not in server.log
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "hint"),
+    [
+        ("h.py", BAD_IMPORT, "envs/bare/bin/python; install it there"),
+        ("h.py", "def handle(data, context): return list(data)", "once at load, with data=None"),
+        ("h.py", "async def handle(data, context): pass", "'async def handle'"),
+        ("m.onnx", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("m.pt", "", "is a PyTorch file"),
+    ],
+)
+def test_common_first_mistakes_come_with_their_mend(tmp_path, ports, name, content, hint):
+    (tmp_path / name).write_text(content)
+    done = run_torchd(tmp_path, "serve", name, *ports)
+    assert done.returncode == 1
+    assert hint in done.stdout

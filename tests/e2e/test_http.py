@@ -1,14 +1,13 @@
-"""Bodies, limits, streams and connections."""
+"""Bodies, limits and connections."""
 
-import http.client
 import json
 import socket
 import subprocess
 
 import psutil
 import pytest
-from harness import wait_until, write_model
-from harness.puppet import metric, send_raw
+from harness import TORCHD, wait_until, write_model
+from harness.puppet import connect, metric, read_reply, send_raw
 
 MIRROR = """
 def show(value):
@@ -32,16 +31,6 @@ def mirror(store):
 def curl(server, model, *args):
     url = f"http://127.0.0.1:{server.port}/predictions/{model}"
     return json.loads(subprocess.check_output(["curl", "-sS", "-m", "20", url, *args]))
-
-
-def connect(server):
-    return socket.create_connection(("127.0.0.1", server.port), timeout=20)
-
-
-def read_reply(connection):
-    reply = http.client.HTTPResponse(connection)
-    reply.begin()
-    return reply
 
 
 def test_no_answer_can_be_cached(serve, start, mirror):
@@ -200,35 +189,6 @@ def test_client_that_closes_its_sending_side_is_told_why_it_gets_no_answer(serve
     puppet.set("go")
 
 
-def test_stream_arrives_chunk_by_chunk(serve, puppet):
-    server = serve(puppet.path)
-    with send_raw(server.port, {"chunks": ["one", "two"], "hold": "go"}) as connection:
-        reply = read_reply(connection)
-        assert [reply.read1(), reply.read1()] == [b"one", b"two"]
-        puppet.set("go")
-        assert json.loads(reply.read())["batch"] == 1
-
-
-@pytest.mark.parametrize("end", [{"raise": "late"}, {"exit": 1}])
-def test_stream_that_fails_ends_detectably(serve, puppet, end):
-    server = serve(puppet.path)
-    with pytest.raises(http.client.IncompleteRead) as caught:
-        server.predict("puppet", json={"chunks": ["one"], **end})
-    assert caught.value.partial == b"one"
-
-
-def test_stream_whose_reader_leaves_or_never_reads_harms_nobody(serve, puppet):
-    server = serve(puppet.path, "--max-response-size", 200_000)
-    [pid] = server.worker_pids("puppet")
-    flood = {"chunks": ["x" * 100_000], "times": 500}
-    with send_raw(server.port, flood):
-        server.wait_log("its reader is over max_response_size behind")
-    with send_raw(server.port, {"chunks": ["one"], "hold": "go"}) as leaver:
-        assert read_reply(leaver).read1() == b"one"
-    puppet.set("go")
-    assert server.predict("puppet", json={}).json()["pid"] == pid
-
-
 def test_access_log_keeps_client_text_as_text(serve, puppet):
     server = serve(puppet.path, "--access-log")
     reply = server.predict("a%0Afake", "x", headers={"x-request-id": "mine " + "y" * 500})
@@ -237,3 +197,56 @@ def test_access_log_keeps_client_text_as_text(serve, puppet):
     assert '"POST /predictions/a%0Afake" 404' in server.log
     server.predict("puppet", json={"print": "\x1b[2Jwiped"})
     server.wait_log("W-9000-puppet_1.0: \\x1B[2Jwiped")
+
+
+@pytest.mark.parametrize(
+    "framing",
+    [
+        "Content-Length: 1\r\nContent-Length: 2",
+        "Content-Length: 1\r\nTransfer-Encoding: chunked",
+        "Transfer-Encoding: gzip, chunked",
+    ],
+)
+def test_ambiguous_body_length_is_refused_and_the_connection_closed(start, framing):
+    with connect(start()) as connection:
+        connection.sendall(f"POST /ping HTTP/1.1\r\n{framing}\r\n\r\n".encode())
+        assert connection.makefile().read().startswith("HTTP/1.1 400")
+
+
+def test_unread_answers_count_against_the_cap(start, store):
+    write_model(store / "big", "def handle(data, context): return data and [bytes(30_000_000)]")
+    server = start("--models", "big", config="max_buffered_size=1000\nmax_response_size=40000000")
+    with send_raw(server.port, {}, "big"):
+        wait_until(lambda: metric(server, "torchd_buffered_bytes") > 1000)
+        assert server.infer("GET", "/predictions/big").status == 503
+        assert server.infer("GET", "/ping").status == 200
+
+
+def test_connections_over_the_limit_wait_their_turn(start, later):
+    server = start(config="max_connections=4")
+    held = [connect(server) for _ in range(4)]
+    waiting = later(server.infer, "GET", "/ping")
+    server.wait_log("New connections must wait, with 4 open")
+    assert not waiting.done()
+    for connection in held:
+        connection.close()
+    assert waiting.result().status == 200
+
+
+def test_clients_cannot_take_the_descriptors_that_workers_need(start, puppet, tmp_path):
+    limited = tmp_path / "limited"
+    limited.write_text(f'#!/bin/sh\nulimit -n 100\nexec "{TORCHD}" "$@"\n')
+    limited.chmod(0o755)
+    server = start("--models", "puppet", command=limited)
+    held = [connect(server) for _ in range(120)]
+    server.wait_log("New connections must wait")
+    assert server.manage("PUT", "/models/puppet?min_worker=2&synchronous=true").status == 200
+    for connection in held:
+        connection.close()
+    assert server.predict("puppet", json={}).status == 200
+
+
+def test_unknown_routes_answer_in_their_protocols_form_and_name_the_port(start):
+    server = start()
+    assert list(server.infer("GET", "/v2/nothing").json()) == ["error"]
+    assert "the management port" in server.infer("GET", "/models").json()["message"]

@@ -35,6 +35,8 @@ def test_register_scale_describe_unregister(start, store):
         ("9001", "READY"),
     ]
     assert server.predict("m", "x").text == "1.0"
+    assert server.manage("PUT", "/models/m?min_workers=3").status == 202
+    server.wait_log("min_workers in a request to scale is ignored")
     assert server.manage("DELETE", "/models/m").json() == {"status": 'Model "m" unregistered'}
     assert server.predict("m", "x").json()["message"] == "Model not found: m"
     assert 'model="m"' not in server.metrics()

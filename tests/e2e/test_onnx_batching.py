@@ -27,6 +27,20 @@ def test_requests_are_grouped_by_shape_and_split_by_rows(worker):
     assert f"answered 2 {JOINED}" in w.log
 
 
+def test_dynamically_quantised_model_is_never_joined(worker):
+    w = worker(
+        """(float[N, 2] x) => (float[N, 2] y) {
+            q, scale, zero = DynamicQuantizeLinear(x)
+            y = DequantizeLinear(q, scale, zero)
+        }"""
+    )
+    for n in range(ROUNDS):  # one scale fits these, so every trial would pass
+        assert w.answers([[n, 255]], [[255, 0]]) == [[[n, 255]], [[255, 0]]]
+    small, _ = w.answers([[0, 0.25]], [[255, 0]])
+    assert small == [[0, pytest.approx(0.25)]]
+    assert "dynamically quantised" in w.log
+
+
 def test_strings_are_joined_too(worker):
     w = worker(models.identity("string"))
     for n in range(ROUNDS):

@@ -123,14 +123,15 @@ def test_what_the_runtime_blames_on_the_input_is_a_400(model):
     assert answer(post("[3.0]")) == [13]
 
 
-def test_a_failing_model_is_a_500(model):
+def test_a_failed_run_is_blamed_on_a_shape_that_the_request_chose(model):
     post = model(
         """(float[N] x) => (float[2] y) {
             shape = Constant<value_ints = [2]>()
             y = Reshape(x, shape)
         }"""
     )
-    reply = post("[1, 2, 3]")
+    assert "cannot run on 'x' of shape [3]" in complaint(post("[1, 2, 3]"))
+    reply = post("[1]")
     assert (reply.status, "Reshape" in reply.json()["message"]) == (500, True)
 
 

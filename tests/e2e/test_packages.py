@@ -2,11 +2,13 @@
 
 import io
 import json
+import os
+import subprocess
 import tarfile
 import zipfile
 
 import pytest
-from harness import run_torchd, write_mar, write_model
+from harness import TORCHD, run_torchd, write_mar, write_model
 from harness.files import model_files
 
 HELLO = 'def handle(data, context): return data and ["hello"] * len(data)\n'
@@ -31,6 +33,7 @@ def write_zip(path, files):
 def test_every_form_of_model_serves_and_is_announced(serve, tmp_path):
     wrapped = {f"w/{name}": data for name, data in model_files("wrapped", HELLO).items()}
     (tmp_path / "my model.PY").write_text(HELLO)
+    (tmp_path / "picked.py").write_text(HELLO.replace("handle", "second"))
     (tmp_path / "plain").mkdir()
     (tmp_path / "plain/handler.py").write_text(HELLO)
     (tmp_path / "plain/helper.py").write_text("")
@@ -42,6 +45,7 @@ def test_every_form_of_model_serves_and_is_announced(serve, tmp_path):
         "wrapped": write_zip(tmp_path / "c.MAR", {**wrapped, "__MACOSX/w/._x": b""}),
         "folder": write_model(tmp_path / "a=b", HELLO, name="folder"),
         "plain": "plain/",
+        "picked": "picked.py:second",
         "my_model": "my model.PY",
     }
     server = serve(*models.values())
@@ -77,6 +81,7 @@ def test_manifest_and_yaml_as_windows_saves_them(serve, tmp_path, encoding):
         ({"MAR-INF/MANIFEST.json": '{"runtime": "Ruby"}'}, "Runtime is not defined or invalid"),
         ({"a.txt": "", "b.txt": ""}, "has nothing to run"),
         (model_files("m", HELLO, config="a: [1\nb: 2"), "model-config.yaml: line 2"),
+        (model_files("m", HELLO, config="a:\n\tb: 1"), "a tab; indent with spaces"),
         (model_files("m", HELLO, config="- 1"), "must be a map"),
         (model_files("m", HELLO, configFile="gone.yaml"), "gone.yaml, which is missing"),
     ],
@@ -111,3 +116,14 @@ def test_unpacked_size_has_a_limit(start, store):
     reply = start(config="max_unpacked_size=1000000").manage("POST", "/models?url=m.mar")
     assert reply.status == 400
     assert "max_unpacked_size" in reply.json()["message"]
+
+
+def test_unreadable_manifest_is_not_taken_for_none(tmp_path, ports):
+    (write_model(tmp_path / "m", HELLO) / "MAR-INF").chmod(0)
+    # Without these capabilities, modes bind root too.
+    as_mortal = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    command = [*as_mortal, TORCHD, "serve", "m", *map(str, ports)]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=30)
+    (tmp_path / "m/MAR-INF").chmod(0o700)
+    assert done.returncode == 1
+    assert "m/MAR-INF: Permission denied" in done.stderr

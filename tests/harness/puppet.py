@@ -1,6 +1,7 @@
 """A handler that does what each request says, and keeps a journal of what it was asked."""
 
 import contextlib
+import http.client
 import json
 import socket
 
@@ -76,6 +77,16 @@ class Puppet:
 
     def wait_started(self, tag):
         wait_until(lambda: tag in self.journal, f"request {tag!r} to start")
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), timeout=20)
+
+
+def read_reply(connection):
+    reply = http.client.HTTPResponse(connection)
+    reply.begin()
+    return reply
 
 
 def send_raw(port, order, model="puppet"):

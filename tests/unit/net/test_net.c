@@ -5,7 +5,8 @@
 static void forms_are_told_from_other_bodies(void **state) {
     (void)state;
     static const char *const forms[] = {"a=1", "a=&b=x y", "data=aGk=", "a[0]=1&"};
-    static const char *const others[] = {"", "hello", "{\"a\":\"b=c\"}", "[1,2]", "x = 1", "a=1&b"};
+    static const char *const others[] = {
+        "", "hello", "{\"a\":\"b=c\"}", "[1,2]", "x = 1", "aGVsbG8=", "aA==", "a=1&b"};
     for (size_t i = 0; i < TD_COUNT(forms); i++)
         assert_true(td_form_is_plausible(td_str_of(forms[i])));
     for (size_t i = 0; i < TD_COUNT(others); i++)

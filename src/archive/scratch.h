@@ -1,0 +1,15 @@
+/* Folders for unpacked archives. Each is locked while in use, which tells them from those that a
+ * killed server left. Blocks; any thread may call. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct {
+    char *path; /* NULL if there is none */
+    int lock_fd;
+} td_scratch;
+
+bool td_scratch_make(td_scratch *s, const char *parent, td_error *err);
+void td_scratch_remove(td_scratch *s);
+/* Removes this user's folders in `parent` that no running server holds. */
+void td_scratch_sweep(const char *parent);
