@@ -37,7 +37,7 @@ class ServedContext(Context):
             spec.model_dir,
             spec.manifest,
             spec.batch_size,
-            None,
+            spec.gpu_id,
             ts.__version__,
             spec.limit_max_image_pixels,
             model_yaml_config=spec.model_config,

@@ -15,6 +15,7 @@ class Spec:
         self.model_name: str = document["model_name"]
         self.model_dir: str = document["model_dir"]
         self.handler: str = document["handler"]
+        self.gpu_id: int | None = document.get("gpu_id")
         self.manifest: dict[str, Any] | None = document["manifest"]
         self.model_config: dict[Any, Any] = _unescape(document["model_config"])
 

@@ -62,8 +62,8 @@ static json_t *describe_worker(const td_worker *w) {
     return json_pack("{so ss ss sI si sb ss si so*}", "id", json_sprintf("%u", w->id), "startTime",
                      started.text, "status", td_worker_status(w), "memoryUsage",
                      (json_int_t)td_worker_memory(w), "pid", w->child.pid ? (int)w->child.pid : -1,
-                     "gpu", false, "gpuUsage", "N/A", "restarts", (int)w->restarts, "lastFailure",
-                     w->last_failure ? td_json_text(w->last_failure) : NULL);
+                     "gpu", w->gpu_id != TD_NO_GPU, "gpuUsage", "N/A", "restarts", (int)w->restarts,
+                     "lastFailure", w->last_failure ? td_json_text(w->last_failure) : NULL);
 }
 
 static void set(json_t *doc, const char *key, json_t *value) {
@@ -77,7 +77,6 @@ static void add_absent_modes(json_t *doc) {
                                        "maxNumSequence", "maxSequenceJobQueueSize"};
     set(doc, "parallelType", json_string(""));
     set(doc, "parallelLevel", json_integer(0));
-    set(doc, "deviceType", json_string("cpu"));
     for (size_t i = 0; i < TD_COUNT(off); i++) set(doc, off[i], json_false());
     for (size_t i = 0; i < TD_COUNT(zero); i++) set(doc, zero[i], json_integer(0));
 }
@@ -96,6 +95,10 @@ static json_t *describe_model(const td_model *m) {
     set(doc, "maxWorkers", json_integer(m->max_workers));
     for (size_t i = 0; i < TD_COUNT(shown); i++)
         set(doc, td_setting_rows[shown[i]].yaml, td_setting_json(&m->settings, shown[i]));
+    set(doc, "deviceType", json_string(m->gpus.on_gpu ? "gpu" : "cpu"));
+    if (m->gpus.id_count) set(doc, "deviceIds", json_array());
+    for (unsigned i = 0; i < m->gpus.id_count; i++)
+        json_array_append_new(json_object_get(doc, "deviceIds"), json_integer(m->gpus.ids[i]));
     add_absent_modes(doc);
     set(doc, "loadedAtStartup", json_boolean(m->at_startup));
     TD_EACH(td_worker, w, &m->workers, link) json_array_append_new(workers, describe_worker(w));

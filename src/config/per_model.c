@@ -30,7 +30,8 @@ void td_settings_read_model(td_settings *s, json_t *document, td_source source, 
         }
         /* Any other value keeps its JSON spelling, so "4" is no number, as in TorchServe. */
         td_buf text = {0};
-        bool wants_text = td_setting_rows[id].type == TD_TYPE_TEXT;
+        td_setting_type type = td_setting_rows[id].type;
+        bool wants_text = type == TD_TYPE_TEXT || type == TD_TYPE_CHOICE;
         if (json_is_string(value) && (wants_text || source != TD_FROM_YAML)) {
             td_buf_add_str(&text, td_str_of(json_string_value(value)));
         } else {

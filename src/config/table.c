@@ -123,7 +123,8 @@ const td_setting_row td_setting_rows[TD_SETTING_COUNT] = {
     [TD_S_WORKERS] = {.group = "Each model",
         .key = "default_workers_per_model", .flag = "--workers", .yaml = "minWorkers",
         .param = "initial_workers", INT("N", 0, 1024, "0", "1"), .zero_is_unset = true,
-        .help = "Worker processes. 0 means one for each CPU at start-up, and none at registration"},
+        .help = "Worker processes. 0 means one for each GPU, or else CPU, at start-up, and none at "
+                "registration"},
     [TD_S_MAX_WORKERS] = {
         .key = "max_workers", .yaml = "maxWorkers", INT("N", 0, 1024, "0"), .zero_is_unset = true,
         .help = "Shown by describe, and at least the number of workers. Load adds no workers"},
@@ -171,6 +172,17 @@ const td_setting_row td_setting_rows[TD_SETTING_COUNT] = {
         .key = "worker_threads", .flag = "--threads", .yaml = "workerThreads",
         INT("N", 0, 4096, "0"),
         .help = "Compute threads in each worker; 0 shares the CPUs among the model's workers"},
+    [TD_S_GPU_COUNT] = {
+        .key = "number_of_gpu", INT("N", 0, 256, "256"),
+        .help = "The most GPUs that the server hands to Python workers"},
+    [TD_S_DEVICE_TYPE] = {
+        .key = "device_type", .yaml = "deviceType", .type = TD_TYPE_CHOICE,
+        .choices = "any|cpu|gpu", .metavar = "TYPE", .defaults = {"any"},
+        .help = "Where a Python model runs; on the CPU if there is no GPU"},
+    [TD_S_DEVICE_IDS] = {
+        .key = "device_ids", .yaml = "deviceIds", .type = TD_TYPE_LIST, .metavar = "ID...",
+        .defaults = {""},
+        .help = "The GPUs that its workers take in turn; by default all"},
     [TD_S_ONNXRUNTIME_LIBRARY] = {
         .key = "onnxruntime_library", .flag = "--onnxruntime-library",
         .env = "TORCHD_ONNXRUNTIME_LIBRARY",
@@ -267,7 +279,7 @@ const td_ignored_row td_ignored_keys[] = {
     {"grpc_inference_address grpc_management_address grpc_inference_port grpc_management_port "
      "grpc_inference_max_connection_age_ms grpc_management_max_connection_age_ms "
      "grpc_inference_max_connection_age_grace_ms grpc_management_max_connection_age_grace_ms "
-     "enable_grpc_ssl workflow_store model_snapshot number_of_gpu service_envelope "
+     "enable_grpc_ssl workflow_store model_snapshot service_envelope "
      "install_py_dep_per_model allowed_urls use_env_allowed_urls metrics_config "
      "disable_system_metrics metric_time_interval system_metrics_cmd "
      "ts_header_key_sequence_id ts_header_key_sequence_start "
@@ -285,7 +297,7 @@ const td_ignored_row td_ignored_flags[] = {
 };
 
 const td_ignored_row td_ignored_yaml[] = {
-    {"deviceType deviceIds parallelType parallelLevel torchrun useJobTicket continuousBatching "
+    {"parallelType parallelLevel torchrun useJobTicket continuousBatching "
      "sequenceBatching asyncCommunication useVenv sequenceMaxIdleMSec sequenceTimeoutMSec "
      "maxNumSequence maxSequenceJobQueueSize runtimeType", not_yet},
     {"defaultVersion marName", "TorchServe reads it only in snapshots, too"},

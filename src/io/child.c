@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -75,7 +76,7 @@ static _Noreturn void become(const td_spawn *spawn, pid_t server, int report_fd)
     _exit(write(report_fd, &failure, sizeof failure) < 0 ? 126 : 127);
 }
 
-bool td_child_spawn(td_reaper *reaper, td_child *child, const td_spawn *spawn, td_error *err) {
+static bool start(td_child *child, const td_spawn *spawn, td_error *err) {
     int report[2];
     if (pipe2(report, O_CLOEXEC) != 0)
         return td_fail(err, TD_INTERNAL, "cannot run %s: %s", spawn->argv[0], strerror(errno));
@@ -98,8 +99,54 @@ bool td_child_spawn(td_reaper *reaper, td_child *child, const td_spawn *spawn, t
         return td_fail(err, TD_INTERNAL, "cannot %s %s: %s", failure.at_chdir ? "enter" : "run",
                        failure.at_chdir ? spawn->cwd : spawn->argv[0], strerror(failure.cause));
     child->pid = pid;
+    return true;
+}
+
+bool td_child_spawn(td_reaper *reaper, td_child *child, const td_spawn *spawn, td_error *err) {
+    if (!start(child, spawn, err)) return false;
     td_list_append(&reaper->children, &child->link);
     return true;
+}
+
+/* False if the deadline came first. */
+static bool collect(pid_t pid, int fd, uint64_t deadline_us, td_buf *output, int *wait_status) {
+    enum { MAX_OUTPUT_BYTES = 64 * 1024, STEP_MS = 2 };
+    for (bool ended = false; td_now_us() < deadline_us;) {
+        char bytes[4096];
+        ssize_t n = read(fd, bytes, sizeof bytes);
+        if (n > 0) {
+            if (output->len < MAX_OUTPUT_BYTES) td_buf_add(output, bytes, (size_t)n);
+        } else if (ended) {
+            return true;
+        } else {
+            ended = waitpid(pid, wait_status, WNOHANG) == pid;
+            if (!ended) poll(NULL, 0, STEP_MS);
+        }
+    }
+    return false;
+}
+
+bool td_child_output(char *const *argv, uint64_t timeout_us, td_buf *output, td_error *err) {
+    int out[2] = {-1, -1}, nothing = open("/dev/null", O_RDWR | O_CLOEXEC), status = 0;
+    bool ok =
+        (nothing >= 0 && pipe2(out, O_CLOEXEC) == 0 && fcntl(out[0], F_SETFL, O_NONBLOCK) == 0) ||
+        td_fail(err, TD_INTERNAL, "cannot run %s: %s", argv[0], strerror(errno));
+    td_child child = {0};
+    td_spawn spawn = {argv, environ, "/", {nothing, out[1], nothing, nothing, nothing}};
+    ok = ok && start(&child, &spawn, err);
+    if (ok && !collect(child.pid, out[0], td_now_us() + timeout_us, output, &status)) {
+        td_child_kill(&child); /* the reaper collects it */
+        ok = td_fail(err, TD_INTERNAL, "%s did not end within %u s", argv[0],
+                     (unsigned)(timeout_us / TD_SECOND));
+    } else if (ok && status != 0) {
+        char *how = td_child_describe_exit(status);
+        ok = td_fail(err, TD_INTERNAL, "%s %s", argv[0], how);
+        free(how);
+    }
+    const int fds[] = {out[0], out[1], nothing};
+    for (size_t i = 0; i < TD_COUNT(fds); i++)
+        if (fds[i] >= 0) close(fds[i]);
+    return ok;
 }
 
 void td_child_kill(const td_child *child) {

@@ -4,6 +4,7 @@
  * kills a child if the server dies. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/error.h"
 #include "io/loop.h"
 
@@ -35,5 +36,8 @@ void td_reaper_fini(td_reaper *reaper);
 bool td_child_spawn(td_reaper *reaper, td_child *child, const td_spawn *spawn, td_error *err);
 /* SIGKILL to the whole group, if the child still runs. */
 void td_child_kill(const td_child *child);
+/* Runs a short command to its end, and keeps the first 64 KiB of its standard output. Blocks, so it
+ * is for start-up. */
+bool td_child_output(char *const *argv, uint64_t timeout_us, td_buf *output, td_error *err);
 /* A new string, such as "exited with status 3" or "was killed by SIGSEGV". */
 char *td_child_describe_exit(int wait_status);

@@ -97,6 +97,9 @@ bool td_host_init(td_host *h, td_loop *loop, const td_settings *settings, const 
     char *invoked = find_program(command);
     if (invoked) h->command_dir = td_dir_name(invoked);
     free(invoked);
+    char *smi = find_program("nvidia-smi");
+    td_gpus_init(&h->gpus, settings, smi);
+    free(smi);
 
     h->lib_dir = find_lib_dir(err);
     if (!h->lib_dir) return false;

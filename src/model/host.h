@@ -7,6 +7,7 @@
 #include "config/settings.h"
 #include "io/child.h"
 #include "metrics/metrics.h"
+#include "model/gpus.h"
 
 typedef struct {
     td_loop *loop;
@@ -18,6 +19,7 @@ typedef struct {
     char *lib_dir;        /* plug-ins, the native worker and the Python package */
     char *command_dir;    /* of the command as it was invoked, links kept; or NULL */
     json_t *environments; /* Python prefixes that a build tree knows */
+    td_gpus gpus;
     unsigned cpus, next_worker_id;
 } td_host;
 

@@ -76,6 +76,7 @@ static void send_load(td_worker *w, const char *python) {
                   "manifest", p->manifest, "model_config", p->config, "python",
                   td_json_text(python), "environments", m->host->environments, "threads",
                   (int)thread_share(m), "settings", worker_settings(&m->settings));
+    if (w->gpu_id != TD_NO_GPU) json_object_set_new(load, "gpu_id", json_integer(w->gpu_id));
     if (p->native) {
         json_object_set_new(load, "runtime", json_string(p->native));
         set_path(load, "plugin", td_format("%s/runtimes/%s.so", m->host->lib_dir, p->native));

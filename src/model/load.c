@@ -105,7 +105,8 @@ static void add_model(td_load *load) {
     m->at_startup = load->args.at_startup;
     unsigned workers = (unsigned)td_number(&m->settings, TD_S_WORKERS);
     unsigned most = (unsigned)td_number(&m->settings, TD_S_MAX_WORKERS);
-    if (workers == 0 && m->at_startup) workers = r->host->cpus;
+    if (workers == 0 && m->at_startup)
+        workers = m->gpus.on_gpu ? r->host->gpus.count : r->host->cpus;
     td_model_scale(m, workers, TD_MAX(workers, most), 0);
     if (load->args.wait) {
         load->watcher.changed = on_model_changed;

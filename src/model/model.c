@@ -70,6 +70,8 @@ td_model *td_model_new(td_host *host, td_package *package, td_settings *settings
     td_meters_init(&m->meters, host->metrics, m->package.name, m->package.version);
 
     const td_settings *s = &m->settings;
+    const td_gpus none = {0}; /* native runtimes run on the CPU */
+    td_gpus_choose(m->package.native ? &none : &host->gpus, &m->gpus, s, m->package.name);
     uint32_t batch_size = (uint32_t)td_number(s, TD_S_BATCH_SIZE);
     td_sched_policy policy = {
         .queue_size = (uint32_t)td_number(s, TD_S_QUEUE_SIZE),

@@ -160,6 +160,7 @@ void td_worker_add(td_model *m) {
     td_worker *w = td_calloc(1, sizeof *w);
     w->model = m;
     w->id = m->host->next_worker_id++;
+    w->gpu_id = td_gpus_assign(&m->host->gpus, &m->gpus);
     w->label = td_format("W-%u-%s_%s", w->id, m->package.name, m->package.version);
     w->timer = td_timer_new(m->host->loop, on_deadline, w);
     td_list_append(&m->workers, &w->link);

@@ -19,6 +19,7 @@ typedef struct {
     td_link link;
     td_model *model;
     unsigned id;
+    int gpu_id;
     char *label; /* for the log */
     td_worker_state state;
     bool retiring;    /* will not be started again */

@@ -34,6 +34,7 @@ def torchd_env(folder, env=None):
     merged = {
         **os.environ,
         "TORCHD_PYTHON": python_of("bare"),
+        "CUDA_VISIBLE_DEVICES": "",
         "TMPDIR": folder / "tmp",
         "TEMP": folder / "tmp",
         **(env or {}),
