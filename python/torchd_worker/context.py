@@ -72,6 +72,8 @@ class ServedContext(Context):
     def _send_intermediate(self, outputs: dict[str, object], message: str, code: int) -> None:
         batch_id, first_index, requests = self._call
         places = {wire.request_id(request): place for place, request in enumerate(requests)}
+        # In an envelope the processors follow the handler's rows, not the batch's requests.
+        rows = {request_id: row for row, request_id in self.request_ids.items()}
         chunks = []
         for request_id, output in outputs.items():
             place = places.get(request_id)
@@ -79,7 +81,8 @@ class ServedContext(Context):
                 raise ValueError(f"request {request_id!r} is not in the batch that is running")
             index = first_index + place
             if code == 200:
-                chunks.append(self._encoder.chunk(index, output, self.request_processor[place]))
+                processor = self.request_processor[rows.get(request_id, place)]
+                chunks.append(self._encoder.chunk(index, output, processor))
             else:
                 chunks.append(results.refusal(index, code, message))
         self._outbox.send_partial(batch_id, chunks)

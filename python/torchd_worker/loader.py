@@ -25,6 +25,13 @@ _MISSING_BUILT_INS = (
     "text_classifier text_handler trt_llm_handler vision_handler vllm_handler"
 )
 
+_ENVELOPES = {
+    "body": "BodyEnvelope",
+    "json": "JSONEnvelope",
+    "kserve": "KServeEnvelope",
+    "kservev2": "KServev2Envelope",
+}
+
 
 def load_handler(handler: str, model_dir: str, context: Context) -> Entry:
     """Imports and initializes the handler. Whatever it raises passes through."""
@@ -55,6 +62,15 @@ def _refuse_coroutine(function: Any) -> None:
     # By its flag, as importing inspect would slow every start.
     if getattr(getattr(function, "__code__", None), "co_flags", 0) & _CO_COROUTINE:
         raise TypeError(f"torchd cannot run 'async def {function.__name__}' yet; make it a 'def'")
+
+
+def put_in_envelope(entry: Entry, name: str) -> Entry:
+    """`name` is the setting service_envelope."""
+    if name == "none":
+        return entry
+    module = importlib.import_module(f"ts.torch_handler.request_envelope.{name}")
+    handle: Entry = getattr(module, _ENVELOPES[name])(entry).handle
+    return handle
 
 
 def _import_handler(target: str, model_dir: str) -> ModuleType:

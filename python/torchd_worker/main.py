@@ -11,7 +11,7 @@ from torchd_worker import errors, wire
 from torchd_worker.channel import Channel
 from torchd_worker.context import ServedContext
 from torchd_worker.gate import Gate
-from torchd_worker.loader import load_handler
+from torchd_worker.loader import load_handler, put_in_envelope
 from torchd_worker.outbox import Outbox
 from torchd_worker.results import Encoder
 from torchd_worker.runner import Runner
@@ -57,6 +57,7 @@ def _work(channel: Channel, gate: Gate) -> int:
     context = ServedContext(spec, encoder, outbox)
     try:
         entry = load_handler(spec.handler, spec.model_dir, context)
+        entry = put_in_envelope(entry, spec.service_envelope)
     except BaseException as error:  # sys.exit() at import is a failure to load too
         outbox.send_load_failed(errors.load_failure(error))
         return 1

@@ -12,6 +12,7 @@ import re
 import sys
 
 from torchd_worker import errors, wire
+from ts.utils.util import InvalidRequest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,6 +45,9 @@ class Encoder:
             try:
                 headers, body = self._encode(output)
             except Exception as error:
+                # Asked only here, where it costs an answer that can be encoded nothing.
+                if isinstance(output, InvalidRequest):
+                    return index, wire.BAD_INPUT, 0, b"", wire.pack_message(errors.text_of(output))
                 return errors.result(index, error, "Unsupported model output data type")
         if len(body) > self._max_response_size:
             message = (

@@ -22,6 +22,7 @@ class Spec:
         settings = document["settings"]
         self.batch_size: int = settings["batch_size"]
         self.max_response_size: int = settings["max_response_size"]
+        self.service_envelope: str = settings["service_envelope"]
         self.decode_input_request: bool = settings["decode_input_request"]
         self.limit_max_image_pixels: bool = settings["limit_max_image_pixels"]
         self.compact_json: bool = settings["compact_json"]

@@ -81,7 +81,7 @@ static void add_absent_modes(json_t *doc) {
     for (size_t i = 0; i < TD_COUNT(zero); i++) set(doc, zero[i], json_integer(0));
 }
 
-static json_t *describe_model(const td_model *m) {
+json_t *td_describe_model(const td_model *m) {
     static const td_setting shown[] = {TD_S_BATCH_SIZE,       TD_S_MAX_BATCH_DELAY,
                                        TD_S_RESPONSE_TIMEOUT, TD_S_STARTUP_TIMEOUT,
                                        TD_S_RETRY_WINDOW,     TD_S_CLIENT_TIMEOUT};
@@ -115,15 +115,20 @@ static json_t *describe_model(const td_model *m) {
 }
 
 void td_route_describe(td_exchange *x) {
-    const td_model *m = td_exchange_model(x);
-    if (m) td_answer_json(x, 200, json_pack("[o]", describe_model(m)));
+    td_model *m = td_exchange_model(x);
+    if (!m) return;
+    if (td_str_is_i(td_str_of(td_exchange_param(x, "customized")), "true")) {
+        td_answer_customized(x, m);
+    } else {
+        td_answer_json(x, 200, json_pack("[o]", td_describe_model(m)));
+    }
 }
 
 void td_route_describe_all(td_exchange *x) {
     if (!td_exchange_model(x)) return;
     json_t *all = json_array();
     TD_EACH(td_model, m, &x->api->registry->models, link) {
-        if (is_version_of(m, x->params.model)) json_array_append_new(all, describe_model(m));
+        if (is_version_of(m, x->params.model)) json_array_append_new(all, td_describe_model(m));
     }
     td_answer_json(x, 200, all);
 }

@@ -32,6 +32,15 @@ void td_route_model_ready(td_exchange *x) {
     td_answer_json(x, ready ? 200 : unknown ? 404 : 503, doc);
 }
 
+/* TorchServe's clients read `ready`, and take any other status than 200 for a missing model. */
+void td_route_v1_status(td_exchange *x) {
+    const td_model *m = td_exchange_model(x);
+    if (!m) return;
+    td_answer_json(x, 200,
+                   json_pack("{so sb}", "name", td_json_text(m->package.name), "ready",
+                             td_model_state_of(m) == TD_STATE_READY));
+}
+
 void td_route_metrics(td_exchange *x) {
     td_api *api = x->api;
     td_host *host = api->registry->host;

@@ -4,12 +4,12 @@
 
 #include "api/exchange.h"
 
-static json_t *describe_operation(const td_route *route) {
+static json_t *describe_operation(const td_route *route, const char *path) {
     static const char *const names[] = {"model", "version"};
     json_t *parameters = json_array();
     for (size_t i = 0; i < TD_COUNT(names); i++) {
         char *placeholder = td_format("{%s}", names[i]);
-        if (strstr(route->path, placeholder))
+        if (strstr(path, placeholder))
             json_array_append_new(parameters,
                                   json_pack("{ss ss sb s{ss}}", "name", names[i], "in", "path",
                                             "required", true, "schema", "type", "string"));
@@ -20,8 +20,7 @@ static json_t *describe_operation(const td_route *route) {
                      "An error, with its cause");
 }
 
-static void add_route(json_t *paths, const td_route *route) {
-    td_str spelled = td_str_of(route->path);
+static void add_route(json_t *paths, const td_route *route, td_str spelled) {
     /* OpenAPI has no optional segments. */
     if (td_str_ends_i(spelled, "/{rest}")) spelled.len -= strlen("/{rest}");
     char *path = td_str_dup(spelled);
@@ -29,16 +28,37 @@ static void add_route(json_t *paths, const td_route *route) {
     char *method = td_strdup(route->method ? route->method : usual);
     for (char *c = method; *c; c++) *c = (char)tolower((unsigned char)*c);
     if (!json_object_get(paths, path)) json_object_set_new(paths, path, json_object());
-    json_object_set_new(json_object_get(paths, path), method, describe_operation(route));
+    json_object_set_new(json_object_get(paths, path), method, describe_operation(route, path));
     free(method);
     free(path);
+}
+
+/* Takes `title` and `paths`. */
+static void answer_document(td_exchange *x, json_t *title, const char *version, json_t *paths) {
+    td_answer_json(x, 200,
+                   json_pack("{ss s{so so} so}", "openapi", "3.0.1", "info", "title", title,
+                             "version", td_json_text(version), "paths", paths));
 }
 
 void td_route_openapi(td_exchange *x) {
     json_t *paths = json_object();
     for (const td_route *route = td_routes; route->path; route++)
-        if (x->port->roles & 1U << route->role) add_route(paths, route);
-    td_answer_json(x, 200,
-                   json_pack("{ss s{ss ss} so}", "openapi", "3.0.1", "info", "title", "torchd",
-                             "version", TORCHD_VERSION, "paths", paths));
+        if (x->port->roles & 1U << route->role) add_route(paths, route, td_str_of(route->path));
+    answer_document(x, json_string("torchd"), TORCHD_VERSION, paths);
+}
+
+void td_route_model_openapi(td_exchange *x) {
+    static const char placeholder[] = "{model}";
+    const td_model *m = td_exchange_model(x);
+    if (!m) return;
+    json_t *paths = json_object();
+    for (const td_route *route = td_routes; route->path; route++) {
+        const char *at = strstr(route->path, placeholder);
+        if (route->role != TD_ROLE_INFERENCE || !at) continue;
+        char *path = td_format("%.*s%s%s", (int)(at - route->path), route->path, m->package.name,
+                               at + strlen(placeholder));
+        add_route(paths, route, td_str_of(path));
+        free(path);
+    }
+    answer_document(x, td_json_text(m->package.name), m->package.version, paths);
 }

@@ -10,6 +10,14 @@ typedef struct {
     unsigned stream_status; /* 0 until a stream's head is sent */
 } prediction;
 
+/* How the routes differ, all as in TorchServe. */
+typedef struct {
+    td_request_kind kind;
+    td_request_purpose purpose;
+    bool url_path; /* the handler gets the rest of the path */
+    bool legacy;   /* it gets the query as inputs, and no `explain` header */
+} style;
+
 static void end_stream(prediction *p, bool complete) {
     td_exchange_record(p->exchange, complete ? p->stream_status : 500);
     td_http_stream_end(p->exchange->call, complete);
@@ -60,7 +68,7 @@ static bool is_reserved(td_str name) {
            td_str_is_i(name, "url_path");
 }
 
-static td_str pack_headers(td_exchange *x, td_request_kind kind) {
+static td_str pack_headers(td_exchange *x, style how) {
     td_pair *pairs = NULL;
     size_t count = td_http_headers(x->call, &pairs);
     size_t bytes = sizeof "explain False url_path " + x->params.rest.len;
@@ -70,8 +78,9 @@ static td_str pack_headers(td_exchange *x, td_request_kind kind) {
     td_buf block = {td_arena_alloc(td_http_arena(x->call), bytes), 0, bytes};
     for (size_t i = 0; i < count; i++)
         if (!is_reserved(pairs[i].name)) td_wire_put_pair(&block, pairs[i].name, pairs[i].value);
-    td_wire_put_pair(&block, TD_STR("explain"), TD_STR("False"));
-    if (kind == TD_KIND_PREDICT) td_wire_put_pair(&block, TD_STR("url_path"), x->params.rest);
+    td_str explain = how.purpose == TD_TO_EXPLAIN ? TD_STR("True") : TD_STR("False");
+    if (!how.legacy) td_wire_put_pair(&block, TD_STR("explain"), explain);
+    if (how.url_path) td_wire_put_pair(&block, TD_STR("url_path"), x->params.rest);
     return td_buf_str(&block);
 }
 
@@ -84,7 +93,23 @@ static bool is_form(const prediction *p, const td_model *m) {
     return !detect || td_form_is_plausible(p->body.value);
 }
 
-static void submit(td_exchange *x, td_request_kind kind) {
+/* Before the body's own, which so win over a parameter of the same name. */
+static void add_query_inputs(td_exchange *x, td_request *r) {
+    td_pair *query = NULL;
+    size_t count = td_http_query(x->call, &query);
+    td_input *all = td_arena_alloc(td_http_arena(x->call), (count + r->input_count) * sizeof *all);
+    for (size_t i = 0; i < count; i++)
+        all[i] = (td_input){query[i].name, TD_STR(""), query[i].value};
+    for (size_t i = 0; i < r->input_count; i++) all[count + i] = r->inputs[i];
+    r->inputs = all;
+    r->input_count += (uint32_t)count;
+}
+
+static void submit(td_exchange *x, style how) {
+    if (strcmp(td_http_method(x->call), "OPTIONS") == 0) {
+        td_route_model_openapi(x);
+        return;
+    }
     td_model *m = td_exchange_model(x);
     if (!m) return;
     prediction *p = td_exchange_state(x, sizeof *p);
@@ -95,9 +120,10 @@ static void submit(td_exchange *x, td_request_kind kind) {
         td_http_body(x->call),
     };
     td_request *r = &p->request;
-    r->kind = kind;
+    r->kind = how.kind;
+    r->purpose = how.purpose;
     r->id = (td_str){x->id, TD_UUID_CHARS};
-    r->headers = pack_headers(x, kind);
+    r->headers = pack_headers(x, how);
     r->input_count = 1;
     r->names_version = x->params.version.len > 0;
     r->sink = &sink;
@@ -106,6 +132,8 @@ static void submit(td_exchange *x, td_request_kind kind) {
     td_input *inputs = &p->body;
     bool ok = !is_form(p, m) || td_form_read(x->call, &inputs, &r->input_count, &err);
     r->inputs = inputs;
+    /* A native model would take model_name for one of its tensors. */
+    if (how.legacy && !m->package.native) add_query_inputs(x, r);
     if (ok && td_http_has_room(x->api->http, 0, &err) && td_request_submit(r, m, &err)) {
         x->on_left = on_left;
         x->on_drained = on_drained;
@@ -115,9 +143,29 @@ static void submit(td_exchange *x, td_request_kind kind) {
 }
 
 void td_route_predict(td_exchange *x) {
-    submit(x, TD_KIND_PREDICT);
+    submit(x, (style){.url_path = true});
+}
+
+void td_route_explain(td_exchange *x) {
+    submit(x, (style){.purpose = TD_TO_EXPLAIN, .url_path = true});
+}
+
+void td_route_v1_predict(td_exchange *x) {
+    submit(x, (style){.purpose = TD_TO_PREDICT});
+}
+
+void td_route_v1_explain(td_exchange *x) {
+    submit(x, (style){.purpose = TD_TO_EXPLAIN});
 }
 
 void td_route_infer(td_exchange *x) {
-    submit(x, TD_KIND_OIP);
+    submit(x, (style){.kind = TD_KIND_OIP});
+}
+
+void td_route_v2_explain(td_exchange *x) {
+    submit(x, (style){.kind = TD_KIND_OIP, .purpose = TD_TO_EXPLAIN});
+}
+
+void td_route_legacy(td_exchange *x) {
+    submit(x, (style){.legacy = true});
 }

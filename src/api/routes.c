@@ -9,12 +9,14 @@
 const td_route td_routes[] = {
     {INFERENCE, NULL, "/predictions/{model}", td_route_predict, 0,
      "Predict with a model's default version"},
-    {INFERENCE, "POST", "/v2/models/{model}/infer", td_route_infer, 0,
+    {INFERENCE, NULL, "/v2/models/{model}/infer", td_route_infer, 0,
      "Infer, by the Open Inference Protocol"},
     {INFERENCE, NULL, "/predictions/{model}/{version}/{rest}", td_route_predict, 0,
      "Predict with one version"},
-    {INFERENCE, "POST", "/v2/models/{model}/versions/{version}/infer", td_route_infer, 0,
+    {INFERENCE, NULL, "/v2/models/{model}/versions/{version}/infer", td_route_infer, 0,
      "Infer with one version"},
+    {INFERENCE, NULL, "/v1/models/{model}:predict", td_route_v1_predict, 0,
+     "Predict, by KServe's first protocol"},
     {INFERENCE, NULL, "/ping", td_route_ping, TD_ROUTE_OPEN,
      "TorchServe's health check"},
     {INFERENCE, "GET", "/v2/health/live", td_route_live, PROBE,
@@ -31,6 +33,20 @@ const td_route td_routes[] = {
      "A model's inputs and outputs"},
     {INFERENCE, "GET", "/v2/models/{model}/versions/{version}", td_route_model_metadata, 0,
      "One version's inputs and outputs"},
+    {INFERENCE, NULL, "/explanations/{model}", td_route_explain, 0,
+     "Explain a prediction of a model's default version"},
+    {INFERENCE, NULL, "/explanations/{model}/{version}/{rest}", td_route_explain, 0,
+     "Explain a prediction of one version"},
+    {INFERENCE, NULL, "/v1/models/{model}:explain", td_route_v1_explain, 0,
+     "Explain, by KServe's first protocol"},
+    {INFERENCE, NULL, "/v2/models/{model}/explain", td_route_v2_explain, 0,
+     "Explain a request of the Open Inference Protocol"},
+    {INFERENCE, NULL, "/v2/models/{model}/versions/{version}/explain", td_route_v2_explain, 0,
+     "Explain such a request with one version"},
+    {INFERENCE, NULL, "/invocations", td_route_invocations, 0,
+     "Predict with the model that model_name names, or the only start-up model"},
+    {INFERENCE, NULL, "/models/{model}/invoke", td_route_legacy, 0,
+     "Predict, with the query's parameters as further inputs"},
 
     {MANAGEMENT, "GET", "/models", td_route_list, 0,
      "List the models"},
@@ -52,8 +68,22 @@ const td_route td_routes[] = {
      "Unregister a model"},
     {MANAGEMENT, "DELETE", "/models/{model}/{version}", td_route_unregister, TD_ROUTE_MODEL_API,
      "Unregister one version"},
+    {MANAGEMENT, "OPTIONS", "/models/{model}", td_route_model_openapi, 0,
+     "A model's inference routes"},
+    {MANAGEMENT, "OPTIONS", "/models/{model}/{version}", td_route_model_openapi, 0,
+     "One version's inference routes"},
+    {MANAGEMENT, "GET", "/v1/models/{model}", td_route_v1_status, 0,
+     "Whether a model can serve"},
     {MANAGEMENT, NULL, "/token", td_route_token, TD_ROUTE_API_KEY,
      "Renew the inference or the management key"},
+
+    /* On a shared port these would hide management's routes if they stood before them. */
+    {INFERENCE, "GET", "/v1/models/{model}", td_route_model_ready, PROBE,
+     "Whether a model can serve"},
+    {INFERENCE, NULL, "/{model}/predict", td_route_legacy, 0,
+     "Predict, with the query's parameters as further inputs"},
+    {INFERENCE, NULL, "/{model}/{version}/predict", td_route_legacy, 0,
+     "The same with one version"},
 
     {METRICS, NULL, "/metrics", td_route_metrics, PROBE,
      "Metrics, for Prometheus"},
@@ -68,6 +98,13 @@ const td_route td_routes[] = {
 };
 /* clang-format on */
 
+/* A segment such as {model}:predict. */
+static bool match_verb(td_str wanted, td_str segment, td_path_params *params) {
+    if (!td_str_eq(td_str_cut(&wanted, ':'), TD_STR("{model}"))) return false;
+    params->model = td_str_cut(&segment, ':');
+    return params->model.len && td_str_eq(wanted, segment);
+}
+
 static bool match_path(td_str pattern, td_str path, td_path_params *params) {
     *params = (td_path_params){0};
     while (pattern.len) {
@@ -81,6 +118,8 @@ static bool match_path(td_str pattern, td_str path, td_path_params *params) {
             params->model = segment;
         } else if (segment.len && td_str_eq(wanted, TD_STR("{version}"))) {
             params->version = segment;
+        } else if (wanted.len && wanted.ptr[0] == '{') {
+            if (!match_verb(wanted, segment, params)) return false;
         } else if (!td_str_eq(wanted, segment)) {
             return false;
         }

@@ -15,7 +15,8 @@ typedef enum {
 typedef struct {
     td_role role;
     const char *method; /* NULL for any; GET takes HEAD too */
-    const char *path;   /* with {model} and {version} for a segment each, and {rest} for any more */
+    /* With {model}, {model}:VERB and {version} for a segment each, and {rest} for any more. */
+    const char *path;
     void (*run)(td_exchange *x);
     unsigned flags;
     const char *summary;
@@ -34,12 +35,20 @@ const td_route *td_route_find(unsigned roles, const char *method, const char *pa
 
 /* predict.c */
 void td_route_predict(td_exchange *x);
+void td_route_explain(td_exchange *x);
+void td_route_v1_predict(td_exchange *x);
+void td_route_v1_explain(td_exchange *x);
 void td_route_infer(td_exchange *x);
+void td_route_v2_explain(td_exchange *x);
+void td_route_legacy(td_exchange *x);
+/* invocations.c */
+void td_route_invocations(td_exchange *x);
 /* health.c */
 void td_route_ping(td_exchange *x);
 void td_route_live(td_exchange *x);
 void td_route_ready(td_exchange *x);
 void td_route_model_ready(td_exchange *x);
+void td_route_v1_status(td_exchange *x);
 void td_route_metrics(td_exchange *x);
 /* describe.c */
 void td_route_server_metadata(td_exchange *x);
@@ -47,6 +56,9 @@ void td_route_model_metadata(td_exchange *x);
 void td_route_list(td_exchange *x);
 void td_route_describe(td_exchange *x);
 void td_route_describe_all(td_exchange *x);
+json_t *td_describe_model(const td_model *m);
+/* customized.c */
+void td_answer_customized(td_exchange *x, td_model *m);
 /* manage.c */
 void td_route_register(td_exchange *x);
 void td_route_scale(td_exchange *x);
@@ -55,3 +67,4 @@ void td_route_unregister(td_exchange *x);
 void td_route_token(td_exchange *x);
 /* openapi.c */
 void td_route_openapi(td_exchange *x);
+void td_route_model_openapi(td_exchange *x);

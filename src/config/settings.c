@@ -67,6 +67,8 @@ bool td_settings_set(td_settings *s, td_setting id, td_str text, td_source sourc
     const td_setting_row *row = &td_setting_rows[id];
     int64_t number = 0;
     text = td_str_trim(text);
+    /* Templates of properties files leave `service_envelope=` empty, which TorchServe takes. */
+    if (row->type == TD_TYPE_CHOICE && text.len == 0) text = td_str_of(row->defaults[0]);
     if (!parse(row, text, &number, err)) return false;
 
     if (row->yaml && source == TD_FROM_TS_ENV) source = TD_FROM_ENV;

@@ -192,6 +192,12 @@ const td_setting_row td_setting_rows[TD_SETTING_COUNT] = {
     [TD_S_DEFAULT_HANDLER] = {.group = "Requests and answers",
         .key = "default_service_handler", TEXT("HANDLER", ""),
         .help = "The handler of a model whose manifest names none"},
+    [TD_S_ENVELOPE] = {
+        .key = "service_envelope", .flag = "--envelope", .yaml = "serviceEnvelope",
+        .type = TD_TYPE_CHOICE, .choices = "none|body|json|kserve|kservev2", .metavar = "NAME",
+        .defaults = {"none"},
+        .help = "What wraps a Python handler's requests and answers: body, json, kserve or "
+                "kservev2"},
     [TD_S_DECODE_INPUT] = {
         .key = "decode_input_request", BOOL("true"),
         .help = "Give handlers JSON parsed and text as str, rather than as bytes"},
@@ -279,7 +285,7 @@ const td_ignored_row td_ignored_keys[] = {
     {"grpc_inference_address grpc_management_address grpc_inference_port grpc_management_port "
      "grpc_inference_max_connection_age_ms grpc_management_max_connection_age_ms "
      "grpc_inference_max_connection_age_grace_ms grpc_management_max_connection_age_grace_ms "
-     "enable_grpc_ssl workflow_store model_snapshot service_envelope "
+     "enable_grpc_ssl workflow_store model_snapshot "
      "install_py_dep_per_model allowed_urls use_env_allowed_urls metrics_config "
      "disable_system_metrics metric_time_interval system_metrics_cmd "
      "ts_header_key_sequence_id ts_header_key_sequence_start "

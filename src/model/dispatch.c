@@ -113,6 +113,7 @@ static bool enqueue(td_request *request, td_model *m, td_error *err) {
     uint64_t now_us = td_now_us();
     request->job =
         (td_job){.deadline_us = deadline_us(request, m, now_us), .bytes = request->headers.len};
+    if (request->purpose != TD_TO_PREDICT) request->job.batch_class = TD_BATCH_ALONE;
     for (uint32_t i = 0; i < request->input_count; i++) {
         const td_input *input = &request->inputs[i];
         request->job.bytes += input->name.len + input->content_type.len + input->value.len;
@@ -133,7 +134,19 @@ static bool enqueue(td_request *request, td_model *m, td_error *err) {
     return false;
 }
 
+static bool refuse_native(const td_request *request, td_model *m, td_error *err) {
+    static const char *const wanted[] = {
+        [TD_TO_EXPLAIN] = "Explanations need", [TD_TO_DESCRIBE] = "customized=true needs"};
+    td_meters_request(&m->meters, request, TD_REQUEST_INVALID, 0);
+    return td_fail(err, TD_INVALID,
+                   "%s a Python handler, and model \"%s\" has none: it runs on the native runtime "
+                   "'%s', which only predicts",
+                   wanted[request->purpose], m->package.name, m->package.native);
+}
+
 bool td_request_submit(td_request *request, td_model *m, td_error *err) {
+    if (request->purpose != TD_TO_PREDICT && m->package.native)
+        return refuse_native(request, m, err);
     bool expected_to_serve = m->target_workers > 0 && td_pool_has_hope(m);
     if (!expected_to_serve) td_model_check_ready(m, err);
     if (!expected_to_serve || !enqueue(request, m, err)) {

@@ -27,8 +27,14 @@ typedef struct {
     void (*fail)(td_request *request, const td_error *err);
 } td_sink;
 
+/* Handlers learn it from the header `explain` or `describe`, which the protocol sets. They read
+ * that, and an explanation's target, from a batch's first request, so only predictions share one.
+ */
+typedef enum { TD_TO_PREDICT, TD_TO_EXPLAIN, TD_TO_DESCRIBE } td_request_purpose;
+
 struct td_request {
     td_request_kind kind;
+    td_request_purpose purpose;
     td_str id;
     td_str headers; /* a block of pairs */
     const td_input *inputs;

@@ -22,6 +22,7 @@ static void enqueue(td_sched *s, td_job *job, td_link *before) {
     job->batch = NULL;
     td_list_insert_before(before, &job->link);
     s->queued++;
+    s->queued_alone += job->batch_class == TD_BATCH_ALONE;
     s->next_expiry_us = TD_MIN(s->next_expiry_us, expiry_us(s, job));
 }
 
@@ -43,6 +44,7 @@ void td_sched_remove(td_sched *s, td_job *job) {
     } else {
         td_list_remove(&job->link);
         s->queued--;
+        s->queued_alone -= job->batch_class == TD_BATCH_ALONE;
     }
     s->outstanding--;
 }
@@ -189,7 +191,8 @@ static td_lane *find_lane(const td_sched *s, uint32_t depth, uint64_t now_us) {
 
 /* When the queue's first job stops waiting for a full batch. */
 static uint64_t short_batch_due_us(const td_sched *s) {
-    if (s->hurry) return 0;
+    /* No later job can join a batch that a lone job ends. */
+    if (s->hurry || s->queued_alone) return 0;
     uint64_t due_us = td_sched_first_queued(s)->arrived_us + s->policy.max_delay_us;
     if (!s->policy.adaptive) return due_us;
     return TD_MIN(due_us, td_pace_wait_until_us(&s->pace, s->outstanding));
@@ -199,6 +202,7 @@ static uint32_t next_batch_size(const td_sched *s) {
     uint32_t count = 0;
     uint64_t bytes = 0;
     TD_EACH(td_job, job, &s->queue, link) {
+        if (job->batch_class == TD_BATCH_ALONE) return TD_MAX(count, 1U);
         bytes += job->bytes;
         if (count == s->policy.batch_size || (count && bytes > s->policy.max_batch_bytes)) break;
         count++;
@@ -216,6 +220,7 @@ static td_batch *form_batch(td_sched *s, td_lane *lane, uint64_t now_us) {
         job->index = i;
         job->sent_us = now_us;
         batch->jobs[i] = job;
+        s->queued_alone -= job->batch_class == TD_BATCH_ALONE;
     }
     s->queued -= count;
     if (lane->batch_count++ == 0) lane->head_since_us = lane->heard_us = now_us;

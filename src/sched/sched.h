@@ -18,6 +18,11 @@
 
 typedef struct td_batch td_batch;
 
+typedef enum {
+    TD_BATCH_SHARED, /* with its neighbours of this class */
+    TD_BATCH_ALONE,  /* keeps its place in the queue, and so ends the batch before it */
+} td_batch_class;
+
 typedef struct {
     uint64_t deadline_us; /* set by the caller: for the whole job; TD_NEVER for none */
     uint64_t bytes;       /* set by the caller */
@@ -25,6 +30,7 @@ typedef struct {
     td_link link;    /* while queued */
     td_batch *batch; /* once sent */
     uint32_t index;
+    td_batch_class batch_class; /* set by the caller */
 } td_job;
 
 typedef struct {
@@ -60,6 +66,7 @@ typedef struct {
     bool hurry; /* set by the caller when no more jobs will come: short batches go at once */
     td_link queue, lanes;
     uint32_t queued, outstanding; /* the second counts sent jobs too */
+    uint32_t queued_alone;        /* of the first, those of TD_BATCH_ALONE */
     uint64_t next_expiry_us;      /* no job expires before this */
     td_pace pace;
 } td_sched;

@@ -3,6 +3,9 @@
 A rule gets both answers. If they differ in just its way, it rewrites one to match the other.
 """
 
+import json
+import math
+import re
 from dataclasses import dataclass
 
 
@@ -81,13 +84,52 @@ def a_model_with_no_workers_is_not_blamed_on_sequences(theirs, ours):
         theirs.body["message"] = theirs.message.partition(" If this is a sequence inference")[0]
 
 
+def a_model_with_no_workers_is_named_without_a_stray_quote(theirs, ours):
+    if theirs.message:
+        theirs.body["message"] = re.sub(r' Version \S+"(?= has no worker)', "", theirs.message)
+
+
 def a_file_that_is_no_archive_is_not_called_nameless(theirs, ours):
     if theirs.message == "Model name is not defined." and "no zip" in (ours.message or ""):
         ours.body["message"] = theirs.message
 
 
+def each_server_has_an_openapi_document_of_its_own(theirs, ours):
+    if all(isinstance(a.body, dict) and "openapi" in a.body for a in (theirs, ours)):
+        ours.body["info"], ours.body["paths"] = theirs.body["info"], theirs.body["paths"]
+
+
+def a_malformed_envelope_is_the_clients_fault(theirs, ours):
+    if theirs.status == 503 and (ours.message or "").startswith("The body must be JSON such as"):
+        theirs.status = 400
+        theirs.body = {"code": 400, "type": "BadRequestException", "message": ours.message}
+
+
+def a_v2_output_keeps_its_shape(theirs, ours):
+    if isinstance(ours.body, bytes) and b'"outputs": [' in ours.body:
+        document = json.loads(ours.body)
+        for output in document["outputs"]:
+            output["shape"] = [math.prod(output["shape"])]
+        ours.body = json.dumps(document, indent=2).encode()
+
+
+def customized_metadata_keeps_its_nulls(theirs, ours):
+    def without_nulls(fields):
+        return {name: value for name, value in fields.items() if value is not None}
+
+    for _, model in described_models(theirs, ours):
+        if "customizedMetadata" in model:
+            text = json.dumps(model["customizedMetadata"])
+            model["customizedMetadata"] = json.loads(text, object_hook=without_nulls)
+
+
 DIFFERENCES = [
+    customized_metadata_keeps_its_nulls,
+    each_server_has_an_openapi_document_of_its_own,
+    a_malformed_envelope_is_the_clients_fault,
+    a_v2_output_keeps_its_shape,
     a_model_with_no_workers_is_not_blamed_on_sequences,
+    a_model_with_no_workers_is_named_without_a_stray_quote,
     a_file_that_is_no_archive_is_not_called_nameless,
     an_error_goes_on_to_give_its_cause,
     broken_json_is_the_clients_fault,

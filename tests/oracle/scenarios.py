@@ -52,6 +52,19 @@ def evaluate(expression):
     return infer("POST /predictions/evaluate", expression, "text/plain")
 
 
+def enveloped(envelope, document, path="/v1/models/enveloped:predict", content_type=JSON):
+    return infer(f"POST {path}", json.dumps(document), content_type, {"envelope": envelope})
+
+
+def tensors(*inputs, verb="infer"):
+    """An input is its datatype, shape and data."""
+    listed = [
+        {"name": f"in{place}", "datatype": datatype, "shape": shape, "data": data}
+        for place, (datatype, shape, data) in enumerate(inputs)
+    ]
+    return enveloped("kservev2", {"id": "mine", "inputs": listed}, f"/v2/models/enveloped/{verb}")
+
+
 def register(query):
     return manage(f"POST /models?{query}")
 
@@ -129,6 +142,49 @@ PREDICTIONS = {
     "no worker": [PLAIN_1, PREDICT, infer("POST /predictions/plain/1.0")],
 }
 
+OTHER_ROUTES = {
+    "explanations": [infer(f"POST /explanations/show{rest}", "x") for rest in ("", "/1.0/a/b")],
+    "explanations of an unknown model": [infer("POST /explanations/absent")],
+    "v1": [infer(f"POST /v1/models/show:{verb}", "[1]", JSON) for verb in ("predict", "explain")],
+    "v1 with a form": [infer("POST /v1/models/show:predict", "a=1", FORM)],
+    "v1 with an unknown model": [infer("POST /v1/models/absent:predict")],
+    "v1 status": [manage("GET /v1/models/show"), PLAIN_1, manage("GET /v1/models/plain")],
+    "v1 status of an unknown model": [manage("GET /v1/models/absent")],
+    "v2": [infer(f"POST /v2/models/show/{verb}", "[1]", JSON) for verb in ("infer", "explain")],
+    "v2 by PUT": [infer("PUT /v2/models/show/infer", "x")],
+    "invocations by query": [infer("POST /invocations?model_name=show&a=1+2&a=%C3%A9&b", "x")],
+    "invocations by form": [infer("POST /invocations?a=1", "model_name=show&a=2", FORM)],
+    "invocations with no name": [infer("POST /invocations", "x")],
+    "invocations with an unknown name": [infer("POST /invocations?model_name=absent")],
+    "invoke": [infer("POST /models/show/invoke?a=1", "x", "text/plain")],
+    "legacy predict": [infer("POST /show/predict?a=1", "x"), infer("GET /show/predict?body=1")],
+    "legacy predict with a version": [infer(f"POST /versioned/{v}/predict") for v in ("2.0", "3")],
+    "legacy predict with an unknown model": [infer("POST /absent/predict")],
+    "OPTIONS": [infer("OPTIONS /predictions/show"), manage("OPTIONS /models/versioned/2.0")],
+    "OPTIONS on an unknown model": [
+        infer("OPTIONS /predictions/absent"),
+        manage("OPTIONS /models/absent"),
+    ],
+}
+
+ENVELOPES = {
+    "body": [enveloped("body", {"a": 1}), enveloped("body", "x", content_type="image/png")],
+    "json": [enveloped("json", {"instances": [[1, 2], "é", 3]})],
+    "json with base64": [
+        enveloped("json", {"instances": [{"b64": "aGk="}, {"image": {"b64": "AP8="}, "n": 1}]})
+    ],
+    "json explanation": [enveloped("json", {"instances": [1]}, "/explanations/enveloped")],
+    "json with no instances": [enveloped("json", {"instances": []}), enveloped("json", {"a": 1})],
+    "kserve": [enveloped("kserve", {"instances": [{"data": {"b64": "aGk="}}, 2]})],
+    "kserve from bytes": [enveloped("kserve", {"instances": [1]}, content_type="image/png")],
+    "kserve explanation": [enveloped("kserve", {"instances": [1]}, "/v1/models/enveloped:explain")],
+    "kserve with no instances": [enveloped("kserve", {"a": 1})],
+    "kservev2": [tensors(("FP32", [2], [1.5, 2.0]), ("INT32", [-1], [1]), ("BOOL", [1], [True]))],
+    "kservev2 text": [tensors(("BYTES", [-1], ["é"]))],
+    "kservev2 matrix": [tensors(("INT64", [2, 3], [1, 2, 3, 4, 5, 6]))],
+    "kservev2 explanation": [tensors(("FP32", [1], [0.5]), verb="explain")],
+}
+
 ANSWERS = {
     "bytes": [evaluate("[b'\\x00\\xff']")],
     "str": [evaluate("['é \"']")],
@@ -196,6 +252,11 @@ DESCRIPTION = {
     "default version": [manage("GET /models/versioned")],
     "named version": [manage("GET /models/versioned/2.0")],
     "all versions": [manage("GET /models/versioned/all")],
+    "customized": [manage("GET /models/show?customized=true")],
+    "customized with no object": [manage("GET /models/versioned/2.0?customized=true")],
+    "customized for all versions": [manage("GET /models/versioned/all?customized=true")],
+    "customized with no worker": [PLAIN_1, manage("GET /models/plain?customized=true")],
+    "customized by a handler that fails": [manage("GET /models/evaluate?customized=true")],
     "unknown version": [manage("GET /models/versioned/3.0")],
     "unknown model": [manage("GET /models/absent"), manage("GET /models/absent/all")],
 }
@@ -254,6 +315,8 @@ SCENARIOS = {
     for group, table in {
         "route": ROUTES,
         "predict": PREDICTIONS,
+        "other route": OTHER_ROUTES,
+        "envelope": ENVELOPES,
         "answer": ANSWERS,
         "register": REGISTER,
         "list": LISTING,

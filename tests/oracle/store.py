@@ -43,12 +43,35 @@ EVALUATE = """
         return data and eval(data[0]["body"])
 """
 
-AT_START_UP = ["show.mar", "evaluate.mar", "versioned-1.mar", "versioned-2.mar"]
+# service_envelope is one for all of TorchServe's models, so this handler applies the envelope that
+# a request's header names, from the `ts` package of the server that runs it.
+ENVELOPED = """
+    from ts.torch_handler.request_envelope import body, json, kserve, kservev2
+
+    def show(rows, context):
+        return [repr(row) for row in rows]
+
+    def echo(tensors, context):
+        return [tensor["data"] for tensor in tensors]
+
+    ENVELOPES = {
+        "body": body.BodyEnvelope(show),
+        "json": json.JSONEnvelope(show),
+        "kserve": kserve.KServeEnvelope(show),
+        "kservev2": kservev2.KServev2Envelope(echo),
+    }
+
+    def handle(data, context):
+        return data and ENVELOPES[context.get_request_header(0, "envelope")].handle(data, context)
+"""
+
+AT_START_UP = ["show.mar", "evaluate.mar", "enveloped.mar", "versioned-1.mar", "versioned-2.mar"]
 
 
 def write_store(store):
     write_mar(store / "show.mar", SHOW, config=ONE_WORKER)
     write_mar(store / "evaluate.mar", EVALUATE, config=ONE_WORKER)
+    write_mar(store / "enveloped.mar", ENVELOPED, config=ONE_WORKER)
     for number in (1, 2):
         version = f"{number}.0"
         write_mar(

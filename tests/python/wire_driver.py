@@ -19,6 +19,7 @@ OK, CHUNK, BAD_INPUT, FAILED, REFUSED, OUT_OF_MEMORY, TOO_LARGE = range(7)
 SETTINGS = {
     "batch_size": 8,
     "max_response_size": 6553500,
+    "service_envelope": "none",
     "decode_input_request": True,
     "limit_max_image_pixels": True,
     "compact_json": True,

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from typing import Any, Sequence
 
 __all__ = [
+    "InvalidRequest",
     "PredictionException",
     "list_classes_from_module",
     "load_label_mapping",
@@ -28,6 +29,10 @@ class PredictionException(Exception):
 
     def __str__(self) -> str:
         return f"{self.message} : {self.error_code}"
+
+
+class InvalidRequest(Exception):
+    """Returned as a request's answer, it fails that request alone, with a 400 and its text."""
 
 
 def list_classes_from_module(module: ModuleType, parent_class: type | None = None) -> list[type]:

@@ -102,6 +102,30 @@ static void batch_stays_within_its_bytes(void **state) {
     assert_int_equal(f->action.batch->count, 1);
 }
 
+static void lone_jobs_share_no_batch_and_keep_their_place(void **state) {
+    fixture *f = begin(state, 4, false);
+    f->jobs[2].batch_class = f->jobs[3].batch_class = TD_BATCH_ALONE;
+    push(f, 0, 6, T0);
+    static const uint32_t firsts[] = {0, 2, 3}, counts[] = {2, 1, 1};
+    for (size_t i = 0; i < TD_COUNT(firsts); i++) {
+        expect(f, T0, TD_SCHED_SEND);
+        assert_ptr_equal(f->action.batch->jobs[0], &f->jobs[firsts[i]]);
+        assert_int_equal(f->action.batch->count, counts[i]);
+        answer_head(f, &f->lanes[0], 5 * TD_MS, T0);
+    }
+    expect_nothing(f, T0); /* the last two can still be joined */
+    expect(f, T0 + 50 * TD_MS, TD_SCHED_SEND);
+    assert_int_equal(f->action.batch->count, 2);
+}
+
+static void lone_job_that_has_left_hurries_no_batch(void **state) {
+    fixture *f = begin(state, 4, false);
+    f->jobs[1].batch_class = TD_BATCH_ALONE;
+    push(f, 0, 2, T0);
+    td_sched_remove(&f->sched, &f->jobs[1]);
+    expect_nothing(f, T0);
+}
+
 static void full_queue_refuses_and_does_not_wait_for_a_larger_batch(void **state) {
     fixture *f = begin(state, 8, false);
     push(f, 0, 6, T0);
@@ -195,6 +219,8 @@ int main(void) {
         TEST(lone_request_is_due_after_max_delay),
         TEST(full_batch_goes_at_once_in_order),
         TEST(batch_stays_within_its_bytes),
+        TEST(lone_jobs_share_no_batch_and_keep_their_place),
+        TEST(lone_job_that_has_left_hurries_no_batch),
         TEST(full_queue_refuses_and_does_not_wait_for_a_larger_batch),
         TEST(adaptive_batching_stops_waiting_for_a_lone_caller),
         TEST(adaptive_batching_waits_for_callers_that_it_has_seen),

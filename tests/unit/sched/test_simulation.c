@@ -84,6 +84,7 @@ static bool step_worker(simulation *s, sim_worker *w) {
     }
     for (uint32_t i = 0; i < head->count; i++) {
         assert_non_null(head->jobs[i]); /* one that had left would be computed for nothing */
+        assert_true(head->count == 1 || head->jobs[i]->batch_class == TD_BATCH_SHARED);
         TD_CONTAINER(head->jobs[i], sim_job, job)->starts++;
     }
     uint64_t luck = below(s, 200);
@@ -103,6 +104,7 @@ static void outside_event(simulation *s) {
     } else {
         td_job *job = &s->jobs[s->arrived++].job;
         job->deadline_us = below(s, 4) ? TD_NEVER : s->now_us + 1 + below(s, 20 * TD_MS);
+        job->batch_class = below(s, 16) ? TD_BATCH_SHARED : TD_BATCH_ALONE;
         if (!td_sched_push(&s->sched, job, s->now_us)) note_end(s, job);
     }
 }
@@ -140,6 +142,7 @@ static void run(simulation *s) {
         assert_true(next_us != TD_NEVER || s->sched.outstanding == 0);
         s->now_us = next_us;
     }
+    assert_int_equal(s->sched.queued_alone, 0);
     for (size_t i = 0; i < WORKERS; i++) td_sched_close_lane(&s->workers[i].lane);
 }
 

@@ -1,0 +1,51 @@
+/* /invocations, SageMaker's route, whose path names no model. */
+#include "api/exchange.h"
+#include "net/form.h"
+
+static const char name_field[] = "model_name";
+
+/* Empty unless the start-up models, in all their versions, have one name. */
+static td_str only_startup_model(const td_registry *r) {
+    td_str name = {0};
+    TD_EACH(td_model, m, &r->models, link) {
+        if (!m->at_startup) continue;
+        if (name.len && !td_str_is(name, m->package.name)) return (td_str){0};
+        name = td_str_of(m->package.name);
+    }
+    return name;
+}
+
+/* Leaves `name` as it is if the body is no form, or has no such field. */
+static bool read_name_field(td_exchange *x, td_str *name, td_error *err) {
+    td_str type =
+        td_media_type(td_http_arena(x->call), td_str_of(td_http_header(x->call, "Content-Type")));
+    if (!td_str_is(type, "multipart/form-data") &&
+        !td_str_is(type, "application/x-www-form-urlencoded"))
+        return true;
+    td_input *fields = NULL;
+    uint32_t count = 0;
+    if (!td_form_read(x->call, &fields, &count, err)) return false;
+    for (uint32_t i = 0; i < count; i++)
+        if (td_str_is(fields[i].name, name_field)) *name = fields[i].value;
+    return true;
+}
+
+static bool find_name(td_exchange *x, td_str *name, td_error *err) {
+    *name = td_str_of(td_exchange_param(x, name_field));
+    if (!name->len) *name = only_startup_model(x->api->registry);
+    if (!name->len && !read_name_field(x, name, err)) return false;
+    return name->len || td_fail(err, TD_INVALID,
+                                "Parameter model_name is required. Put it in the query or in a "
+                                "form, or start the server with just one model.");
+}
+
+void td_route_invocations(td_exchange *x) {
+    td_error err;
+    td_str name;
+    if (!find_name(x, &name, &err)) {
+        td_answer_error(x, &err);
+        return;
+    }
+    x->params.model = td_arena_copy(td_http_arena(x->call), name);
+    td_route_legacy(x);
+}
