@@ -88,8 +88,8 @@ static ssize_t end_of_stream(const td_http_call *call) {
     if (!call->broken) return MHD_CONTENT_READER_END_OF_STREAM;
     /* Without chunks a close is how a whole body ends, so only a reset tells the difference. */
     if (call->chunks_unknown)
-        connect(call->connection->fd, &(struct sockaddr){.sa_family = AF_UNSPEC},
-                sizeof(struct sockaddr));
+        (void)connect(call->connection->fd, &(struct sockaddr){.sa_family = AF_UNSPEC},
+                      sizeof(struct sockaddr));
     return MHD_CONTENT_READER_END_WITH_ERROR;
 }
 
