@@ -34,7 +34,7 @@ all:
 demo: all env-onnx
 	$(call tool,onnx,python) scripts/demo.py '$(BUILD)/bin/torchd'
 
-test: test-unit env-bare env-onnx env-test env-torch
+test: test-unit env-archivers env-bare env-onnx env-test env-torch
 	scripts/deps.sh curl openssl wrk
 	$(pytest) -m 'not full'
 

@@ -1,5 +1,5 @@
 # The build tree and an installed tree share one layout, which the binary finds from its own path:
-#   bin/torchd
+#   bin/torchd, and links to it with the names of TorchServe's commands
 #   lib/torchd/torchd-worker
 #   lib/torchd/runtimes/NAME.so
 #   lib/torchd/python/

@@ -18,6 +18,7 @@ build   libjansson-dev     have_library jansson
 build   libyaml-dev        have_library yaml-0.1
 build   libpcre2-dev       have_library libpcre2-8
 build   libarchive-dev     have_library libarchive
+build   zlib1g-dev         have_library zlib
 build   libsimdjson-dev    have_library simdjson
 unit    libcmocka-dev      have_library cmocka
 format  clang-format       have_command clang-format

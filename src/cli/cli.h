@@ -3,16 +3,27 @@
 
 #include "config/settings.h"
 
+/* The release whose commands these stand in for. */
+#define TD_TORCHSERVE_VERSION "0.12.0"
+
 enum { TD_EXIT_FAILURE = 1, TD_EXIT_USAGE = 2 };
 
 /* `command` is argv[0]. */
 int td_cli_serve(const char *command, int argc, char **argv);
 /* TorchServe's command line: --start and --stop. */
 int td_cli_torchserve(const char *command, int argc, char **argv);
+int td_cli_model_archiver(const char *command, int argc, char **argv);
+int td_cli_workflow_archiver(const char *command, int argc, char **argv);
+/* Puts TorchServe's commands and packages into a Python environment, or takes them out. */
+int td_cli_compat(const char *command, int argc, char **argv);
 /* Prints the settings reference, as Markdown. */
 int td_cli_reference(const char *command, int argc, char **argv);
 
 void td_cli_help(td_door door);
+/* Ends a line of help whose flag has filled `column` columns. */
+void td_cli_print_wrapped(int column, td_str words);
+/* Whether the binary was called by TorchServe's name, and so must print what scripts expect. */
+bool td_cli_is_torchserve(void);
 
 typedef struct {
     td_settings settings;
@@ -27,6 +38,7 @@ bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv,
 bool td_invocation_configure(td_invocation *in, const char *file);
 void td_invocation_fini(td_invocation *in);
 
-/* Both print to standard error, and return the exit status. */
+/* Both print to standard error, and return the exit status. As `torchserve`, a failure goes to
+ * standard output. */
 int td_cli_usage_error(const char *format, ...) TD_PRINTF(1, 2);
 int td_cli_fail(const char *format, ...) TD_PRINTF(1, 2);

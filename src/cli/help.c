@@ -7,18 +7,31 @@
 
 enum { HELP_COLUMN = 30, LINE_WIDTH = 100 };
 
-static const char usage[] = "usage: torchd serve [NAME=]MODEL... [FLAGS]\n"
-                            "       torchd --start --model-store DIR [--models MODEL...] [FLAGS]\n"
-                            "       torchd --stop\n"
-                            "       torchd reference\n"
-                            "\n"
-                            "serve      Serve models in the foreground, until Ctrl-C. A MODEL is a "
-                            ".mar or .tar.gz archive,\n"
-                            "           a model folder, a handler's .py file, or an .onnx file.\n"
-                            "--start    Start with TorchServe's flags and defaults.\n"
-                            "reference  Print every setting, with its key for config.properties.\n";
+static const char usage[] =
+    "usage: torchd serve [NAME=]MODEL... [FLAGS]\n"
+    "       torchd --start --model-store DIR [--models MODEL...] [FLAGS]\n"
+    "       torchd --stop\n"
+    "       torchd archive --model-name NAME --version VERSION --handler HANDLER [FLAGS]\n"
+    "       torchd compat link|unlink [ENVIRONMENT]\n"
+    "       torchd reference\n"
+    "\n"
+    "serve      Serve models in the foreground, until Ctrl-C. A MODEL is a "
+    ".mar or .tar.gz archive,\n"
+    "           a model folder, a handler's .py file, or an .onnx file.\n"
+    "--start    Start with TorchServe's flags and defaults.\n"
+    "archive    Pack a model, as torch-model-archiver does. It has a --help of its own.\n"
+    "compat     Put torchserve, the two archivers, ts and model_archiver into a Python "
+    "environment,\n"
+    "           by default that of python3 on PATH; or take them out.\n"
+    "reference  Print every setting, with its key for config.properties.\n";
 
-static void print_wrapped(int column, td_str words) {
+static const char torchserve_usage[] =
+    "usage: torchserve [--start] --model-store DIR [--models MODEL...] [FLAGS]\n"
+    "       torchserve --stop\n"
+    "\n"
+    "This is torchd " TORCHD_VERSION ", with TorchServe's flags and defaults.\n";
+
+void td_cli_print_wrapped(int column, td_str words) {
     while (words.len) {
         td_str word = td_str_cut(&words, ' ');
         if (column + 1 + (int)word.len > LINE_WIDTH) column = printf("\n") - 1;
@@ -28,7 +41,7 @@ static void print_wrapped(int column, td_str words) {
 }
 
 void td_cli_help(td_door door) {
-    fputs(usage, stdout);
+    fputs(td_cli_is_torchserve() ? torchserve_usage : usage, stdout);
     const char *group = NULL;
     for (td_setting id = 0; id < TD_SETTING_COUNT; id++) {
         const td_setting_row *row = &td_setting_rows[id];
@@ -44,7 +57,7 @@ void td_cli_help(td_door door) {
         td_buf_printf(&text, "%s", row->help);
         if (row->choices) td_buf_printf(&text, ": %s", row->choices);
         if (row->type != TD_TYPE_BOOL && *value) td_buf_printf(&text, " [%s]", value);
-        print_wrapped(column, td_buf_str(&text));
+        td_cli_print_wrapped(column, td_buf_str(&text));
         td_buf_fini(&text);
     }
 }

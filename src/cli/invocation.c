@@ -1,4 +1,5 @@
 /* What the commands do alike before they start. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,26 +9,33 @@
 #include "cli/cli.h"
 #include "config/sources.h"
 
-TD_PRINTF(1, 0) static void complain(const char *format, va_list args) {
+bool td_cli_is_torchserve(void) {
+    return strcmp(program_invocation_short_name, "torchserve") == 0;
+}
+
+TD_PRINTF(3, 0)
+static void complain(FILE *out, const char *prefix, const char *format, va_list args) {
     td_log_flush();
-    fputs("torchd: ", stderr);
-    vfprintf(stderr, format, args);
-    fputc('\n', stderr);
+    fputs(prefix, out);
+    vfprintf(out, format, args);
+    fputc('\n', out);
+    fflush(out);
 }
 
 int td_cli_usage_error(const char *format, ...) {
     va_list args;
     va_start(args, format);
-    complain(format, args);
+    complain(stderr, td_cli_is_torchserve() ? "torchserve: error: " : "torchd: ", format, args);
     va_end(args);
-    fputs("See 'torchd --help'.\n", stderr);
+    fprintf(stderr, "See '%s --help'.\n", td_cli_is_torchserve() ? "torchserve" : "torchd");
     return TD_EXIT_USAGE;
 }
 
 int td_cli_fail(const char *format, ...) {
     va_list args;
     va_start(args, format);
-    complain(format, args);
+    bool bare = td_cli_is_torchserve();
+    complain(bare ? stdout : stderr, bare ? "" : "torchd: ", format, args);
     va_end(args);
     return TD_EXIT_FAILURE;
 }
@@ -42,8 +50,12 @@ bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv,
         *status = td_cli_usage_error("%s", err.message);
     } else if (td_enabled(&in->settings, TD_S_HELP)) {
         td_cli_help(door);
+    } else if (td_enabled(&in->settings, TD_S_VERSION) &&
+               (td_enabled(&in->settings, TD_S_START) || td_enabled(&in->settings, TD_S_STOP))) {
+        *status = td_cli_usage_error("give --version without --start or --stop");
     } else if (td_enabled(&in->settings, TD_S_VERSION)) {
-        puts("torchd " TORCHD_VERSION);
+        puts(td_cli_is_torchserve() ? "TorchServe Version is " TD_TORCHSERVE_VERSION
+                                    : "torchd " TORCHD_VERSION);
     } else {
         return true;
     }

@@ -1,16 +1,31 @@
 #include <string.h>
 
+#include "base/fs.h"
 #include "cli/cli.h"
 
-static const struct {
+typedef struct {
     const char *name;
     int (*run)(const char *command, int argc, char **argv);
-} commands[] = {
+} command;
+
+/* The names of the links to this binary. */
+static const command links[] = {
+    {"torchserve", td_cli_torchserve},
+    {"torch-model-archiver", td_cli_model_archiver},
+    {"torch-workflow-archiver", td_cli_workflow_archiver},
+};
+
+static const command commands[] = {
     {"serve", td_cli_serve},
+    {"archive", td_cli_model_archiver},
+    {"compat", td_cli_compat},
     {"reference", td_cli_reference},
 };
 
 int main(int argc, char **argv) {
+    for (size_t i = 0; argc > 0 && i < TD_COUNT(links); i++)
+        if (td_str_is(td_base_name(argv[0]), links[i].name))
+            return links[i].run(argv[0], argc - 1, argv + 1);
     if (argc < 2) {
         td_cli_help(TD_DOOR_SERVE);
         return TD_EXIT_USAGE;

@@ -13,7 +13,9 @@ static char *pid_path(void) {
     return td_format("%s/.model_server.pid", td_temp_dir());
 }
 
-static bool lock_and_write(int fd, const char *path, td_error *err) {
+static bool lock_and_write(td_pid_file *f, td_error *err) {
+    int fd = f->fd;
+    const char *path = f->path;
     struct stat info;
     if (fd < 0 || fstat(fd, &info) != 0)
         return td_fail(err, TD_INTERNAL, "cannot open %s: %s", path, strerror(errno));
@@ -28,15 +30,16 @@ static bool lock_and_write(int fd, const char *path, td_error *err) {
     /* The folder is shared, so the name may be someone's link to a file that we must not empty. */
     if (!S_ISREG(info.st_mode) || info.st_uid != geteuid() || info.st_nlink != 1)
         return td_fail(err, TD_INTERNAL, "%s is not this user's own plain file", path);
+    f->was_orphan = info.st_size > 0;
     if (ftruncate(fd, 0) != 0 || dprintf(fd, "%d", (int)getpid()) < 0)
         return td_fail(err, TD_INTERNAL, "cannot write %s: %s", path, strerror(errno));
     return true;
 }
 
 bool td_pid_file_claim(td_pid_file *f, td_error *err) {
-    f->path = pid_path();
+    *f = (td_pid_file){.path = pid_path()};
     f->fd = open(f->path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
-    if (lock_and_write(f->fd, f->path, err)) return true;
+    if (lock_and_write(f, err)) return true;
     if (f->fd >= 0) close(f->fd);
     free(f->path);
     f->path = NULL;

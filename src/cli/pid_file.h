@@ -10,6 +10,7 @@
 typedef struct {
     char *path;
     int fd;
+    bool was_orphan; /* a server that did not stop cleanly had left the file */
 } td_pid_file;
 
 /* TD_CONFLICT if a server is running. Releasing after a failure does nothing. */

@@ -1,4 +1,4 @@
-/* torchd --start and torchd --stop. */
+/* torchserve, which is also torchd --start and torchd --stop. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -16,7 +16,7 @@
 
 #define STOP_WAIT_US (60 * TD_SECOND)
 
-static int stop(void) {
+static int stop(const td_settings *s) {
     pid_t pid = td_pid_file_holder();
     if (!pid) {
         puts("TorchServe is not currently running.");
@@ -31,7 +31,7 @@ static int stop(void) {
         }
         usleep(10 * 1000);
     }
-    puts("TorchServe has stopped.");
+    if (!td_enabled(s, TD_S_FOREGROUND)) puts("TorchServe has stopped.");
     return 0;
 }
 
@@ -39,9 +39,13 @@ static int run_server(const char *command, const td_settings *s, int started_fd)
     td_pid_file pid_file;
     td_error err;
     if (!td_pid_file_claim(&pid_file, &err)) {
+        if (err.code == TD_CONFLICT && td_cli_is_torchserve())
+            return td_cli_fail(
+                "TorchServe is already running, please use torchserve --stop to stop TorchServe.");
         if (err.code == TD_CONFLICT) return td_cli_fail("%s", err.message);
         td_log(TD_WARN, "--stop will not find this server: %s", err.message);
     }
+    if (pid_file.was_orphan) td_say("Removing orphan pid file.");
     int status = td_server_run(
         &(td_server_args){.settings = s, .command = command, .started_fd = started_fd});
     td_pid_file_release(&pid_file);
@@ -83,7 +87,11 @@ static int run(const char *command, td_invocation *in) {
                                   in->positional[0], in->positional[0]);
     if (td_enabled(s, TD_S_STOP))
         return td_enabled(s, TD_S_START) ? td_cli_usage_error("give --start or --stop, not both")
-                                         : stop();
+                                         : stop(s);
+    const char *temp = getenv("TEMP");
+    if (temp && *temp && !td_is_dir(temp))
+        return td_cli_fail("Invalid temp directory: %s, please check TEMP environment variable.",
+                           temp);
     const char *file = config_file(s);
     if (file && access(file, F_OK) != 0) return td_cli_fail("--ts-config file not found: %s", file);
     if (!td_invocation_configure(in, file)) return TD_EXIT_FAILURE;

@@ -58,7 +58,7 @@ const char *td_temp_dir(void) {
     return "/tmp";
 }
 
-static char *find_lib_dir(td_error *err) {
+char *td_find_lib_dir(td_error *err) {
     char *binary = realpath("/proc/self/exe", NULL);
     char *bin = td_dir_name(binary ? binary : ".");
     char *path = td_format("%s/../lib/torchd", bin);
@@ -101,7 +101,7 @@ bool td_host_init(td_host *h, td_loop *loop, const td_settings *settings, const 
     td_gpus_init(&h->gpus, settings, smi);
     free(smi);
 
-    h->lib_dir = find_lib_dir(err);
+    h->lib_dir = td_find_lib_dir(err);
     if (!h->lib_dir) return false;
     read_environments(h);
     h->model_settings = td_settings_models_json(settings, err);
