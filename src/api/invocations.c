@@ -17,8 +17,7 @@ static td_str only_startup_model(const td_registry *r) {
 
 /* Leaves `name` as it is if the body is no form, or has no such field. */
 static bool read_name_field(td_exchange *x, td_str *name, td_error *err) {
-    td_str type =
-        td_media_type(td_http_arena(x->call), td_str_of(td_http_header(x->call, "Content-Type")));
+    td_str type = td_body_type(x->call);
     if (!td_str_is(type, "multipart/form-data") &&
         !td_str_is(type, "application/x-www-form-urlencoded"))
         return true;

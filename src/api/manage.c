@@ -46,8 +46,7 @@ static bool is_true(const char *text, bool otherwise) {
 
 /* A new object of strings: from a JSON body if there is one, and else from the query. */
 static json_t *register_params(td_exchange *x, td_error *err) {
-    td_str type =
-        td_media_type(td_http_arena(x->call), td_str_of(td_http_header(x->call, "Content-Type")));
+    td_str type = td_body_type(x->call);
     td_str body = td_str_trim(td_str_skip_bom(td_http_body(x->call)));
     json_t *params = json_object();
     if (!td_str_is(type, "application/json") || body.len == 0) {

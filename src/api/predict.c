@@ -116,7 +116,7 @@ static void submit(td_exchange *x, style how) {
     p->exchange = x;
     p->body = (td_input){
         TD_STR("body"),
-        td_media_type(td_http_arena(x->call), td_str_of(td_http_header(x->call, "Content-Type"))),
+        td_body_type(x->call),
         td_http_body(x->call),
     };
     td_request *r = &p->request;

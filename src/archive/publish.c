@@ -15,23 +15,13 @@ static bool exists(const char *path) {
     return lstat(path, &info) == 0;
 }
 
-static bool holds(const char *real_folder, const char *path) {
-    char *real = realpath(path, NULL);
-    size_t len = strlen(real_folder);
-    bool inside = real && strncmp(real, real_folder, len) == 0 && real[len] == '/';
-    free(real);
-    return inside;
-}
-
 /* Replacing a folder deletes all that it holds, and a project's own folder often has the model's
  * name. So only an earlier output may go, and not while the sources are in it. */
 static bool check_replaceable(const td_contents *c, td_error *err) {
-    char *real = realpath(c->target, NULL);
     const char *source = NULL;
-    for (size_t i = 0; real && !source && i < c->count; i++)
-        if (c->members[i].source && holds(real, c->members[i].source))
+    for (size_t i = 0; !source && i < c->count; i++)
+        if (c->members[i].source && td_dir_holds(c->target, c->members[i].source))
             source = c->members[i].source;
-    free(real);
     if (source)
         return td_fail(err, TD_CONFLICT,
                        "replacing it would delete the input %s; choose another --export-path",

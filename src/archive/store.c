@@ -8,16 +8,6 @@ static bool is_model_path(const char *path) {
     return td_is_file(path) || td_is_dir(path);
 }
 
-static bool lies_in(const char *store, const char *path) {
-    char *root = realpath(store, NULL), *real = realpath(path, NULL);
-    size_t len = root && strcmp(root, "/") != 0 ? strlen(root) : 0;
-    bool inside =
-        root && real && strncmp(real, root, len) == 0 && real[len] == '/' && real[len + 1];
-    free(root);
-    free(real);
-    return inside;
-}
-
 /* As in TorchServe, only the last component counts: /elsewhere/x.mar means the store's x.mar. */
 static char *find_in_store(const char *store, const char *location) {
     td_str base = td_base_name(location);
@@ -42,7 +32,7 @@ static bool check_location(const char *location, bool trusted, td_error *err) {
 
 char *td_store_find(const char *store, const char *location, bool trusted, td_error *err) {
     if (!check_location(location, trusted, err)) return NULL;
-    bool exists = is_model_path(location) && (trusted || (*store && lies_in(store, location)));
+    bool exists = is_model_path(location) && (trusted || (*store && td_dir_holds(store, location)));
     if (exists && strchr(location, '/')) return td_strdup(location);
     char *path = find_in_store(store, location);
     if (path) return path;

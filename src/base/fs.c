@@ -20,6 +20,16 @@ bool td_is_file(const char *path) {
     return stat(path, &info) == 0 && S_ISREG(info.st_mode);
 }
 
+bool td_dir_holds(const char *dir, const char *path) {
+    char *root = realpath(dir, NULL), *real = realpath(path, NULL);
+    size_t len = root && strcmp(root, "/") != 0 ? strlen(root) : 0;
+    bool inside =
+        root && real && strncmp(real, root, len) == 0 && real[len] == '/' && real[len + 1];
+    free(root);
+    free(real);
+    return inside;
+}
+
 td_str td_base_name(const char *path) {
     size_t end = strlen(path);
     while (end && path[end - 1] == '/') end--;

@@ -9,6 +9,8 @@ enum { TD_MAX_TEXT_FILE_BYTES = 16 << 20 };
 /* Both follow links. */
 bool td_is_dir(const char *path);
 bool td_is_file(const char *path);
+/* Whether `path` lies below `dir`, once the links in both are followed. */
+bool td_dir_holds(const char *dir, const char *path);
 /* The last component, without the slashes after it. */
 td_str td_base_name(const char *path);
 /* A new string: all before the last component, or ".". */

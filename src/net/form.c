@@ -13,10 +13,14 @@ typedef struct {
     size_t seen;
 } splitter;
 
-td_str td_media_type(td_arena *arena, td_str content_type) {
+static td_str media_type(td_arena *arena, td_str content_type) {
     td_str type = td_arena_copy(arena, td_str_trim(td_str_cut(&content_type, ';')));
     for (char *c = (char *)type.ptr; *c; c++) *c = (char)tolower((unsigned char)*c);
     return type;
+}
+
+td_str td_body_type(td_http_call *call) {
+    return media_type(&call->arena, td_str_of(td_http_header(call, "Content-Type")));
 }
 
 bool td_form_is_plausible(td_str body) {
@@ -78,7 +82,7 @@ static void keep_part(splitter *s, const td_part *part) {
     s->seen++;
     /* As in TorchServe, only a file has a type. */
     td_str type = part->content_type.len ? part->content_type : TD_STR("application/octet-stream");
-    keep(s, (td_input){part->name, td_media_type(s->arena, part->is_file ? type : TD_STR("")),
+    keep(s, (td_input){part->name, media_type(s->arena, part->is_file ? type : TD_STR("")),
                        part->content});
 }
 

@@ -5,8 +5,8 @@
 
 enum { TD_FORM_MAX_FIELDS = 1024 };
 
-/* A Content-Type in lower case and without its parameters, in `arena`. */
-td_str td_media_type(td_arena *arena, td_str content_type);
+/* The call's Content-Type in lower case and without its parameters, in its arena. */
+td_str td_body_type(td_http_call *call);
 /* Whether every piece of `body` has the shape name=value, with a name that a form could have. */
 bool td_form_is_plausible(td_str body);
 /* Splits a multipart or URL-encoded body into the call's arena. Of equal names the last wins. */

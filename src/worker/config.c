@@ -2,13 +2,14 @@
 
 #include <stdlib.h>
 
+#include "base/json.h"
+
 /* An answer must fit in a frame of 2 GiB, beside those that wait with it. */
 #define MAX_RESPONSE_BYTES ((size_t)1920 << 20)
 enum { MAX_THREADS = 4096 };
 
 static const char *text_of(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
+    return td_str_of(td_json_get_text(object, key)).ptr;
 }
 
 static size_t count_of(const json_t *object, const char *key, size_t absent, size_t max) {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/fs.h"
+#include "base/json.h"
 #include "worker/site.h"
 
 enum { MODE = RTLD_NOW | RTLD_LOCAL };
@@ -59,7 +60,7 @@ static void explain_absence(const td_worker_config *config, const td_plugin_libr
 
 void *td_library_open(const td_worker_config *config, const td_plugin_library *library,
                       td_error *err) {
-    const char *chosen = json_string_value(json_object_get(config->settings, library->setting));
+    const char *chosen = td_json_get_text(config->settings, library->setting);
     if (chosen && *chosen) return open_setting(chosen, library, err);
 
     td_sites sites = {0};

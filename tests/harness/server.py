@@ -2,13 +2,12 @@
 
 import contextlib
 import os
-import random
 import re
 import signal
-import socket
 import subprocess
 from pathlib import Path
 
+from bench import ports
 from harness.client import request, wait_until
 from harness.files import ROOT, python_of
 
@@ -18,14 +17,8 @@ SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|runtime error: ")
 
 
 def free_ports():
-    """The first of three free ports in a row, below those that the kernel gives to clients."""
-    for _ in range(100):
-        port = random.randrange(10000, 30000)
-        with contextlib.ExitStack() as stack, contextlib.suppress(OSError):
-            for offset in range(3):
-                stack.enter_context(socket.socket()).bind(("127.0.0.1", port + offset))
-            return port
-    raise AssertionError("found no three free ports")
+    """The first of a server's three ports."""
+    return ports.free_ports(3)
 
 
 def torchd_env(folder, env=None):
