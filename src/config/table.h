@@ -1,5 +1,6 @@
 /* The settings table. One row gives a setting's names in every source, its type, range, defaults
- * and help; parsing, precedence, `--help` and the reference page all derive from it. */
+ * and help; parsing, precedence, `--help` and the reference page all derive from it. The rows are in
+ * rows/, a file for each section of the help. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,86 +8,9 @@
 #include <stdint.h>
 
 typedef enum {
-    TD_S_HELP,
-    TD_S_VERSION,
-    TD_S_START,
-    TD_S_STOP,
-    TD_S_FOREGROUND,
-    TD_S_CONFIG_FILE,
-    TD_S_NO_SNAPSHOTS,
-
-    TD_S_HOST,
-    TD_S_PORT,
-    TD_S_INFERENCE_ADDRESS,
-    TD_S_MANAGEMENT_ADDRESS,
-    TD_S_METRICS_ADDRESS,
-    TD_S_ENABLE_METRICS_API,
-    TD_S_MODEL_STORE,
-    TD_S_LOAD_MODELS,
-    TD_S_MODELS,
-    TD_S_ENABLE_MODEL_API,
-    TD_S_EXIT_ON_LOAD_FAILURE,
-    TD_S_ENABLE_ENVVARS,
-
-    TD_S_DISABLE_TOKENS,
-    TD_S_TRUST_LOOPBACK,
-    TD_S_INFERENCE_KEY,
-    TD_S_MANAGEMENT_KEY,
-    TD_S_KEY_FILE,
-    TD_S_TOKEN_MINUTES,
-    TD_S_HIDDEN_ENV_VARS,
-    TD_S_PRIVATE_KEY_FILE,
-    TD_S_CERTIFICATE_FILE,
-    TD_S_KEYSTORE,
-    TD_S_KEYSTORE_PASS,
-    TD_S_CORS_ORIGIN,
-    TD_S_CORS_METHODS,
-    TD_S_CORS_HEADERS,
-
-    TD_S_WORKERS,
-    TD_S_MAX_WORKERS,
-    TD_S_BATCH_SIZE,
-    TD_S_MAX_BATCH_DELAY,
-    TD_S_ADAPTIVE_BATCHING,
-    TD_S_ISOLATE_BATCH_ERRORS,
-    TD_S_QUEUE_SIZE,
-    TD_S_QUEUE_TIMEOUT,
-    TD_S_CLIENT_TIMEOUT,
-    TD_S_RESPONSE_TIMEOUT,
-    TD_S_STARTUP_TIMEOUT,
-    TD_S_RETRY_WINDOW,
-    TD_S_PYTHON,
-    TD_S_THREADS,
-    TD_S_GPU_COUNT,
-    TD_S_DEVICE_TYPE,
-    TD_S_DEVICE_IDS,
-    TD_S_ONNXRUNTIME_LIBRARY,
-
-    TD_S_DEFAULT_HANDLER,
-    TD_S_ENVELOPE,
-    TD_S_DECODE_INPUT,
-    TD_S_LIMIT_IMAGE_PIXELS,
-    TD_S_COMPACT_JSON,
-    TD_S_DETECT_FORMS,
-    TD_S_LEGACY_CACHE_HEADERS,
-    TD_S_HANDLER_ERROR_STATUS,
-    TD_S_QUEUE_FULL_STATUS,
-    TD_S_BAD_KEY_STATUS,
-
-    TD_S_MAX_REQUEST_SIZE,
-    TD_S_MAX_RESPONSE_SIZE,
-    TD_S_MAX_HEAD_SIZE,
-    TD_S_MAX_BUFFERED_SIZE,
-    TD_S_MAX_UNPACKED_SIZE,
-    TD_S_UNPACK_TIMEOUT,
-    TD_S_MAX_CONNECTIONS,
-    TD_S_IDLE_TIMEOUT,
-    TD_S_UPLOAD_TIMEOUT,
-    TD_S_DRAIN_TIMEOUT,
-    TD_S_SHUTDOWN_TIMEOUT,
-    TD_S_LOG_LEVEL,
-    TD_S_ACCESS_LOG,
-
+#define ROW(id, ...) id,
+#include "config/rows/all.def"
+#undef ROW
     TD_SETTING_COUNT,
 } td_setting;
 
@@ -118,6 +42,7 @@ typedef struct {
     const char *metavar, *help;
     bool torchserve_flag; /* any unambiguous prefix of it works, as in TorchServe */
     bool zero_is_unset;   /* for one model, 0 leaves the server's value */
+    bool for_workers;     /* travels in the LOAD document, under its key */
     bool secret;          /* never shown, and hidden from workers */
 } td_setting_row;
 

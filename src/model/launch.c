@@ -52,14 +52,10 @@ static char **worker_environment(const td_model *m) {
 }
 
 static json_t *worker_settings(const td_settings *s) {
-    static const td_setting passed[] = {
-        TD_S_BATCH_SIZE,         TD_S_MAX_RESPONSE_SIZE,   TD_S_DECODE_INPUT,
-        TD_S_LIMIT_IMAGE_PIXELS, TD_S_COMPACT_JSON,        TD_S_ISOLATE_BATCH_ERRORS,
-        TD_S_LOG_LEVEL,          TD_S_ONNXRUNTIME_LIBRARY, TD_S_ENVELOPE,
-    };
     json_t *object = json_object();
-    for (size_t i = 0; i < TD_COUNT(passed); i++)
-        json_object_set_new(object, td_setting_rows[passed[i]].key, td_setting_json(s, passed[i]));
+    for (td_setting id = 0; id < TD_SETTING_COUNT; id++)
+        if (td_setting_rows[id].for_workers)
+            json_object_set_new(object, td_setting_rows[id].key, td_setting_json(s, id));
     return object;
 }
 
