@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from ts.context import Context
 
     Entry = Callable[[Any, Context], object]
+    # Waits for what a call has returned. Only a worker with an event loop has one.
+    Settle = Callable[[object], None]
 
 _CO_COROUTINE = 0x80
 _MISSING_BUILT_INS = (
@@ -33,7 +35,9 @@ _ENVELOPES = {
 }
 
 
-def load_handler(handler: str, model_dir: str, context: Context) -> Entry:
+def load_handler(
+    handler: str, model_dir: str, context: Context, settle: Settle | None = None
+) -> Entry:
     """Imports and initializes the handler. Whatever it raises passes through."""
     target, colon, attribute = handler.rpartition(":")
     if not (colon and attribute.isidentifier()):
@@ -42,15 +46,15 @@ def load_handler(handler: str, model_dir: str, context: Context) -> Entry:
 
     entry = getattr(module, attribute, None)
     if entry is None:
-        return _start_class(_only_class(module, target, attribute), context)
+        return _start_class(_only_class(module, target, attribute), context, settle)
     if isinstance(entry, type):
-        return _start_class(entry, context)
+        return _start_class(entry, context, settle)
     if not callable(entry):
         raise TypeError(f"'{attribute}' in {target} is a {type(entry).__name__}, not a function")
     function: Entry = entry
-    _refuse_coroutine(function)
+    _check_runnable(function, settle)
     try:
-        function(None, context)
+        _call_at_load(settle, function, None, context)
     except (TypeError, AttributeError) as error:
         hint = f"{attribute}() is called once at load, with data=None: return at once in that case."
         vars(error)["torchd_hint"] = hint
@@ -58,10 +62,20 @@ def load_handler(handler: str, model_dir: str, context: Context) -> Entry:
     return function
 
 
-def _refuse_coroutine(function: Any) -> None:
+def _check_runnable(function: Any, settle: Settle | None) -> None:
     # By its flag, as importing inspect would slow every start.
-    if getattr(getattr(function, "__code__", None), "co_flags", 0) & _CO_COROUTINE:
-        raise TypeError(f"torchd cannot run 'async def {function.__name__}' yet; make it a 'def'")
+    flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
+    if flags & _CO_COROUTINE and not settle:
+        raise ValueError(
+            f"'async def {function.__name__}' needs 'asyncCommunication: true' in the model's "
+            "YAML, or the flag --async"
+        )
+
+
+def _call_at_load(settle: Settle | None, function: Callable[..., object], *args: object) -> None:
+    outcome = function(*args)
+    if settle:
+        settle(outcome)
 
 
 def put_in_envelope(entry: Entry, name: str) -> Entry:
@@ -126,14 +140,14 @@ def _only_class(module: ModuleType, target: str, attribute: str) -> type:
     return classes[0]
 
 
-def _start_class(cls: type, context: Context) -> Entry:
+def _start_class(cls: type, context: Context, settle: Settle | None) -> Entry:
     instance = cls()
     # Before initialize, as in TorchServe: a handler that rebinds `handle` there is not followed.
     handle: Entry | None = getattr(instance, "handle", None)
     if not callable(handle):
         raise TypeError(f"class {cls.__name__} has no method handle(data, context)")
-    _refuse_coroutine(handle)
+    _check_runnable(handle, settle)
     if hasattr(instance, "initialize"):
-        _refuse_coroutine(instance.initialize)
-        instance.initialize(context)
+        _check_runnable(instance.initialize, settle)
+        _call_at_load(settle, instance.initialize, context)
     return handle

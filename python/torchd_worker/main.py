@@ -9,13 +9,16 @@ import threading
 
 from torchd_worker import errors, wire
 from torchd_worker.channel import Channel
-from torchd_worker.context import ServedContext
 from torchd_worker.gate import Gate
-from torchd_worker.loader import load_handler, put_in_envelope
 from torchd_worker.outbox import Outbox
-from torchd_worker.results import Encoder
 from torchd_worker.runner import Runner
+from torchd_worker.service import Service
 from torchd_worker.spec import Spec
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from torchd_worker.loader import Settle
+    from torchd_worker.ranks import Group
 
 _EXIT_DEADLINE_S = 2
 _LOG_LEVELS = {
@@ -29,9 +32,10 @@ _LOG_LEVELS = {
 def main() -> int:
     status = 1
     try:
-        status = _work(Channel(wire.SOCKET_FD), Gate(wire.GATE_FD))
+        group_name = os.environ.pop(wire.RANKS_VARIABLE, None)
+        status = _work_as_rank(group_name) if group_name else _work()
     except ConnectionError:
-        status = 0  # the server left in mid-batch
+        status = 0  # the server has left
     finally:
         # Python exits only after the handler's threads and children, which may never end.
         deadline = threading.Timer(_EXIT_DEADLINE_S, os._exit, [status])
@@ -40,33 +44,97 @@ def main() -> int:
     return status
 
 
-def _work(channel: Channel, gate: Gate) -> int:
+def _work() -> int:
+    """The plain mode's path imports nothing that the others need, so that it starts quickly."""
+    channel = Channel(wire.SOCKET_FD)
     frames = channel.frames()
-    load = next(frames, None)
-    if load is None:
+    first = next(frames, None)
+    if first is None:
         return 0
-    spec = Spec(load[1][load[2] : load[3]])
-    del load
-    log = logging.StreamHandler(sys.stdout)
-    log.setFormatter(errors.LogFormatter())
-    logging.basicConfig(handlers=[log], level=_LOG_LEVELS[spec.log_level])
+    load = first[1][first[2] : first[3]]
+    spec = Spec(load)
+    del first
+    if spec.parallel:
+        return _launch_ranks(spec, load, channel)
+    gate = Gate(wire.GATE_FD)
+    if spec.mode != "batches":
+        return _work_from_inbox(spec, channel, gate, None)
 
     outbox = Outbox(channel)
-    os.register_at_fork(after_in_child=outbox.disown)
-    encoder = Encoder(spec.compact_json, spec.max_response_size)
-    context = ServedContext(spec, encoder, outbox)
-    try:
-        entry = load_handler(spec.handler, spec.model_dir, context)
-        entry = put_in_envelope(entry, spec.service_envelope)
-    except BaseException as error:  # sys.exit() at import is a failure to load too
-        outbox.send_load_failed(errors.load_failure(error))
+    service = _load(spec, outbox, None, None)
+    if service is None:
         return 1
-    outbox.send_ready()
-
-    run = Runner(spec, entry, context, encoder, outbox).run
+    run = Runner(service, outbox).run
     for batch_id, buffer, at, end in frames:
         if gate.enter(batch_id):
             run(batch_id, buffer, at, end)
         else:
             outbox.send_skipped(batch_id)
     return 0
+
+
+def _launch_ranks(spec: Spec, load: bytearray, channel: Channel) -> int:
+    from torchd_worker import torchrun
+
+    try:
+        torchrun.become(spec, load)
+    except ImportError as error:
+        Outbox(channel).send_load_failed(errors.load_failure(error))
+        return 1
+    return 0
+
+
+def _work_as_rank(group_name: str) -> int:
+    from torchd_worker.ranks import Group
+
+    group = Group(group_name)
+    gate = None if group.gate_fd is None else Gate(group.gate_fd)
+    return _work_from_inbox(Spec(group.load, group.rank), Channel(group.fd), gate, group)
+
+
+def _work_from_inbox(spec: Spec, channel: Channel, gate: Gate | None, group: Group | None) -> int:
+    from torchd_worker.inbox import Inbox
+    from torchd_worker.shared_outbox import SharedOutbox
+    from torchd_worker.steps import Stepper
+
+    loop = None
+    if spec.mode == "async":
+        from torchd_worker.coroutines import Loop
+
+        loop = Loop()
+    inbox = group.inbox(spec, gate) if group else Inbox(wire.SOCKET_FD, gate)
+    outbox = Outbox(channel) if spec.mode == "batches" else SharedOutbox(channel)
+    service = _load(spec, outbox, loop.settle if loop else None, group)
+    if service is None:
+        return 1
+    if not isinstance(outbox, SharedOutbox):
+        run = Runner(service, outbox).run
+        while True:
+            for frame in inbox.take(wait=True):
+                run(frame.batch_id, frame.payload, 0, len(frame.payload))
+    if loop:
+        loop.serve(service, inbox, outbox)
+        return 0
+    Stepper(service, inbox, outbox).serve()
+
+
+def _load(spec: Spec, outbox: Outbox, settle: Settle | None, group: Group | None) -> Service | None:
+    """Tells the server how it went."""
+    log = logging.StreamHandler(sys.stdout)
+    log.setFormatter(errors.LogFormatter())
+    logging.basicConfig(handlers=[log], level=_LOG_LEVELS[spec.log_level])
+    os.register_at_fork(after_in_child=outbox.disown)
+    if group:
+        group.listen_to_others(outbox)
+    try:
+        service = Service(spec, outbox, settle)
+    except BaseException as error:  # sys.exit() at import is a failure to load too
+        failure = errors.load_failure(error)
+        if spec.rank:
+            failure["message"] = f"rank {spec.rank}: {failure['message']}"
+        outbox.send_load_failed(failure)
+        return None
+    if group:
+        group.wait_for_others()
+    outbox.send_ready()
+    return service

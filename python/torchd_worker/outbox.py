@@ -50,13 +50,16 @@ class Outbox:
             self._channel.send([ready, *self._metrics])
             self._metrics = []
 
-    def send_load_failed(self, document: dict[str, object]) -> None:
+    def forward(self, frame: bytes) -> None:
+        """A frame that is no part of a running batch."""
         with self._lock:
-            self._channel.send([wire.pack_document(wire.LOAD_FAILED, document)])
+            self._channel.send([frame])
+
+    def send_load_failed(self, document: dict[str, object]) -> None:
+        self.forward(wire.pack_document(wire.LOAD_FAILED, document))
 
     def send_skipped(self, batch_id: int) -> None:
-        with self._lock:
-            self._channel.send([wire.pack_frame(wire.SKIPPED, batch_id)])
+        self.forward(wire.pack_frame(wire.SKIPPED, batch_id))
 
     def emit_metric(
         self, metric_type: str, name: str, unit: str, value: float, labels: wire.Labels
@@ -81,10 +84,13 @@ class Outbox:
         if self._disowned:
             raise RuntimeError("only the worker's own process can stream, not a child of it")
         with self._lock:
-            if batch_id == self._batch_id != 0:
-                results = self._still_open(results)
-                self._open.update((result[0], result[1] == wire.CHUNK) for result in results)
-                self._send(wire.PARTIAL, results)
+            self._send_partial(batch_id, results)
+
+    def _send_partial(self, batch_id: int, results: list[wire.Result], /) -> None:
+        if batch_id == self._batch_id != 0:
+            results = self._still_open(results)
+            self._open.update((result[0], result[1] == wire.CHUNK) for result in results)
+            self._send(wire.PARTIAL, results)
 
     def finish(self, results: list[wire.Result]) -> None:
         self._lock.acquire()  # cheaper than `with`, and every batch passes here

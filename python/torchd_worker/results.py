@@ -65,10 +65,8 @@ class Encoder:
             return errors.result(index, error, "Invalid model predict output")
 
     def chunk(self, index: int, output: object, processor: RequestProcessor) -> wire.Result:
-        _, outcome, status, headers, body = result = self.answer(index, output, processor)
-        if outcome != wire.OK:
-            return result
-        return index, wire.CHUNK, status, headers + _STREAM_NEXT, body
+        result = self.answer(index, output, processor)
+        return as_chunk(result) if result[1] == wire.OK else result
 
     def _encode(self, output: object) -> tuple[bytes, bytes]:
         """The default headers, and the body."""
@@ -81,6 +79,11 @@ class Encoder:
             torch.save(output, file)
             return b"", file.getvalue()
         return self._json_headers, self._json.encode(output).encode()
+
+
+def as_chunk(answer: wire.Result) -> wire.Result:
+    index, _, status, headers, body = answer
+    return index, wire.CHUNK, status, headers + _STREAM_NEXT, body
 
 
 def refusal(index: int, code: object, message: object) -> wire.Result:

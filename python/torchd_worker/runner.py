@@ -8,12 +8,11 @@ from ts.utils.util import PredictionException
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from torchd_worker.context import ServedContext
-    from torchd_worker.loader import Entry
     from torchd_worker.outbox import Outbox
-    from torchd_worker.spec import Spec
+    from torchd_worker.service import Service
 
 
-class _Raised:
+class Raised:
     """What is left of an exception. The exception itself would keep the call's tensors alive."""
 
     def __init__(self, error: Exception) -> None:
@@ -32,21 +31,20 @@ class _Raised:
         if self.traceback:
             errors.report(self.traceback)
 
+    def fail(self, count: int) -> list[wire.Result]:
+        """Reports it, and gives its result for each of a call's requests."""
+        self.report()
+        return [self.result(index) for index in range(count)]
+
 
 class Runner:
-    def __init__(
-        self,
-        spec: Spec,
-        entry: Entry,
-        context: ServedContext,
-        encoder: results.Encoder,
-        outbox: Outbox,
-    ) -> None:
-        self._decode = spec.decode_input_request
-        self._isolate = spec.isolate_batch_errors
-        self._entry = entry
-        self._context = context
-        self._encoder = encoder
+    def __init__(self, service: Service, outbox: Outbox) -> None:
+        self._decode = service.spec.decode_input_request
+        self._isolate = service.spec.isolate_batch_errors
+        self._follows = service.follows
+        self._entry = service.entry
+        self._context = service.context
+        self._encoder = service.encoder
         self._outbox = outbox
 
     def run(self, batch_id: int, buffer: bytearray, at: int, end: int) -> None:
@@ -59,39 +57,23 @@ class Runner:
             del rows
             self._run_singly(batch_id, buffer, requests, answers)
         else:
-            answers.report()
-            self._outbox.finish([answers.result(index) for index in range(len(requests))])
+            self._outbox.finish(answers.fail(len(requests)))
 
     def _call(
         self, batch_id: int, first_index: int, rows: list[wire.Row], requests: list[wire.Request]
-    ) -> list[wire.Result] | _Raised:
+    ) -> list[wire.Result] | Raised:
         context = self._context
         context._begin(batch_id, first_index, requests)
         try:
             outputs = self._entry(rows, context)
         except Exception as error:
-            return _Raised(error)
-
-        count = len(requests)
-        if not isinstance(outputs, list) or len(outputs) != count:
-            message = _describe_mismatch(outputs, count)
-            errors.report(message)
-            return [results.failure(first_index + place, message) for place in range(count)]
-
-        # Asking the context for them would build them.
-        processors = context.__dict__.get("request_processor")
-        answers: list[wire.Result] = []
-        for output in outputs:
-            place = len(answers)
-            processor = processors[place] if processors and place < len(processors) else None
-            answer = self._encoder.answer(first_index + place, output, processor)
-            if answer[1] != wire.OK:
-                errors.report(answer[4].decode())
-            answers.append(answer)
-        return answers
+            return Raised(error)
+        if self._follows:
+            return []
+        return answers_of(outputs, context, self._encoder, first_index, len(requests))
 
     def _run_singly(
-        self, batch_id: int, buffer: bytearray, requests: list[wire.Request], raised: _Raised
+        self, batch_id: int, buffer: bytearray, requests: list[wire.Request], raised: Raised
     ) -> None:
         """Finds the culprit, so that the others in its batch still get their answers."""
         outbox = self._outbox
@@ -115,6 +97,28 @@ class Runner:
         if raised.traceback not in reported:
             raised.report()
         outbox.finish([])
+
+
+def answers_of(
+    outputs: object, context: ServedContext, encoder: results.Encoder, first_index: int, count: int
+) -> list[wire.Result]:
+    """A final result for each of the `count` requests that the handler was called with."""
+    if not isinstance(outputs, list) or len(outputs) != count:
+        message = _describe_mismatch(outputs, count)
+        errors.report(message)
+        return [results.failure(first_index + place, message) for place in range(count)]
+
+    # Asking the context for them would build them.
+    processors = context.__dict__.get("request_processor")
+    answers: list[wire.Result] = []
+    for output in outputs:
+        place = len(answers)
+        processor = processors[place] if processors and place < len(processors) else None
+        answer = encoder.answer(first_index + place, output, processor)
+        if answer[1] != wire.OK:
+            errors.report(answer[4].decode())
+        answers.append(answer)
+    return answers
 
 
 def _describe_mismatch(outputs: object, count: int) -> str:

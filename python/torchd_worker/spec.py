@@ -10,12 +10,17 @@ if TYPE_CHECKING:
 
 
 class Spec:
-    def __init__(self, payload: bytes | bytearray) -> None:
+    def __init__(self, payload: bytes | bytearray, rank: int = 0) -> None:
         document = json.loads(payload)
         self.model_name: str = document["model_name"]
         self.model_dir: str = document["model_dir"]
         self.handler: str = document["handler"]
         self.gpu_id: int | None = document.get("gpu_id")
+        if self.gpu_id is not None:
+            self.gpu_id += rank  # the group sees only its own GPUs
+        self.rank = rank
+        self.mode: str = document.get("mode", "batches")
+        self.parallel: dict[str, Any] = document.get("parallel", {})
         self.manifest: dict[str, Any] | None = document["manifest"]
         self.model_config: dict[Any, Any] = _unescape(document["model_config"])
 

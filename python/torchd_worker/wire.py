@@ -25,8 +25,9 @@ if TYPE_CHECKING:
 
 SOCKET_FD = 3
 GATE_FD = 4
+RANKS_VARIABLE = "TORCHD_RANKS"  # set for a rank under torchrun, which has neither
 
-LOAD, BATCH, READY, LOAD_FAILED, RESULTS, PARTIAL, SKIPPED, METRIC = range(1, 9)
+LOAD, BATCH, READY, LOAD_FAILED, RESULTS, PARTIAL, SKIPPED, METRIC, CANCEL, TURN = range(1, 11)
 OK, CHUNK, BAD_INPUT, FAILED, REFUSED, OUT_OF_MEMORY, TOO_LARGE = range(7)
 METRIC_TYPES = {"counter": 0, "gauge": 1, "histogram": 2}
 
@@ -94,6 +95,11 @@ def _decode_value(value: memoryview, is_json: bool) -> object:
         return bytearray(value)
 
 
+def read_index(payload: bytearray) -> int:
+    """The number that starts a payload: a CANCEL's index, or a BATCH's count."""
+    return int.from_bytes(payload[:4], "little")
+
+
 def request_id(request: Request) -> str:
     return request[0][: request[1]].decode("latin-1")
 
@@ -107,7 +113,7 @@ def request_headers(request: Request) -> dict[str, object]:
     return headers
 
 
-def pack_frame(frame_type: int, batch_id: int, payload: bytes = b"") -> bytes:
+def pack_frame(frame_type: int, batch_id: int, payload: Bytes = b"") -> bytes:
     return FRAME_HEAD.pack(len(payload), frame_type, batch_id) + payload
 
 

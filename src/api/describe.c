@@ -70,15 +70,20 @@ static void set(json_t *doc, const char *key, json_t *value) {
     json_object_set_new(doc, key, value);
 }
 
-/* TorchServe's fields for the modes that torchd does not run in. */
-static void add_absent_modes(json_t *doc) {
-    static const char *const off[] = {"continuousBatching", "useJobTicket", "useVenv", "stateful"};
-    static const char *const zero[] = {"sequenceMaxIdleMSec", "sequenceTimeoutMSec",
-                                       "maxNumSequence", "maxSequenceJobQueueSize"};
-    set(doc, "parallelType", json_string(""));
-    set(doc, "parallelLevel", json_integer(0));
-    for (size_t i = 0; i < TD_COUNT(off); i++) set(doc, off[i], json_false());
-    for (size_t i = 0; i < TD_COUNT(zero); i++) set(doc, zero[i], json_integer(0));
+static void add_modes(json_t *doc, const td_model *m) {
+    const td_sched_policy *policy = &m->modes.policy;
+    const td_sequence_limits *sequences = &policy->sequences;
+    set(doc, "parallelType", json_string(m->modes.parallel_type));
+    set(doc, "parallelLevel", json_integer(m->modes.parallel_level));
+    set(doc, "continuousBatching", json_boolean(policy->lanes == TD_LANES_STEPPING));
+    set(doc, "asyncCommunication", json_boolean(policy->lanes == TD_LANES_CONCURRENT));
+    set(doc, "useJobTicket", json_boolean(policy->tickets));
+    set(doc, "useVenv", json_false());
+    set(doc, "stateful", json_boolean(sequences->most_open));
+    set(doc, "sequenceMaxIdleMSec", json_integer((json_int_t)(sequences->idle_us / TD_MS)));
+    set(doc, "sequenceTimeoutMSec", json_integer((json_int_t)(sequences->life_us / TD_MS)));
+    set(doc, "maxNumSequence", json_integer(sequences->most_open));
+    set(doc, "maxSequenceJobQueueSize", json_integer(sequences->most_jobs - sequences->most_sent));
 }
 
 json_t *td_describe_model(const td_model *m) {
@@ -99,7 +104,7 @@ json_t *td_describe_model(const td_model *m) {
     if (m->gpus.id_count) set(doc, "deviceIds", json_array());
     for (unsigned i = 0; i < m->gpus.id_count; i++)
         json_array_append_new(json_object_get(doc, "deviceIds"), json_integer(m->gpus.ids[i]));
-    add_absent_modes(doc);
+    add_modes(doc, m);
     set(doc, "loadedAtStartup", json_boolean(m->at_startup));
     TD_EACH(td_worker, w, &m->workers, link) json_array_append_new(workers, describe_worker(w));
     set(doc, "workers", workers);

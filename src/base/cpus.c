@@ -67,3 +67,52 @@ unsigned td_cpu_count(void) {
                                                               : sysconf(_SC_NPROCESSORS_ONLN);
     return tighter((unsigned)TD_MAX(cpus, 1), own_quota());
 }
+
+/* The lowest number among the CPUs of the same core. */
+static int core_of(int cpu) {
+    char *path = td_format("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
+    td_buf text = {0};
+    td_error ignored;
+    bool known = td_read_text(path, &text, &ignored) && text.len;
+    int core = known ? (int)strtol(td_buf_cstr(&text), NULL, 10) : cpu;
+    td_buf_fini(&text);
+    free(path);
+    return core;
+}
+
+static int by_value(const void *a, const void *b) {
+    return *(const int *)a - *(const int *)b;
+}
+
+/* Read once, since the kernel's files are many. */
+static unsigned cpus_by_core(const int **cpus) {
+    static int order[CPU_SETSIZE];
+    static unsigned count;
+    cpu_set_t mask;
+    *cpus = order;
+    if (count || sched_getaffinity(0, sizeof mask, &mask) != 0) return count;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET((size_t)cpu, &mask)) order[count++] = core_of(cpu) * CPU_SETSIZE + cpu;
+    qsort(order, count, sizeof *order, by_value);
+    for (unsigned i = 0; i < count; i++) order[i] %= CPU_SETSIZE;
+    return count;
+}
+
+void td_cpus_pin(pid_t pid, unsigned part, unsigned parts) {
+    const int *cpus = NULL;
+    unsigned count = cpus_by_core(&cpus), each = TD_MAX(count / parts, 1U);
+    cpu_set_t share;
+    CPU_ZERO(&share);
+    for (unsigned i = 0; count && i < each; i++)
+        CPU_SET((size_t)cpus[(part * each + i) % count], &share);
+
+    char *tasks = td_format("/proc/%d/task", (int)pid);
+    td_listing threads;
+    td_error ignored; /* it has just exited */
+    if (td_list_dir(tasks, &threads, &ignored)) {
+        for (size_t i = 0; i < threads.count; i++)
+            sched_setaffinity((pid_t)strtol(threads.names[i], NULL, 10), sizeof share, &share);
+        td_listing_fini(&threads);
+    }
+    free(tasks);
+}

@@ -23,7 +23,7 @@ const td_ignored_row td_ignored_keys[] = {
     {"vmargs plugins_path number_of_netty_threads netty_client_threads io_ratio "
      "prefer_direct_buffer async_logging use_native_io model_server_home debug", no_jvm},
     {"keystore_type", "a keystore is always read as PKCS12"},
-    {"initial_worker_port", "workers use no ports"},
+    {"initial_worker_port initial_distribution_port", "workers use no fixed ports"},
     {"metrics_mode model_metrics_auto_detect", "/metrics always has every metric"},
     {"grpc_inference_address grpc_management_address grpc_inference_port grpc_management_port "
      "grpc_inference_max_connection_age_ms grpc_management_max_connection_age_ms "
@@ -31,9 +31,8 @@ const td_ignored_row td_ignored_keys[] = {
      "enable_grpc_ssl workflow_store model_snapshot "
      "install_py_dep_per_model allowed_urls use_env_allowed_urls metrics_config "
      "disable_system_metrics metric_time_interval system_metrics_cmd "
-     "ts_header_key_sequence_id ts_header_key_sequence_start "
-     "ts_header_key_sequence_end initial_distribution_port ipex_enable ipex_gpu_enable "
-     "cpu_launcher_enable cpu_launcher_args cpp_log_config", not_yet},
+     "cpp_log_config", not_yet},
+    {"cpu_launcher_args", "torchd pins workers itself, with no launcher"},
     {"ts_open_inference_protocol", "the /v2 routes are always on"},
     {0},
 };
@@ -46,9 +45,7 @@ const td_ignored_row td_ignored_flags[] = {
 };
 
 const td_ignored_row td_ignored_yaml[] = {
-    {"parallelType parallelLevel torchrun useJobTicket continuousBatching "
-     "sequenceBatching asyncCommunication useVenv sequenceMaxIdleMSec sequenceTimeoutMSec "
-     "maxNumSequence maxSequenceJobQueueSize runtimeType", not_yet},
+    {"useVenv runtimeType", not_yet},
     {"defaultVersion marName", "TorchServe reads it only in snapshots, too"},
     {0},
 };

@@ -1,6 +1,6 @@
 /* The settings table. One row gives a setting's names in every source, its type, range, defaults
- * and help; parsing, precedence, `--help` and the reference page all derive from it. The rows are in
- * rows/, a file for each section of the help. */
+ * and help; parsing, precedence, `--help` and the reference page all derive from it. The rows are
+ * in rows/, a file for each section of the help. */
 #pragma once
 
 #include <stdbool.h>
@@ -24,6 +24,7 @@ typedef enum {
     TD_TYPE_TEXT,
     TD_TYPE_PATH,   /* made absolute, since workers run in other folders */
     TD_TYPE_LIST,   /* comma-separated; its flag takes several arguments */
+    TD_TYPE_MAP,    /* a JSON object, kept as its text; whoever uses it checks it */
     TD_TYPE_CHOICE, /* the number is the word's place in `choices` */
 } td_setting_type;
 
@@ -31,10 +32,11 @@ typedef struct {
     const char *group; /* starts a section of the help */
     const char *key;   /* in a properties file; NULL for a flag that is only a flag */
     const char *flag, *alias;
-    const char *env;    /* always read */
-    const char *ts_env; /* if it is not TS_ and the key in capitals */
-    const char *yaml;   /* in a model's YAML and in the `models` JSON: a per-model setting */
-    const char *param;  /* of a registration */
+    const char *env;        /* always read */
+    const char *ts_env;     /* if it is not TS_ and the key in capitals */
+    const char *worker_env; /* workers get the value in this variable */
+    const char *yaml;       /* in a model's YAML and in the `models` JSON: a per-model setting */
+    const char *param;      /* of a registration */
     td_setting_type type;
     int64_t min, max;
     const char *choices;                 /* "a|b|c" */

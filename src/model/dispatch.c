@@ -15,7 +15,7 @@ void td_request_pause(td_request *request, bool paused) {
     } else if (!paused && lane) {
         request->paused_lane = NULL;
         lane->pauses--;
-        td_lane_heard(lane, td_now_us());
+        td_lane_resume(lane, td_now_us());
         td_task_post(request->model->host->loop, &request->model->pump);
     }
     if (lane) td_channel_pause(&worker_of(lane)->channel, lane->pauses > 0);
@@ -29,6 +29,13 @@ static void end(td_request *request, td_request_outcome outcome) {
     if (m->target_workers == 0) td_model_changed(m); /* it may have been the last to wait for */
 }
 
+/* For a request that ends without its worker's last word. */
+static void withdraw(td_request *request) {
+    td_job *job = &request->job;
+    if (job->batch) td_frames_send_cancel(worker_of(job->batch->lane), job->batch, job->index);
+    td_sched_remove(&request->model->sched, job);
+}
+
 void td_dispatch_reply(td_request *request, const td_reply *reply) {
     if (reply->last) {
         td_sched_remove(&request->model->sched, &request->job);
@@ -38,7 +45,7 @@ void td_dispatch_reply(td_request *request, const td_reply *reply) {
 }
 
 void td_dispatch_fail(td_request *request, const td_error *err) {
-    td_sched_remove(&request->model->sched, &request->job);
+    withdraw(request);
     end(request, err->code == TD_INVALID ? TD_REQUEST_INVALID : TD_REQUEST_FAILED);
     request->sink->fail(request, err);
 }
@@ -46,17 +53,28 @@ void td_dispatch_fail(td_request *request, const td_error *err) {
 void td_request_cancel(td_request *request) {
     td_model *m = request->model;
     if (!m) return;
-    td_sched_remove(&m->sched, &request->job);
+    withdraw(request);
     end(request, TD_REQUEST_CANCELLED);
     td_task_post(m->host->loop, &m->pump);
 }
 
-static void expire(td_request *request, uint64_t now_us) {
-    const td_job *job = &request->job;
-    const char *name = request->model->package.name;
+static void expire(const td_sched_action *action, uint64_t now_us) {
+    const td_job *job = action->job;
+    td_request *request = td_request_of(action->job);
+    const td_model *m = request->model;
+    const char *name = m->package.name;
     uint64_t waited_ms = (now_us - job->arrived_us) / TD_MS;
+    if (action->batch)
+        td_frames_send_cancel(worker_of(action->batch->lane), action->batch, job->index);
     td_error err;
-    if (now_us >= job->deadline_us) {
+    if (action->cause == TD_STATE_LOST) {
+        td_sequence_fail_lost(m, &err);
+    } else if (action->cause == TD_BATCH_SILENT) {
+        td_fail(&err, TD_EXPIRED,
+                "Model \"%s\" was silent on this request for %" PRIu64
+                " s. If it needs longer, raise responseTimeout or --response-timeout",
+                name, m->sched.policy.response_timeout_us / TD_SECOND);
+    } else if (now_us >= job->deadline_us) {
         td_fail(&err, TD_EXPIRED,
                 "Model \"%s\" had not answered after %" PRIu64
                 " ms, the request's time limit (clientTimeoutInMills)",
@@ -67,7 +85,7 @@ static void expire(td_request *request, uint64_t now_us) {
                 " ms; add workers, or raise queue_timeout",
                 name, waited_ms);
     }
-    end(request, TD_REQUEST_EXPIRED);
+    end(request, err.code == TD_EXPIRED ? TD_REQUEST_EXPIRED : TD_REQUEST_FAILED);
     request->sink->fail(request, &err);
 }
 
@@ -76,7 +94,7 @@ static void time_out(td_worker *w) {
     td_fail(&cause, TD_INTERNAL,
             "It timed out: no answer within the response timeout of %" PRIu64
             " s. If the model needs longer, raise responseTimeout or --response-timeout",
-            td_number(&w->model->settings, TD_S_RESPONSE_TIMEOUT));
+            w->model->sched.policy.response_timeout_us / TD_SECOND);
     td_worker_abort(w, &cause);
 }
 
@@ -89,7 +107,7 @@ void td_dispatch_pump(void *model) {
             td_frames_send_batch(worker_of(action.lane), action.batch);
             break;
         case TD_SCHED_EXPIRE:
-            expire(td_request_of(action.job), now_us);
+            expire(&action, now_us);
             break;
         case TD_SCHED_RECALL:
             td_worker_recall(worker_of(action.lane));
@@ -109,20 +127,12 @@ static uint64_t deadline_us(const td_request *request, const td_model *m, uint64
     return limit_us ? now_us + limit_us : TD_NEVER;
 }
 
-static bool enqueue(td_request *request, td_model *m, td_error *err) {
-    uint64_t now_us = td_now_us();
-    request->job =
-        (td_job){.deadline_us = deadline_us(request, m, now_us), .bytes = request->headers.len};
-    if (request->purpose != TD_TO_PREDICT) request->job.batch_class = TD_BATCH_ALONE;
-    for (uint32_t i = 0; i < request->input_count; i++) {
-        const td_input *input = &request->inputs[i];
-        request->job.bytes += input->name.len + input->content_type.len + input->value.len;
-    }
-    if (td_sched_push(&m->sched, &request->job, now_us)) return true;
-    /* Arrivals are dispatched together, later, so free workers may yet have room for this burst. */
-    td_dispatch_pump(m);
-    if (td_sched_push(&m->sched, &request->job, now_us)) return true;
-
+static bool refuse_for_room(td_model *m, uint64_t now_us, td_error *err) {
+    if (m->sched.policy.tickets) /* which is the mode's purpose, and so is not logged */
+        return td_fail(err, TD_QUEUE_FULL,
+                       "Model \"%s\" has no free worker, and with useJobTicket no request waits. "
+                       "Try again, or add workers",
+                       m->package.name);
     td_fail(err, TD_QUEUE_FULL,
             "The queue of model \"%s\" is full, with %" PRIu32
             " requests waiting. Try again, add workers, or raise job_queue_size",
@@ -132,6 +142,26 @@ static bool enqueue(td_request *request, td_model *m, td_error *err) {
         m->quiet_until_us = now_us + 10 * TD_SECOND;
     }
     return false;
+}
+
+static bool enqueue(td_request *request, td_model *m, td_error *err) {
+    uint64_t now_us = td_now_us();
+    request->job =
+        (td_job){.deadline_us = deadline_us(request, m, now_us), .bytes = request->headers.len};
+    if (request->purpose != TD_TO_PREDICT) request->job.batch_class = TD_BATCH_ALONE;
+    for (uint32_t i = 0; i < request->input_count; i++) {
+        const td_input *input = &request->inputs[i];
+        request->job.bytes += input->name.len + input->content_type.len + input->value.len;
+    }
+    if (!td_sched_has_room(&m->sched)) {
+        /* Arrivals are dispatched together, later, so free workers may yet take this burst. */
+        td_dispatch_pump(m);
+        if (!td_sched_has_room(&m->sched)) return refuse_for_room(m, now_us, err);
+    }
+    bool in_sequence = m->sched.policy.sequences.most_open && request->purpose != TD_TO_DESCRIBE;
+    if (in_sequence && !td_sequence_join(request, m, now_us, err)) return false;
+    td_sched_push(&m->sched, &request->job, now_us);
+    return true;
 }
 
 static bool refuse_native(const td_request *request, td_model *m, td_error *err) {
@@ -150,8 +180,10 @@ bool td_request_submit(td_request *request, td_model *m, td_error *err) {
     bool expected_to_serve = m->target_workers > 0 && td_pool_has_hope(m);
     if (!expected_to_serve) td_model_check_ready(m, err);
     if (!expected_to_serve || !enqueue(request, m, err)) {
-        td_meters_request(&m->meters, request,
-                          expected_to_serve ? TD_REQUEST_QUEUE_FULL : TD_REQUEST_UNAVAILABLE, 0);
+        td_request_outcome outcome = TD_REQUEST_UNAVAILABLE;
+        if (err->code == TD_QUEUE_FULL) outcome = TD_REQUEST_QUEUE_FULL;
+        if (err->code == TD_INVALID) outcome = TD_REQUEST_INVALID;
+        td_meters_request(&m->meters, request, outcome, 0);
         return false;
     }
     request->model = m;

@@ -4,16 +4,33 @@
 #include "base/json.h"
 #include "model/internal.h"
 
+static void put_request(td_buf *out, const td_request *r) {
+    td_wire_request head = {r->kind, r->input_count, r->id, r->headers};
+    td_buf headers = {0};
+    if (r->opens_sequence) {
+        td_buf_add_str(&headers, r->headers);
+        td_sequence_add_opening_headers(&headers, r);
+        head.headers = td_buf_str(&headers);
+    }
+    td_wire_put_request(out, &head);
+    if (r->opens_sequence) td_buf_fini(&headers);
+    for (uint32_t i = 0; i < r->input_count; i++) td_wire_put_input(out, &r->inputs[i]);
+}
+
 void td_frames_send_batch(td_worker *w, const td_batch *batch) {
     td_buf *out = &w->channel.out;
     size_t mark = td_frame_begin(out, TD_FRAME_BATCH, batch->id);
     td_wire_put_u32(out, batch->count);
-    for (uint32_t i = 0; i < batch->count; i++) {
-        const td_request *r = td_request_of(batch->jobs[i]);
-        td_wire_put_request(out, &(td_wire_request){r->kind, r->input_count, r->id, r->headers});
-        for (uint32_t j = 0; j < r->input_count; j++) td_wire_put_input(out, &r->inputs[j]);
-    }
+    for (uint32_t i = 0; i < batch->count; i++) put_request(out, td_request_of(batch->jobs[i]));
     td_frame_end(out, mark);
+    td_channel_flush_soon(&w->channel);
+}
+
+void td_frames_send_cancel(td_worker *w, const td_batch *batch, uint32_t index) {
+    if (w->model->sched.policy.lanes == TD_LANES_IN_TURN || !w->channel.watch) return;
+    size_t mark = td_frame_begin(&w->channel.out, TD_FRAME_CANCEL, batch->id);
+    td_wire_put_u32(&w->channel.out, index);
+    td_frame_end(&w->channel.out, mark);
     td_channel_flush_soon(&w->channel);
 }
 
@@ -70,6 +87,9 @@ static void deliver(const td_worker *w, td_request *request, const td_wire_resul
                 result->body.len, limit);
     } else {
         bool last = result->outcome == TD_OUTCOME_OK;
+        /* TorchServe reads the header only where both modes are on. */
+        if (request->job.sequence && w->model->sched.policy.lanes == TD_LANES_STEPPING)
+            td_sequence_read_ends(w->model, result->headers);
         td_dispatch_reply(request,
                           &(td_reply){result->status, result->headers, result->body, last});
         return;
@@ -78,7 +98,7 @@ static void deliver(const td_worker *w, td_request *request, const td_wire_resul
     td_dispatch_fail(request, &err);
 }
 
-static void finish_batch(td_worker *w, const td_batch *batch, uint32_t busy_us) {
+static void finish_batch(td_worker *w, td_batch *batch, uint32_t busy_us) {
     td_model *m = w->model;
     for (uint32_t i = 0; i < batch->count; i++) {
         if (!batch->jobs[i]) continue;
@@ -88,10 +108,10 @@ static void finish_batch(td_worker *w, const td_batch *batch, uint32_t busy_us) 
     }
     td_meters_batch(&m->meters, batch->count, busy_us);
     td_backoff_served(&w->backoff);
-    td_sched_finish(&m->sched, &w->lane, busy_us, td_now_us());
+    td_sched_finish(&m->sched, batch, busy_us, td_now_us());
 }
 
-static bool on_results(td_worker *w, const td_batch *batch, const td_frame *frame) {
+static bool on_results(td_worker *w, td_batch *batch, const td_frame *frame) {
     td_str rest = frame->payload;
     uint32_t count = 0, busy_us = 0;
     if (!td_wire_take_u32(&rest, &count) || !td_wire_take_u32(&rest, &busy_us)) return false;
@@ -109,16 +129,17 @@ static bool on_results(td_worker *w, const td_batch *batch, const td_frame *fram
     if (frame->type == TD_FRAME_RESULTS) {
         finish_batch(w, batch, busy_us);
     } else if (awaited) {
-        td_lane_heard(&w->lane, td_now_us());
+        td_sched_heard(&w->model->sched, batch, td_now_us());
     }
     return true;
 }
 
 static bool on_batch_reply(td_worker *w, const td_frame *frame) {
-    const td_batch *batch = w->state == TD_WORKER_READY ? td_lane_head(&w->lane) : NULL;
-    if (!batch || batch->id != frame->batch_id) return false;
+    if (w->state != TD_WORKER_READY) return false;
+    td_batch *batch = td_sched_find_batch(&w->model->sched, &w->lane, frame->batch_id);
+    if (!batch) return false;
     if (frame->type != TD_FRAME_SKIPPED) {
-        w->answering_id = batch->id;
+        w->answering_id = TD_MAX(w->answering_id, batch->id);
         if (!on_results(w, batch, frame)) return false;
     } else if (batch->id <= w->lane.recalled_id && batch->id != w->answering_id) {
         td_sched_skip(&w->model->sched, &w->lane, td_now_us());

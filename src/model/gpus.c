@@ -1,6 +1,7 @@
 #include "model/gpus.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -64,7 +65,7 @@ static bool read_ids(const td_gpus *g, td_gpu_choice *choice, td_str list) {
 }
 
 void td_gpus_choose(const td_gpus *g, td_gpu_choice *choice, const td_settings *settings,
-                    const char *model_name) {
+                    unsigned per_worker, const char *model_name) {
     uint64_t type = td_number(settings, TD_S_DEVICE_TYPE);
     const char *ids = td_text(settings, TD_S_DEVICE_IDS);
     *choice = (td_gpu_choice){.on_gpu = g->count && type != DEVICE_CPU};
@@ -76,10 +77,40 @@ void td_gpus_choose(const td_gpus *g, td_gpu_choice *choice, const td_settings *
         td_log(TD_WARN, "deviceIds of %s is ignored: expected numbers from 0 to %u, got %s",
                model_name, g->count - 1, ids);
     }
+    choice->usable = choice->id_count ? choice->id_count : g->count;
+    choice->per_worker = choice->on_gpu ? per_worker : 0;
 }
 
 int td_gpus_assign(td_gpus *g, td_gpu_choice *choice) {
     if (!choice->on_gpu) return TD_NO_GPU;
+    if (choice->per_worker) return 0; /* the first that it sees */
     if (choice->id_count) return choice->ids[choice->turn++ % choice->id_count];
     return (int)(++g->turn % g->count); /* from 1, as in TorchServe */
+}
+
+unsigned td_gpus_most_workers(const td_gpu_choice *choice) {
+    return choice->per_worker ? choice->usable / choice->per_worker : UINT_MAX;
+}
+
+/* Our numbers count the devices that the server itself may see. */
+static void add_device(td_buf *list, unsigned id) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (list->len) td_buf_add_char(list, ',');
+    if (!visible) {
+        td_buf_printf(list, "%u", id);
+        return;
+    }
+    td_str rest = td_str_of(visible);
+    for (unsigned i = 0; i < id; i++) td_str_cut(&rest, ',');
+    td_buf_add_str(list, td_str_trim(td_str_cut(&rest, ',')));
+}
+
+char *td_gpus_visible_to(const td_gpu_choice *choice, unsigned place) {
+    if (!choice->per_worker) return NULL;
+    td_buf list = {0};
+    for (unsigned i = 0; i < choice->per_worker; i++) {
+        unsigned at = (place * choice->per_worker + i) % choice->usable;
+        add_device(&list, choice->id_count ? choice->ids[at] : at);
+    }
+    return td_buf_cstr(&list);
 }

@@ -1,5 +1,5 @@
-/* Which GPU each worker is told to use. Every GPU stays visible to every worker, as in TorchServe.
- */
+/* Which GPU each worker is told to use. As in TorchServe, every GPU stays visible to it, unless it
+ * is to have several to itself. */
 #pragma once
 
 #include "config/settings.h"
@@ -16,6 +16,8 @@ typedef struct {
     bool on_gpu;
     unsigned char ids[TD_MAX_GPUS];
     unsigned id_count, turn;
+    unsigned usable;     /* those named, or else all */
+    unsigned per_worker; /* 0 unless each worker sees only its own */
 } td_gpu_choice;
 
 /* May block, for at most 30 s: call it before the loop runs. `smi` is nvidia-smi's path, or NULL.
@@ -23,6 +25,10 @@ typedef struct {
 void td_gpus_init(td_gpus *g, const td_settings *settings, const char *smi);
 /* Warns of each device setting that cannot be followed. */
 void td_gpus_choose(const td_gpus *g, td_gpu_choice *choice, const td_settings *settings,
-                    const char *model_name);
+                    unsigned per_worker, const char *model_name);
 /* For a new worker. */
 int td_gpus_assign(td_gpus *g, td_gpu_choice *choice);
+unsigned td_gpus_most_workers(const td_gpu_choice *choice);
+/* A new string: CUDA_VISIBLE_DEVICES for the model's worker at `place`; NULL to leave it as it is.
+ */
+char *td_gpus_visible_to(const td_gpu_choice *choice, unsigned place);

@@ -12,6 +12,23 @@ bool td_model_note_failure(td_model *m, const td_error *err);
 void td_pool_reconcile(td_model *m);
 /* Whether a worker that is to stay can serve, or is expected to. */
 bool td_pool_has_hope(const td_model *m);
+unsigned td_pool_free_place(const td_model *m);
+/* Confines the worker to its share of the cores, if the model asks for that. */
+void td_pool_pin(const td_worker *w);
+
+/* sequence.c: sets the job's sequence, from the request's headers. */
+bool td_sequence_join(td_request *request, td_model *m, uint64_t now_us, td_error *err);
+/* What the handler is told of a sequence whose id the server made. */
+void td_sequence_add_opening_headers(td_buf *block, const td_request *request);
+/* Closes the sequences that the handler names. */
+void td_sequence_read_ends(td_model *m, td_str response_headers);
+bool td_sequence_fail_lost(const td_model *m, td_error *err);
+
+/* environment.c: a new array of strings, ending in NULL. */
+char **td_environment_new(const td_worker *w);
+void td_environment_free(char **env);
+/* The compute threads of one of the model's processes. */
+unsigned td_thread_share(const td_model *m);
 
 /* dispatch.c */
 void td_dispatch_pump(void *model);
@@ -39,6 +56,8 @@ void td_launch_release(td_worker *w);
 
 /* frames.c */
 void td_frames_send_batch(td_worker *w, const td_batch *batch);
+/* Tells a worker that holds several batches that nobody waits for this result any more. */
+void td_frames_send_cancel(td_worker *w, const td_batch *batch, uint32_t index);
 void td_frames_receive(void *worker, const td_frame *frame);
 
 static inline td_request *td_request_of(td_job *job) {

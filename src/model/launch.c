@@ -1,4 +1,4 @@
-/* Starting a worker's process: its command, environment, descriptors and first frame. */
+/* Starting a worker's process: its command, descriptors and first frame. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,47 +9,6 @@
 #include "base/fs.h"
 #include "base/json.h"
 #include "model/internal.h"
-
-static const char *const thread_variables[] = {"OMP_NUM_THREADS", "MKL_NUM_THREADS",
-                                               "OPENBLAS_NUM_THREADS"};
-
-static unsigned thread_share(const td_model *m) {
-    unsigned chosen = (unsigned)td_number(&m->settings, TD_S_THREADS);
-    unsigned share = m->host->cpus / TD_MAX(m->target_workers, 1U);
-    return chosen ? chosen : TD_MAX(share, 1U);
-}
-
-static bool is_thread_variable(td_str name) {
-    for (size_t i = 0; i < TD_COUNT(thread_variables); i++)
-        if (td_str_is(name, thread_variables[i])) return true;
-    return false;
-}
-
-static bool is_hidden(const td_host *host, td_str name) {
-    td_setting id = td_setting_find(offsetof(td_setting_row, env), name);
-    if (id == TD_SETTING_COUNT && td_str_starts_i(name, "TS_"))
-        id = td_setting_find(offsetof(td_setting_row, key), (td_str){name.ptr + 3, name.len - 3});
-    return (id != TD_SETTING_COUNT && td_setting_rows[id].secret) ||
-           td_pattern_matches(host->hidden_env, name);
-}
-
-/* A new array of new strings, ending in NULL. */
-static char **worker_environment(const td_model *m) {
-    size_t count = 0;
-    while (environ[count]) count++;
-    char **env = td_calloc(count + TD_COUNT(thread_variables) + 1, sizeof *env), **next = env;
-    /* Thread counts that the user exported stand, unless the setting was given too. */
-    bool forced = td_enabled(&m->settings, TD_S_THREADS), user_chose = false;
-    for (size_t i = 0; i < count; i++) {
-        td_str entry = td_str_of(environ[i]), name = td_str_cut(&entry, '=');
-        if (is_hidden(m->host, name) || (forced && is_thread_variable(name))) continue;
-        user_chose |= is_thread_variable(name);
-        *next++ = td_strdup(environ[i]);
-    }
-    for (size_t i = 0; !user_chose && i < TD_COUNT(thread_variables); i++)
-        *next++ = td_format("%s=%u", thread_variables[i], thread_share(m));
-    return env;
-}
 
 static json_t *worker_settings(const td_settings *s) {
     json_t *object = json_object();
@@ -64,6 +23,23 @@ static void set_path(json_t *object, const char *key, char *path) {
     free(path);
 }
 
+static void describe_modes(json_t *load, const td_worker *w) {
+    static const char *const names[] = {[TD_LANES_IN_TURN] = "batches",
+                                        [TD_LANES_STEPPING] = "steps",
+                                        [TD_LANES_CONCURRENT] = "async"};
+    const td_modes *modes = &w->model->modes;
+    json_object_set_new(load, "mode", json_string(names[modes->policy.lanes]));
+    /* A second run would change a sequence's state twice, or leave the other ranks behind. */
+    if (modes->policy.sequences.most_open || modes->ranks)
+        json_object_set_new(json_object_get(load, "settings"),
+                            td_setting_rows[TD_S_ISOLATE_BATCH_ERRORS].key, json_false());
+    if (modes->ranks)
+        json_object_set_new(load, "parallel",
+                            json_pack("{ss si si sO}", "type", modes->parallel_type, "ranks",
+                                      (int)modes->ranks, "worker_id", (int)w->id, "torchrun",
+                                      modes->torchrun));
+}
+
 static void send_load(td_worker *w, const char *python) {
     const td_model *m = w->model;
     const td_package *p = &m->package;
@@ -72,7 +48,7 @@ static void send_load(td_worker *w, const char *python) {
                   "model_version", td_json_text(p->version), "model_dir", td_json_text(p->dir),
                   "manifest", p->manifest, "model_config", p->config, "python",
                   td_json_text(python), "environments", m->host->environments, "threads",
-                  (int)thread_share(m), "settings", worker_settings(&m->settings));
+                  (int)td_thread_share(m), "settings", worker_settings(&m->settings));
     if (w->gpu_id != TD_NO_GPU) json_object_set_new(load, "gpu_id", json_integer(w->gpu_id));
     if (p->native) {
         json_object_set_new(load, "runtime", json_string(p->native));
@@ -80,6 +56,7 @@ static void send_load(td_worker *w, const char *python) {
         set_path(load, "model_file", td_format("%s/%s", p->dir, p->model_file));
     } else {
         json_object_set_new(load, "handler", td_json_text(p->handler));
+        describe_modes(load, w);
     }
     size_t mark = td_frame_begin(&w->channel.out, TD_FRAME_LOAD, 0);
     td_json_write(&w->channel.out, load, JSON_COMPACT);
@@ -113,7 +90,7 @@ static bool spawn(td_worker *w, char *python, const int fds[FD_COUNT], td_error 
     char *program =
         td_format("%s/%s", m->host->lib_dir, native ? "torchd-worker" : "python/run_worker.py");
     char *argv[] = {python, "-u", program, w->label, NULL};
-    char **env = worker_environment(m);
+    char **env = td_environment_new(w);
     td_spawn args = {
         .argv = native ? argv + 2 : argv,
         .env = env,
@@ -122,8 +99,7 @@ static bool spawn(td_worker *w, char *python, const int fds[FD_COUNT], td_error 
                 fds[ERR + 1], [TD_WIRE_SOCKET_FD] = fds[SOCKET + 1], [TD_WIRE_GATE_FD] = fds[GATE]},
     };
     bool ok = td_child_spawn(&m->host->reaper, &w->child, &args, err);
-    for (char **entry = env; *entry; entry++) free(*entry);
-    free(env);
+    td_environment_free(env);
     free(program);
     return ok;
 }
@@ -137,6 +113,10 @@ static size_t max_frame_bytes(const td_settings *s) {
 
 bool td_launch(td_worker *w, td_error *err) {
     td_model *m = w->model;
+    if (td_gpus_most_workers(&m->gpus) == 0)
+        return td_fail(err, TD_INTERNAL,
+                       "No enough gpu devices for model:%s parallelLevel:%u; it may use %u",
+                       m->package.name, m->gpus.per_worker, m->gpus.usable);
     /* A native worker runs no Python, but looks for its runtime's library in that environment. */
     char *python = td_host_find_python(m->host, &m->settings, err);
     bool needed = !m->package.native || *td_text(&m->settings, TD_S_PYTHON);
@@ -151,6 +131,7 @@ bool td_launch(td_worker *w, td_error *err) {
         w->channel.max_frame_bytes = max_frame_bytes(&m->settings);
         td_channel_open(&w->channel, m->host->loop, fds[SOCKET]);
         fds[OUT] = fds[ERR] = fds[SOCKET] = -1;
+        td_pool_pin(w);
         send_load(w, python);
     } else {
         td_launch_release(w);

@@ -21,6 +21,8 @@ static void model_free(td_model *m) {
     td_task_cancel(&m->review);
     td_timer_free(m->pump_timer);
     td_timer_free(m->drain_timer);
+    td_sched_fini(&m->sched);
+    td_modes_fini(&m->modes);
     td_meters_fini(&m->meters);
     td_settings_fini(&m->settings);
     forget_failure(m);
@@ -69,20 +71,11 @@ td_model *td_model_new(td_host *host, td_package *package, td_settings *settings
     m->drain_timer = td_timer_new(host->loop, on_drain_deadline, m);
     td_meters_init(&m->meters, host->metrics, m->package.name, m->package.version);
 
-    const td_settings *s = &m->settings;
+    td_modes_init(&m->modes, &m->settings, &m->package);
     const td_gpus none = {0}; /* native runtimes run on the CPU */
-    td_gpus_choose(m->package.native ? &none : &host->gpus, &m->gpus, s, m->package.name);
-    uint32_t batch_size = (uint32_t)td_number(s, TD_S_BATCH_SIZE);
-    td_sched_policy policy = {
-        .queue_size = (uint32_t)td_number(s, TD_S_QUEUE_SIZE),
-        .batch_size = batch_size,
-        .max_batch_bytes = TD_FRAME_MAX_BYTES / 2,
-        .max_delay_us = td_number(s, TD_S_MAX_BATCH_DELAY) * TD_MS,
-        .queue_timeout_us = td_number(s, TD_S_QUEUE_TIMEOUT) * TD_SECOND,
-        .response_timeout_us = td_number(s, TD_S_RESPONSE_TIMEOUT) * TD_SECOND,
-        .adaptive = td_enabled(s, TD_S_ADAPTIVE_BATCHING),
-    };
-    td_sched_init(&m->sched, &policy);
+    td_gpus_choose(m->package.native ? &none : &host->gpus, &m->gpus, &m->settings,
+                   m->modes.parallel_level, m->package.name);
+    td_sched_init(&m->sched, &m->modes.policy);
     return m;
 }
 

@@ -5,6 +5,7 @@
 #include "archive/package.h"
 #include "model/host.h"
 #include "model/meters.h"
+#include "model/modes.h"
 #include "model/request.h"
 
 typedef enum {
@@ -32,6 +33,7 @@ struct td_model {
 
     unsigned min_workers, max_workers;
     unsigned target_workers;
+    td_modes modes;
     td_gpu_choice gpus;
     td_link workers;
     td_error failure; /* the latest, until every worker is well again; it owns its `detail` */

@@ -1,4 +1,5 @@
 /* A model's workers, taken together: how many there should be, and what state they add up to. */
+#include "base/cpus.h"
 #include "model/internal.h"
 
 static unsigned count_staying(const td_model *m) {
@@ -16,7 +17,30 @@ bool td_pool_has_hope(const td_model *m) {
 
 static int usefulness(const td_worker *w) {
     if (w->state != TD_WORKER_READY) return 0;
-    return td_lane_first_job(&w->lane) ? 2 : 1;
+    return 1 + td_lane_has_work(&w->lane) + 2 * (int)w->lane.sequence_count;
+}
+
+static bool is_taken(const td_model *m, unsigned place) {
+    TD_EACH(td_worker, w, &m->workers, link) {
+        if (!w->retiring && w->place == place) return true;
+    }
+    return false;
+}
+
+unsigned td_pool_free_place(const td_model *m) {
+    unsigned place = 0;
+    while (is_taken(m, place)) place++;
+    return place;
+}
+
+void td_pool_pin(const td_worker *w) {
+    const td_model *m = w->model;
+    if (!td_enabled(&m->settings, TD_S_PIN_WORKERS) || !w->child.pid || w->retiring) return;
+    unsigned before = 0;
+    TD_EACH(td_worker, other, &m->workers, link) {
+        before += !other->retiring && other->place < w->place;
+    }
+    td_cpus_pin(w->child.pid, before, TD_MAX(m->target_workers, before + 1));
 }
 
 /* Among equals, the newest. */
@@ -59,8 +83,14 @@ void td_pool_reconcile(td_model *m) {
 }
 
 void td_model_scale(td_model *m, unsigned min_workers, unsigned max_workers, uint64_t drain_us) {
-    m->min_workers = min_workers;
-    m->max_workers = max_workers;
+    /* With too few GPUs for even one worker, that one fails to start, and says why. */
+    unsigned most = TD_MAX(td_gpus_most_workers(&m->gpus), 1U);
+    if (min_workers > most)
+        td_log(TD_WARN, "%s gets %u worker%s, not %u: each needs %u of its %u GPUs",
+               m->package.name, most, most == 1 ? "" : "s", min_workers, m->gpus.per_worker,
+               m->gpus.usable);
+    m->min_workers = min_workers = TD_MIN(min_workers, most);
+    m->max_workers = max_workers = TD_MIN(max_workers, most);
     /* As in TorchServe: up to the least, or down to the most. */
     m->target_workers = TD_MAX(min_workers, TD_MIN(m->target_workers, max_workers));
     m->drain_until_us = td_now_us() + drain_us;
@@ -68,6 +98,7 @@ void td_model_scale(td_model *m, unsigned min_workers, unsigned max_workers, uin
         if (m->target_workers && !w->retiring) td_worker_retry(w);
     }
     td_pool_reconcile(m);
+    TD_EACH(td_worker, w, &m->workers, link) td_pool_pin(w);
     td_model_changed(m);
 }
 

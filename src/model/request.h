@@ -46,6 +46,7 @@ struct td_request {
     td_model *model; /* while borrowed */
     td_job job;
     td_lane *paused_lane;
+    bool opens_sequence; /* under an id that the model made for it */
 };
 
 /* On failure the request is not taken, and the caller answers it with `err`. */

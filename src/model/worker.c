@@ -117,7 +117,7 @@ static void on_channel_end(void *data, size_t oversize_bytes) {
         td_worker_abort(w, &cause);
         return;
     }
-    w->lane.accepting = false;
+    w->lane.accepting = w->lane.finishing = false;
     td_timer_advance(w->timer, td_now_us() + EXIT_GRACE_US);
 }
 
@@ -160,6 +160,7 @@ void td_worker_add(td_model *m) {
     td_worker *w = td_calloc(1, sizeof *w);
     w->model = m;
     w->id = m->host->next_worker_id++;
+    w->place = td_pool_free_place(m);
     w->gpu_id = td_gpus_assign(&m->host->gpus, &m->gpus);
     w->label = td_format("W-%u-%s_%s", w->id, m->package.name, m->package.version);
     w->timer = td_timer_new(m->host->loop, on_deadline, w);
@@ -179,7 +180,7 @@ void td_worker_loaded(td_worker *w) {
 
 void td_worker_batch_ended(td_worker *w) {
     /* A batch whose callers have all left is not worth waiting for. */
-    if (!w->retiring || td_lane_first_job(&w->lane)) return;
+    if (!w->retiring || td_lane_has_work(&w->lane)) return;
     td_sched_close_lane(&w->lane);
     td_channel_close(&w->channel); /* the worker exits at its end */
     enter(w, TD_WORKER_ENDING, td_now_us() + EXIT_GRACE_US);
@@ -199,6 +200,7 @@ void td_worker_retire(td_worker *w, uint64_t deadline_us) {
         td_channel_close(&w->channel);
         enter(w, TD_WORKER_ENDING, TD_NEVER);
     } else if (w->state == TD_WORKER_READY) {
+        w->lane.finishing |= w->lane.accepting;
         w->lane.accepting = false;
         td_timer_advance(w->timer, deadline_us);
         td_worker_batch_ended(w);

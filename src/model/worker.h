@@ -19,6 +19,7 @@ typedef struct {
     td_link link;
     td_model *model;
     unsigned id;
+    unsigned place; /* among its model's workers, from 0: chooses its share of cores and GPUs */
     int gpu_id;
     char *label; /* for the log */
     td_worker_state state;

@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "sched/internal.h"
+
 /* A batch that takes this long holds up those sent ahead of time behind it. */
 #define STALL_US (10 * TD_MS)
 
@@ -11,6 +13,26 @@ void td_sched_init(td_sched *s, const td_sched_policy *policy) {
     td_list_init(&s->queue);
     td_list_init(&s->lanes);
     td_pace_init(&s->pace, policy->batch_size);
+    td_sequences_init(&s->sequences, &policy->sequences);
+}
+
+void td_sched_fini(td_sched *s) {
+    td_sequences_fini(&s->sequences);
+}
+
+static bool lanes_differ(const td_sched *s) {
+    return s->policy.lanes != TD_LANES_IN_TURN || s->policy.sequences.most_open;
+}
+
+/* As in TorchServe, a free worker gives one ticket, whatever its batch size. */
+static uint32_t queue_limit(const td_sched *s) {
+    if (!s->policy.tickets) return s->policy.queue_size;
+    uint32_t tickets = 0;
+    TD_EACH(td_lane, lane, &s->lanes, link) {
+        uint32_t room = lane->accepting ? td_lane_room(s, lane) : 0;
+        tickets += s->policy.lanes == TD_LANES_IN_TURN ? room > 0 : room;
+    }
+    return TD_MIN(tickets, s->policy.queue_size);
 }
 
 static uint64_t expiry_us(const td_sched *s, const td_job *job) {
@@ -19,26 +41,34 @@ static uint64_t expiry_us(const td_sched *s, const td_job *job) {
 }
 
 static void enqueue(td_sched *s, td_job *job, td_link *before) {
-    job->batch = NULL;
     td_list_insert_before(before, &job->link);
     s->queued++;
     s->queued_alone += job->batch_class == TD_BATCH_ALONE;
     s->next_expiry_us = TD_MIN(s->next_expiry_us, expiry_us(s, job));
 }
 
-bool td_sched_push(td_sched *s, td_job *job, uint64_t now_us) {
-    if (s->queued >= s->policy.queue_size) return false;
+bool td_sched_has_room(const td_sched *s) {
+    return s->queued < queue_limit(s);
+}
+
+void td_sched_push(td_sched *s, td_job *job, uint64_t now_us) {
+    if (job->sequence) td_sequence_add_job(&s->sequences, job->sequence);
     job->arrived_us = now_us;
+    job->batch = NULL;
     enqueue(s, job, &s->queue);
     td_pace_arrived(&s->pace, ++s->outstanding, now_us);
-    return true;
+}
+
+static void leave_batch(td_job *job) {
+    job->batch->jobs[job->index] = NULL;
+    job->batch->lane->places_taken -= !job->sequence || --job->sequence->sent == 0;
+    job->batch = NULL;
 }
 
 void td_sched_remove(td_sched *s, td_job *job) {
     td_batch *batch = job->batch;
     if (batch) {
-        batch->jobs[job->index] = NULL;
-        job->batch = NULL;
+        leave_batch(job);
         td_lane *lane = batch->lane;
         if (batch != td_lane_head(lane) && batch->id > lane->recalled_id) lane->wants_recall = true;
     } else {
@@ -47,6 +77,7 @@ void td_sched_remove(td_sched *s, td_job *job) {
         s->queued_alone -= job->batch_class == TD_BATCH_ALONE;
     }
     s->outstanding--;
+    if (job->sequence) td_sequence_drop_job(&s->sequences, job->sequence);
 }
 
 td_job *td_sched_first_queued(const td_sched *s) {
@@ -56,11 +87,20 @@ td_job *td_sched_first_queued(const td_sched *s) {
 void td_sched_open_lane(td_sched *s, td_lane *lane) {
     *lane = (td_lane){.accepting = true};
     td_list_init(&lane->batches);
+    td_list_init(&lane->sequences);
     td_list_append(&s->lanes, &lane->link);
 }
 
 td_batch *td_lane_head(const td_lane *lane) {
     return td_list_item(&lane->batches, lane->batches.next, offsetof(td_batch, link));
+}
+
+td_batch *td_sched_find_batch(const td_sched *s, const td_lane *lane, uint64_t id) {
+    TD_EACH(td_batch, batch, &lane->batches, link) {
+        if (batch->id == id) return batch;
+        if (s->policy.lanes == TD_LANES_IN_TURN) break;
+    }
+    return NULL;
 }
 
 td_job *td_batch_first_job(const td_batch *batch) {
@@ -77,26 +117,50 @@ td_job *td_lane_first_job(const td_lane *lane) {
     return NULL;
 }
 
-static void drop_head(td_lane *lane, uint64_t now_us) {
-    td_batch *batch = TD_CONTAINER(td_list_pop(&lane->batches), td_batch, link);
+bool td_lane_has_work(const td_lane *lane) {
+    TD_EACH(td_sequence, sequence, &lane->sequences, in_lane) {
+        if (sequence->jobs) return true;
+    }
+    return lane->places_taken > 0;
+}
+
+static void drop_batch(td_batch *batch) {
     assert(!td_batch_first_job(batch));
+    td_list_remove(&batch->link);
+    batch->lane->batch_count--;
     free(batch);
-    lane->batch_count--;
-    lane->head_since_us = lane->heard_us = now_us;
 }
 
 void td_sched_close_lane(td_lane *lane) {
-    while (lane->batch_count) drop_head(lane, 0);
+    TD_EACH(td_batch, batch, &lane->batches, link) drop_batch(batch);
+    td_sequences_lose_lane(lane);
     td_list_remove(&lane->link);
 }
 
-void td_lane_heard(td_lane *lane, uint64_t now_us) {
+void td_lane_resume(td_lane *lane, uint64_t now_us) {
     lane->heard_us = now_us;
 }
 
-void td_sched_finish(td_sched *s, td_lane *lane, uint64_t busy_us, uint64_t now_us) {
+void td_sched_heard(const td_sched *s, td_batch *batch, uint64_t now_us) {
+    if (s->policy.lanes != TD_LANES_CONCURRENT) {
+        batch->lane->heard_us = now_us;
+        return;
+    }
+    /* To the back, so that the head is always the one that has been silent for longest. */
+    batch->heard_us = now_us;
+    td_list_remove(&batch->link);
+    td_list_append(&batch->lane->batches, &batch->link);
+}
+
+static void end_batch(const td_sched *s, td_batch *batch, uint64_t now_us) {
+    batch->lane->head_since_us = now_us;
+    td_sched_heard(s, batch, now_us);
+    drop_batch(batch);
+}
+
+void td_sched_finish(td_sched *s, td_batch *batch, uint64_t busy_us, uint64_t now_us) {
     td_pace_served(&s->pace, busy_us);
-    drop_head(lane, now_us);
+    end_batch(s, batch, now_us);
 }
 
 /* Each job goes back to its place by arrival. The queue may pass its size for a moment: these were
@@ -106,7 +170,7 @@ static void requeue(td_sched *s, td_batch *batch) {
     for (uint32_t i = 0; i < batch->count; i++) {
         td_job *job = batch->jobs[i];
         if (!job) continue;
-        batch->jobs[i] = NULL;
+        leave_batch(job);
         while (place != &s->queue &&
                TD_CONTAINER(place, td_job, link)->arrived_us < job->arrived_us)
             place = place->next;
@@ -115,8 +179,9 @@ static void requeue(td_sched *s, td_batch *batch) {
 }
 
 void td_sched_skip(td_sched *s, td_lane *lane, uint64_t now_us) {
-    requeue(s, td_lane_head(lane));
-    drop_head(lane, now_us);
+    td_batch *head = td_lane_head(lane);
+    requeue(s, head);
+    end_batch(s, head, now_us);
 }
 
 void td_sched_recall(td_sched *s, td_lane *lane, uint64_t started_id) {
@@ -129,24 +194,49 @@ void td_sched_recall(td_sched *s, td_lane *lane, uint64_t started_id) {
 
 static uint64_t timeout_due_us(const td_sched *s, const td_lane *lane) {
     if (lane->batch_count == 0 || lane->timed_out || lane->pauses) return TD_NEVER;
-    return lane->heard_us + s->policy.response_timeout_us;
+    return TD_MAX(lane->heard_us, td_lane_head(lane)->heard_us) + s->policy.response_timeout_us;
 }
 
-static uint64_t recall_due_us(const td_lane *lane) {
+static uint64_t recall_due_us(const td_sched *s, const td_lane *lane) {
+    if (s->policy.lanes != TD_LANES_IN_TURN) return TD_NEVER;
     if (lane->wants_recall) return 0;
     if (lane->batch_count < 2 || lane->recalled_id == lane->last_sent_id) return TD_NEVER;
     return lane->head_since_us + STALL_US;
 }
 
+static void expire(td_sched *s, td_job *job, td_expiry cause, td_sched_action *action) {
+    *action =
+        (td_sched_action){.verb = TD_SCHED_EXPIRE, .cause = cause, .batch = job->batch, .job = job};
+    td_sched_remove(s, job);
+}
+
+/* A silent batch among others that run apart costs only its own jobs. Its lane is at fault if it
+ * then stays for as long again. */
+static td_job *find_silent_job(const td_sched *s, td_lane *lane, uint64_t now_us) {
+    while (s->policy.lanes == TD_LANES_CONCURRENT && now_us >= timeout_due_us(s, lane)) {
+        td_batch *head = td_lane_head(lane);
+        td_job *job = td_batch_first_job(head);
+        if (job || head->overdue) return job;
+        head->overdue = true;
+        td_sched_heard(s, head, now_us);
+    }
+    return NULL;
+}
+
 static bool check_lanes(td_sched *s, uint64_t now_us, td_sched_action *action) {
     TD_EACH(td_lane, lane, &s->lanes, link) {
+        td_job *silent = find_silent_job(s, lane, now_us);
+        if (silent) {
+            expire(s, silent, TD_BATCH_SILENT, action);
+            return true;
+        }
         if (now_us >= timeout_due_us(s, lane)) {
             lane->timed_out = true;
-            lane->accepting = false;
+            lane->accepting = lane->finishing = false;
             *action = (td_sched_action){.verb = TD_SCHED_TIMEOUT, .lane = lane};
             return true;
         }
-        if (now_us >= recall_due_us(lane)) {
+        if (now_us >= recall_due_us(s, lane)) {
             *action = (td_sched_action){.verb = TD_SCHED_RECALL, .lane = lane};
             return true;
         }
@@ -189,11 +279,10 @@ static td_lane *find_lane(const td_sched *s, uint32_t depth, uint64_t now_us) {
     return best;
 }
 
-/* When the queue's first job stops waiting for a full batch. */
-static uint64_t short_batch_due_us(const td_sched *s) {
-    /* No later job can join a batch that a lone job ends. */
-    if (s->hurry || s->queued_alone) return 0;
-    uint64_t due_us = td_sched_first_queued(s)->arrived_us + s->policy.max_delay_us;
+uint64_t td_short_batch_due_us(const td_sched *s, const td_job *first) {
+    /* No later job can join a batch that a lone job ends, or without a ticket. */
+    if (s->hurry || s->queued_alone || !td_sched_has_room(s)) return 0;
+    uint64_t due_us = first->arrived_us + s->policy.max_delay_us;
     if (!s->policy.adaptive) return due_us;
     return TD_MIN(due_us, td_pace_wait_until_us(&s->pace, s->outstanding));
 }
@@ -210,19 +299,10 @@ static uint32_t next_batch_size(const td_sched *s) {
     return count;
 }
 
-static td_batch *form_batch(td_sched *s, td_lane *lane, uint64_t now_us) {
-    uint32_t count = next_batch_size(s);
-    td_batch *batch = td_malloc(sizeof *batch + count * sizeof(td_job *));
-    *batch = (td_batch){.lane = lane, .id = ++lane->last_sent_id, .count = count};
-    for (uint32_t i = 0; i < count; i++) {
-        td_job *job = TD_CONTAINER(td_list_pop(&s->queue), td_job, link);
-        job->batch = batch;
-        job->index = i;
-        job->sent_us = now_us;
-        batch->jobs[i] = job;
-        s->queued_alone -= job->batch_class == TD_BATCH_ALONE;
-    }
-    s->queued -= count;
+td_batch *td_batch_open(td_sched *s, td_lane *lane, uint32_t most, uint64_t now_us) {
+    td_batch *batch = td_malloc(sizeof *batch + most * sizeof(td_job *));
+    *batch = (td_batch){.lane = lane, .id = ++lane->last_sent_id};
+    if (s->policy.lanes == TD_LANES_CONCURRENT) batch->heard_us = now_us;
     if (lane->batch_count++ == 0) lane->head_since_us = lane->heard_us = now_us;
     td_list_append(&lane->batches, &batch->link);
     /* To the back, so that free workers take turns. */
@@ -231,29 +311,43 @@ static td_batch *form_batch(td_sched *s, td_lane *lane, uint64_t now_us) {
     return batch;
 }
 
+void td_batch_take(td_sched *s, td_batch *batch, td_job *job, uint64_t now_us) {
+    td_list_remove(&job->link);
+    s->queued--;
+    s->queued_alone -= job->batch_class == TD_BATCH_ALONE;
+    job->batch = batch;
+    job->index = batch->count++;
+    job->sent_us = now_us;
+    batch->jobs[job->index] = job;
+    batch->lane->places_taken += !job->sequence || job->sequence->sent++ == 0;
+}
+
 static bool dispatch(td_sched *s, uint64_t now_us, td_sched_action *action) {
     if (s->queued == 0) return false;
     /* Only a full batch goes ahead: a short one can still grow while the workers are busy. */
     bool full = s->queued >= TD_MIN(s->policy.batch_size, s->policy.queue_size);
-    td_lane *lane = find_lane(s, full ? td_pace_depth(&s->pace) : 1, now_us);
+    bool ahead = full && !s->policy.never_ahead;
+    td_lane *lane = find_lane(s, ahead ? td_pace_depth(&s->pace) : 1, now_us);
     if (!lane) return false;
     if (!full) {
-        if (now_us < short_batch_due_us(s)) return false;
+        if (now_us < td_short_batch_due_us(s, td_sched_first_queued(s))) return false;
         td_pace_gave_up(&s->pace, s->outstanding);
     }
-    *action = (td_sched_action){
-        .verb = TD_SCHED_SEND, .lane = lane, .batch = form_batch(s, lane, now_us)};
+    uint32_t count = next_batch_size(s);
+    td_batch *batch = td_batch_open(s, lane, count, now_us);
+    while (batch->count < count) td_batch_take(s, batch, td_sched_first_queued(s), now_us);
+    *action = (td_sched_action){.verb = TD_SCHED_SEND, .lane = lane, .batch = batch};
     return true;
 }
 
 bool td_sched_next(td_sched *s, uint64_t now_us, td_sched_action *action) {
     td_job *expired = find_expired(s, now_us);
     if (expired) {
-        td_sched_remove(s, expired);
-        *action = (td_sched_action){.verb = TD_SCHED_EXPIRE, .job = expired};
+        expire(s, expired, TD_OUT_OF_TIME, action);
         return true;
     }
-    return check_lanes(s, now_us, action) || dispatch(s, now_us, action);
+    if (check_lanes(s, now_us, action)) return true;
+    return lanes_differ(s) ? td_placing_next(s, now_us, action) : dispatch(s, now_us, action);
 }
 
 uint64_t td_sched_deadline_us(const td_sched *s) {
@@ -261,9 +355,11 @@ uint64_t td_sched_deadline_us(const td_sched *s) {
     bool lane_is_free = false;
     TD_EACH(td_lane, lane, &s->lanes, link) {
         due_us = TD_MIN(due_us, timeout_due_us(s, lane));
-        due_us = TD_MIN(due_us, recall_due_us(lane));
+        due_us = TD_MIN(due_us, recall_due_us(s, lane));
         lane_is_free |= lane->accepting && lane->batch_count == 0;
     }
-    if (lane_is_free && s->queued) due_us = TD_MIN(due_us, short_batch_due_us(s));
+    if (lanes_differ(s)) return TD_MIN(due_us, s->placing_due_us);
+    if (lane_is_free && s->queued)
+        due_us = TD_MIN(due_us, td_short_batch_due_us(s, td_sched_first_queued(s)));
     return due_us;
 }

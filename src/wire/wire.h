@@ -22,6 +22,7 @@ typedef enum {
     TD_FRAME_PARTIAL,
     TD_FRAME_SKIPPED,
     TD_FRAME_METRIC,
+    TD_FRAME_CANCEL,
 } td_frame_type;
 
 typedef enum { TD_KIND_PREDICT, TD_KIND_OIP } td_request_kind;

@@ -39,3 +39,34 @@ def test_workers_take_gpus_in_turn(
         server.wait_log(f"{worker['pid']} has {gpu_id}.")
         assert worker["gpu"] == (gpu_id is not None)
     assert warning in server.log if warning else "WARN" not in server.log
+
+
+SLICE = """
+import os
+def handle(data, context):
+    gpu_id = context.system_properties["gpu_id"]
+    print(f"sees {os.environ['CUDA_VISIBLE_DEVICES']} and uses {gpu_id}.")
+"""
+
+
+@pytest.mark.parametrize(
+    ("yaml", "slices"),
+    [("", ["7,GPU-a", "3,4"]), ("deviceIds: [4, 0, 2]", ["5,7"])],
+)
+def test_parallel_workers_each_see_their_own_gpus_and_no_more_start_than_fit(
+    start, store, yaml, slices
+):
+    config = f"parallelType: custom\nparallelLevel: 2\nminWorkers: 3\n{yaml}"
+    write_model(store / "m", SLICE, config=config)
+    server = start("--models", "m", env={"CUDA_VISIBLE_DEVICES": "7,GPU-a,3,4,5"})
+    for devices in slices:
+        server.wait_log(f"sees {devices} and uses 0.")
+    assert len(server.describe("m")["workers"]) == len(slices)
+    assert "not 3: each needs 2 of its" in server.log
+
+
+def test_parallel_model_with_too_few_gpus_fails_to_register(start, store):
+    write_model(store / "m", SLICE, config="parallelType: custom\nparallelLevel: 2")
+    reply = start(env={"CUDA_VISIBLE_DEVICES": "0"}).manage("POST", "/models?url=m")
+    assert reply.status == 500
+    assert "No enough gpu devices for model:m parallelLevel:2" in reply.text

@@ -3,6 +3,7 @@
 import os
 import signal
 
+import pytest
 from harness import together, wait_until
 from harness.puppet import Puppet, metric, send_raw, wait_queued
 
@@ -144,3 +145,49 @@ def test_under_load_each_client_gets_its_own_answers(serve, puppet):
 
     assert all(together(client, range(16)))
     assert len(puppet.journal) == len(set(puppet.journal)) == 800
+
+
+def test_with_job_tickets_no_request_waits(start, store, later):
+    puppet = Puppet(store, config="useJobTicket: true\nminWorkers: 2")
+    server = start("--models", "puppet")
+    wait_until(lambda: len(server.worker_pids("puppet")) == 2)
+    held = [later(server.predict, "puppet", json={"tag": tag, "hold": "go"}) for tag in "ab"]
+    for tag in "ab":
+        puppet.wait_started(tag)
+    refused = server.predict("puppet", json={})
+    assert (refused.status, "useJobTicket" in refused.text) == (503, True)
+    puppet.set("go")
+    assert [call.result().status for call in held] == [200, 200]
+    assert {server.predict("puppet", json={}).status for _ in range(50)} == {200}
+
+
+def test_pinned_workers_share_out_the_cpus_again_when_scaled(start, puppet):
+    server = start("--models", "puppet", config="cpu_launcher_enable=true")
+    server.wait_ready()
+    cpus = os.sched_getaffinity(0)
+    assert [os.sched_getaffinity(pid) for pid in server.worker_pids("puppet")] == [cpus]
+    server.manage("PUT", "/models/puppet?min_worker=2&synchronous=true")
+    first, second = map(os.sched_getaffinity, server.worker_pids("puppet"))
+    assert len(first) == len(second) == max(len(cpus) // 2, 1)
+    assert first.isdisjoint(second) or len(cpus) == 1
+
+
+def test_workers_are_told_torchserves_variables(start, puppet):
+    server = start("--models", "puppet", config="ipex_enable=TRUE")
+    names = ["TS_IPEX_ENABLE", "TS_IPEX_GPU_ENABLE", "TS_DECODE_INPUT_REQUEST"]
+    assert server.predict("puppet", json={"env": names}).json()["env"] == ["true", "false", "true"]
+
+
+@pytest.mark.parametrize(
+    ("config", "warning"),
+    [
+        ("maxNumSequence: 4", "maxNumSequence of puppet is ignored: it needs sequenceBatching"),
+        ("parallelType: tp", "parallelType of puppet is ignored: it needs parallelLevel"),
+        ("parallelLevel: 2", "parallelLevel of puppet is ignored: it needs parallelType"),
+        ("asyncCommunication: true\ncontinuousBatching: true", "continuousBatching of puppet is"),
+    ],
+)
+def test_mode_setting_with_no_effect_is_named(serve, store, config, warning):
+    server = serve(Puppet(store, config=config).path)
+    assert warning in server.log
+    assert server.predict("puppet", json={}).status == 200

@@ -44,7 +44,10 @@ static fixture *begin(void **state, uint32_t batch_size, bool adaptive) {
 }
 
 static void push(fixture *f, size_t from, size_t to, uint64_t now_us) {
-    for (size_t i = from; i < to; i++) assert_true(td_sched_push(&f->sched, &f->jobs[i], now_us));
+    for (size_t i = from; i < to; i++) {
+        assert_true(td_sched_has_room(&f->sched));
+        td_sched_push(&f->sched, &f->jobs[i], now_us);
+    }
 }
 
 static void expect(fixture *f, uint64_t now_us, td_sched_verb verb) {
@@ -60,7 +63,7 @@ static void answer_head(fixture *f, td_lane *lane, uint64_t busy_us, uint64_t no
     td_batch *batch = td_lane_head(lane);
     for (uint32_t i = 0; i < batch->count; i++)
         if (batch->jobs[i]) td_sched_remove(&f->sched, batch->jobs[i]);
-    td_sched_finish(&f->sched, lane, busy_us, now_us);
+    td_sched_finish(&f->sched, batch, busy_us, now_us);
 }
 
 /* Teaches the scheduler that the model is fast, then has it send jobs 1 to 3 to the one lane. */
@@ -129,7 +132,7 @@ static void lone_job_that_has_left_hurries_no_batch(void **state) {
 static void full_queue_refuses_and_does_not_wait_for_a_larger_batch(void **state) {
     fixture *f = begin(state, 8, false);
     push(f, 0, 6, T0);
-    assert_false(td_sched_push(&f->sched, &f->jobs[6], T0));
+    assert_false(td_sched_has_room(&f->sched));
     expect(f, T0, TD_SCHED_SEND);
     assert_int_equal(f->action.batch->count, 6);
 }
@@ -175,7 +178,7 @@ static void silent_lane_times_out_once_and_progress_defers_it(void **state) {
     fixture *f = begin(state, 1, false);
     push(f, 0, 1, T0);
     expect(f, T0, TD_SCHED_SEND);
-    td_lane_heard(&f->lanes[0], T0 + 4 * TD_SECOND);
+    td_sched_heard(&f->sched, td_lane_head(&f->lanes[0]), T0 + 4 * TD_SECOND);
     expect_nothing(f, T0 + 8 * TD_SECOND);
     expect(f, T0 + 9 * TD_SECOND, TD_SCHED_TIMEOUT);
     expect_nothing(f, T0 + 10 * TD_SECOND);

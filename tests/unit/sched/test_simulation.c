@@ -2,7 +2,7 @@
  * workers that keep the gate's rules. Every job must end exactly once and by its deadline, and none
  * may start twice. */
 #include "sched/sched.h"
-#include "unit.h"
+#include "simulation.h"
 
 enum { SEEDS = 300, JOBS = 400, WORKERS = 3 };
 
@@ -24,11 +24,6 @@ typedef struct {
     uint64_t random, now_us;
     size_t arrived;
 } simulation;
-
-static uint64_t below(simulation *s, uint64_t bound) {
-    s->random = s->random * 6364136223846793005U + 1442695040888963407U;
-    return (s->random >> 33) % bound;
-}
 
 static void note_end(simulation *s, td_job *job) {
     assert_true(s->now_us <= job->deadline_us);
@@ -74,7 +69,7 @@ static bool step_worker(simulation *s, sim_worker *w) {
         for (uint32_t i = 0; i < head->count; i++)
             if (head->jobs[i]) end_job(s, head->jobs[i]);
         w->running = false;
-        td_sched_finish(&s->sched, &w->lane, w->busy_us, s->now_us);
+        td_sched_finish(&s->sched, head, w->busy_us, s->now_us);
         return true;
     }
     w->started = head->id;
@@ -87,25 +82,30 @@ static bool step_worker(simulation *s, sim_worker *w) {
         assert_true(head->count == 1 || head->jobs[i]->batch_class == TD_BATCH_SHARED);
         TD_CONTAINER(head->jobs[i], sim_job, job)->starts++;
     }
-    uint64_t luck = below(s, 200);
-    w->busy_us = luck == 0 ? 60 * TD_SECOND : luck == 1 ? 30 * TD_MS : 1 + below(s, 300);
+    uint64_t luck = below(&s->random, 200);
+    w->busy_us = luck == 0 ? 60 * TD_SECOND : luck == 1 ? 30 * TD_MS : 1 + below(&s->random, 300);
     w->done_us = s->now_us + w->busy_us;
     w->running = true;
     return true;
 }
 
 static void outside_event(simulation *s) {
-    uint64_t luck = below(s, 100);
+    uint64_t luck = below(&s->random, 100);
     if (luck == 0) {
-        replace(s, &s->workers[below(s, WORKERS)]);
+        replace(s, &s->workers[below(&s->random, WORKERS)]);
     } else if (luck < 10 && s->arrived) {
-        sim_job *j = &s->jobs[s->arrived - 1 - below(s, TD_MIN(s->arrived, (size_t)10))];
+        sim_job *j = &s->jobs[s->arrived - 1 - below(&s->random, TD_MIN(s->arrived, (size_t)10))];
         if (!j->ends) end_job(s, &j->job);
     } else {
         td_job *job = &s->jobs[s->arrived++].job;
-        job->deadline_us = below(s, 4) ? TD_NEVER : s->now_us + 1 + below(s, 20 * TD_MS);
-        job->batch_class = below(s, 16) ? TD_BATCH_SHARED : TD_BATCH_ALONE;
-        if (!td_sched_push(&s->sched, job, s->now_us)) note_end(s, job);
+        job->deadline_us =
+            below(&s->random, 4) ? TD_NEVER : s->now_us + 1 + below(&s->random, 20 * TD_MS);
+        job->batch_class = below(&s->random, 16) ? TD_BATCH_SHARED : TD_BATCH_ALONE;
+        if (td_sched_has_room(&s->sched)) {
+            td_sched_push(&s->sched, job, s->now_us);
+        } else {
+            note_end(s, job);
+        }
     }
 }
 
@@ -122,18 +122,18 @@ static void settle(simulation *s) {
 static void run(simulation *s) {
     td_sched_policy policy = {
         .max_batch_bytes = 1, .queue_timeout_us = 150 * TD_MS, .response_timeout_us = 100 * TD_MS};
-    policy.queue_size = 1 + (uint32_t)below(s, 40);
-    policy.batch_size = 1 + (uint32_t)below(s, 4);
-    policy.max_delay_us = below(s, 3 * TD_MS);
-    policy.adaptive = below(s, 2);
+    policy.queue_size = 1 + (uint32_t)below(&s->random, 40);
+    policy.batch_size = 1 + (uint32_t)below(&s->random, 4);
+    policy.max_delay_us = below(&s->random, 3 * TD_MS);
+    policy.adaptive = below(&s->random, 2);
     td_sched_init(&s->sched, &policy);
     for (size_t i = 0; i < WORKERS; i++) td_sched_open_lane(&s->sched, &s->workers[i].lane);
 
-    uint64_t gap_us = 2 + below(s, 400), outside_us = 0;
+    uint64_t gap_us = 2 + below(&s->random, 400), outside_us = 0;
     while (s->arrived < JOBS || s->sched.outstanding) {
         if (s->now_us == outside_us) {
             outside_event(s);
-            outside_us = s->arrived < JOBS ? s->now_us + below(s, gap_us) : TD_NEVER;
+            outside_us = s->arrived < JOBS ? s->now_us + below(&s->random, gap_us) : TD_NEVER;
         }
         settle(s);
         uint64_t next_us = TD_MIN(outside_us, td_sched_deadline_us(&s->sched));
