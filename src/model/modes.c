@@ -55,9 +55,7 @@ static void read_sequences(td_sched_policy *policy, const reading *r) {
     /* The second is how a client tells the handler to stop the stream that it is reading. */
     limits->most_sent = policy->lanes == TD_LANES_STEPPING ? 2 : 1;
     limits->most_jobs = limits->most_sent + (uint32_t)td_number(s, TD_S_SEQUENCE_QUEUE);
-    uint64_t workers = TD_MAX(td_number(s, TD_S_WORKERS), td_number(s, TD_S_MAX_WORKERS));
-    uint64_t to_fill_batches = TD_MAX(workers, 1U) * policy->batch_size;
-    limits->most_open = (uint32_t)TD_MAX(td_number(s, TD_S_SEQUENCE_COUNT), to_fill_batches);
+    limits->most_open = (uint32_t)td_number(s, TD_S_SEQUENCE_COUNT);
     limits->idle_us = td_number(s, TD_S_SEQUENCE_IDLE) * TD_MS;
     limits->life_us = td_number(s, TD_S_SEQUENCE_LIFE) * TD_MS;
     uint64_t all_jobs = (uint64_t)limits->most_open * limits->most_jobs;

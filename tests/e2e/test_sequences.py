@@ -65,7 +65,7 @@ def test_header_names_can_be_changed(adder):
 
 
 def test_waiting_requests_run_in_order_one_to_a_batch_up_to_their_limit(adder, later, tmp_path):
-    server = adder("batchSize: 4\nmaxSequenceJobQueueSize: 2")
+    server = adder("batchSize: 4\nmaxNumSequence: 2\nmaxSequenceJobQueueSize: 2")
     calls = [hold(server, later, "a", tmp_path / "go")]
     for count, (name, number) in enumerate([("a", 10), ("a", 100), ("b", 7)], 1):
         calls.append(later(add, server, name, number))
@@ -120,7 +120,8 @@ def test_scaling_down_spares_the_worker_with_sequences_and_finishes_accepted_wor
 
 
 def test_failed_batch_is_not_run_again_since_that_would_count_twice(serve, store):
-    config = "sequenceBatching: true\nbatchSize: 2\nadaptiveBatching: false\nmaxBatchDelay: 5000"
+    config = "sequenceBatching: true\nmaxNumSequence: 2\n"
+    config += "batchSize: 2\nadaptiveBatching: false\nmaxBatchDelay: 5000"
     server = serve(write_model(store / "m", ADDER, config=config))
     replies = together(lambda pair: add(server, *pair), [("a", 1), ("b", "text")])
     assert [reply.status for reply in replies] == [500, 500]
