@@ -66,6 +66,7 @@ void td_wire_put_metric(td_buf *out, const td_wire_metric *m) {
     td_buf_add(out, &m->value, sizeof m->value);
     td_wire_put_u32(out, m->type);
     put_three(out, m->name, m->unit, m->labels);
+    td_buf_add_str(out, m->request_ids);
 }
 
 static bool take_view(td_str *in, size_t bytes, td_str *view) {
@@ -141,5 +142,6 @@ bool td_wire_take_result(td_str *in, td_wire_result *r) {
 
 bool td_wire_take_metric(td_str *in, td_wire_metric *m) {
     return take_copy(in, &m->value, sizeof m->value) && td_wire_take_u32(in, &m->type) &&
-           take_three(in, &m->name, &m->unit, &m->labels);
+           take_three(in, &m->name, &m->unit, &m->labels) &&
+           take_view(in, in->len, &m->request_ids);
 }

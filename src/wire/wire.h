@@ -62,6 +62,7 @@ typedef struct {
     double value;
     uint32_t type;
     td_str name, unit, labels;
+    td_str request_ids; /* joined by commas; the rest of the frame */
 } td_wire_metric;
 
 /* Writing. A frame is begun, filled and ended; `begin` returns the mark that `end` needs. */

@@ -49,8 +49,8 @@ static const char *put_metric(td_buf *out, const td_plugin_metric *metric, td_bu
         if (!label[1]) return "a label has no value";
         td_wire_put_pair(labels, td_str_of(label[0]), td_str_of(label[1]));
     }
-    td_wire_metric record = {metric->value, metric->type, td_str_of(metric->name),
-                             td_str_of(metric->unit), td_buf_str(labels)};
+    td_wire_metric record = {metric->value,           metric->type,       td_str_of(metric->name),
+                             td_str_of(metric->unit), td_buf_str(labels), TD_STR("")};
     if (record.name.len + record.unit.len + labels->len > MAX_METRIC_BYTES)
         return "its name, unit and labels are over 4 KiB";
     if (out->len > MAX_WAITING_METRICS_BYTES) return "this batch has 16 MiB of them already";
