@@ -1,5 +1,6 @@
 /* From an HTTP call to its route: matching, admission, and waiting for start-up. */
 #include "api/exchange.h"
+#include "metrics/catalog.h"
 
 static td_key_kind key_of(td_role role) {
     return role == TD_ROLE_INFERENCE ? TD_KEY_INFERENCE : TD_KEY_MANAGEMENT;
@@ -127,11 +128,7 @@ static void on_drained(void *state) {
 }
 
 static void hold_series(td_api *api, td_metrics *metrics) {
-    static const td_metric by_status[] = {
-        {"Requests2XX", "HTTP answers with a 2XX status", TD_COUNTER, NULL, 0},
-        {"Requests4XX", "HTTP answers with a 4XX status", TD_COUNTER, NULL, 0},
-        {"Requests5XX", "HTTP answers with any other status", TD_COUNTER, NULL, 0},
-    };
+    static const char *const by_status[] = {"Requests2XX", "Requests4XX", "Requests5XX"};
     static const td_metric connections = {"torchd_connections", "Open HTTP connections", TD_GAUGE,
                                           NULL, 0};
     static const td_metric buffered = {"torchd_buffered_bytes", "Body bytes held for clients",
@@ -139,10 +136,8 @@ static void hold_series(td_api *api, td_metrics *metrics) {
     static const td_metric loop_busy = {"torchd_loop_busy_seconds_total",
                                         "The event loop's time at work; a rate near 1 is its limit",
                                         TD_COUNTER, NULL, 0};
-    td_pair labels[] = {{TD_STR("Level"), TD_STR("Host")},
-                        {TD_STR("Hostname"), td_metrics_host(metrics)}};
     for (size_t i = 0; i < TD_COUNT(by_status); i++)
-        api->by_status[i] = td_series_hold(metrics, &by_status[i], labels, TD_COUNT(labels));
+        api->by_status[i] = td_catalog_hold_builtin(metrics, by_status[i], "Host", NULL);
     api->connections = td_series_hold(metrics, &connections, NULL, 0);
     api->buffered = td_series_hold(metrics, &buffered, NULL, 0);
     api->loop_busy = td_series_hold(metrics, &loop_busy, NULL, 0);
@@ -182,4 +177,6 @@ void td_api_fini(td_api *api) {
     td_series_release(api->connections);
     td_series_release(api->buffered);
     td_series_release(api->loop_busy);
+    td_buf_fini(&api->log_text);
+    td_buf_fini(&api->log_members);
 }

@@ -16,6 +16,10 @@ typedef struct {
     td_series *by_status[3]; /* 2XX, 4XX, the rest */
     td_series *connections, *buffered, *loop_busy;
     uint64_t loop_busy_us;
+    td_buf log_text, log_members; /* the access log's, kept so that a line allocates nothing */
+    struct {
+        uint64_t second, count;
+    } failure_log;
 } td_api;
 
 /* What one listener serves. */

@@ -1,9 +1,6 @@
 #include "api/exchange.h"
 
-#include <ctype.h>
-#include <stdlib.h>
-
-#include "base/log.h"
+#include "api/access_log.h"
 
 /* A status of 0 means that a setting, or the handler, chooses it. */
 static const struct {
@@ -55,32 +52,10 @@ td_model *td_exchange_model(td_exchange *x) {
     return NULL;
 }
 
-/* One word of the log, whatever the client wrote. */
-static void add_word(td_buf *line, const char *text, size_t most) {
-    for (size_t i = 0; text[i] && i < most; i++) {
-        unsigned char c = (unsigned char)text[i];
-        bool plain = c < 0x80 && isgraph(c) && c != '"';
-        td_buf_printf(line, plain ? "%c" : "%%%02X", c);
-    }
-}
-
 void td_exchange_record(td_exchange *x, unsigned status) {
     td_series_record(x->api->by_status[status / 100 == 2 ? 0 : status / 100 == 4 ? 1 : 2], 1);
-    if (!x->started_us) return;
-    td_buf line = {0};
-    td_buf_printf(&line, "%s \"", td_http_peer(x->call));
-    add_word(&line, td_http_method(x->call), 16);
-    td_buf_add_char(&line, ' ');
-    add_word(&line, td_http_path(x->call), 512);
-    td_buf_printf(&line, "\" %u %.3f ms id=%s", status, (double)(td_now_us() - x->started_us) / 1e3,
-                  x->id);
-    const char *theirs = td_http_header(x->call, "x-request-id");
-    if (theirs) {
-        td_buf_add_str(&line, TD_STR(" client_id="));
-        add_word(&line, theirs, 128);
-    }
-    td_log_always(TD_INFO, "%s", td_buf_cstr(&line));
-    td_buf_fini(&line);
+    if (x->started_us) td_access_log(x, status);
+    if (status >= 500) td_access_log_failure(x, status);
 }
 
 typedef struct {

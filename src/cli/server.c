@@ -4,6 +4,7 @@
 #include <locale.h>
 #include <malloc.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -11,6 +12,9 @@
 #include "cli/cli.h"
 #include "cli/ports.h"
 #include "cli/startup.h"
+#include "metrics/catalog.h"
+#include "metrics/sampler.h"
+#include "metrics/vitals.h"
 
 /* After the time for requests is up: for killed workers to go, and their errors to be sent. */
 #define LAST_WORDS_US (3 * TD_SECOND)
@@ -25,6 +29,8 @@ typedef struct {
     td_keys keys;
     td_api api;
     td_ports ports;
+    td_vitals vitals;
+    td_sampler *sampler;
     uv_signal_t signals[TD_COUNT(stop_signals)];
     td_task give_up;
     td_timer *last_deadline;
@@ -60,8 +66,8 @@ static void on_signal(uv_signal_t *handle, int number) {
     server *s = handle->data;
     uint64_t seconds = td_number(s->args->settings, TD_S_SHUTDOWN_TIMEOUT);
     if (!s->registry.stopping) {
-        td_say("Stopping: accepted requests have %u s to finish.%s", (unsigned)seconds,
-               number == SIGINT ? " Press Ctrl-C again to stop now." : "");
+        td_say_and_log("Stopping: accepted requests have %u s to finish.%s", (unsigned)seconds,
+                       number == SIGINT ? " Press Ctrl-C again to stop now." : "");
         stop(s, seconds * TD_SECOND);
     } else if (number == SIGINT) { /* supervisors repeat SIGTERM without meaning haste */
         stop(s, 0);
@@ -81,10 +87,10 @@ static void on_startup_model(void *data, td_model *m, const td_error *err) {
     if (s->registry.stopping || (!m && err->code == TD_WITHDRAWN)) return;
     if (m) {
         const td_package *p = &m->package;
-        td_say("Model %s %s is READY (%s, %u worker%s): %s/predictions/%s%s%s", p->name, p->version,
-               p->native ? p->native : "python", m->target_workers,
-               m->target_workers == 1 ? "" : "s", s->ports.addresses[TD_ROLE_INFERENCE].url,
-               p->name, m->is_default ? "" : "/", m->is_default ? "" : p->version);
+        td_say_and_log("Model %s %s is READY (%s, %u worker%s): %s/predictions/%s%s%s", p->name,
+                       p->version, p->native ? p->native : "python", m->target_workers,
+                       m->target_workers == 1 ? "" : "s", s->ports.addresses[TD_ROLE_INFERENCE].url,
+                       p->name, m->is_default ? "" : "/", m->is_default ? "" : p->version);
     } else if (td_enabled(s->args->settings, TD_S_EXIT_ON_LOAD_FAILURE) && s->status == 0) {
         s->status = TD_EXIT_FAILURE;
         s->failure = *err;
@@ -104,7 +110,7 @@ static void announce_start(server *s) {
             td_say("Model %s %s is %s", m->package.name, m->package.version,
                    td_model_state_name(td_model_state_of(m)));
     }
-    td_say("Model server started."); /* TorchServe's line: scripts wait for it */
+    td_say_and_log("Model server started."); /* TorchServe's line: scripts wait for it */
     if (s->args->started_fd < 0) return;
     td_log_flush();
     if (write(s->args->started_fd, "", 1) < 0) td_log(TD_DEBUG, "The starting command has gone");
@@ -122,7 +128,9 @@ static void on_progress(void *data) {
 
 static bool start(server *s, td_error *err) {
     const td_server_args *args = s->args;
-    bool ok = td_host_init(&s->host, &s->loop, args->settings, args->command, err);
+    bool ok = td_host_init(&s->host, &s->loop, args->settings, args->command, err) &&
+              td_catalog_configure(s->host.metrics, args->settings, err);
+    td_vitals_init(&s->vitals, &s->loop, s->host.metrics);
     td_registry_init(&s->registry, &s->host);
     td_keys_init(&s->keys, args->settings);
     td_api_init(&s->api, &s->registry, &s->keys);
@@ -141,14 +149,42 @@ static bool start(server *s, td_error *err) {
            td_startup_load(&s->registry, args->models, args->model_count, on_startup_model, s, err);
 }
 
+static void start_sampler(server *s) {
+    td_host *h = &s->host;
+    td_error ignored; /* the sampler tells when its script cannot run */
+    char *python = *td_text(h->settings, TD_S_SYSTEM_METRICS_CMD)
+                       ? td_host_find_python(h, h->settings, &ignored)
+                       : NULL;
+    s->sampler = td_sampler_new(&(td_sampler_args){h->loop, &h->reaper, h->metrics, h->settings,
+                                                   python, h->lib_dir, h->gpus.count > 0});
+    free(python);
+}
+
+static void start_log(const td_settings *s) {
+    const char *folder = td_text(s, TD_S_LOG_LOCATION);
+    /* Whoever turns the files off means all five. */
+    bool no_metrics = !*folder && td_source_of(s, TD_S_METRICS_LOCATION) == TD_FROM_DEFAULT;
+    td_log_start(&(td_log_files){folder, no_metrics ? "" : td_text(s, TD_S_METRICS_LOCATION),
+                                 td_number(s, TD_S_LOG_ROLL_SIZE),
+                                 (unsigned)td_number(s, TD_S_LOG_ROLLS_KEPT)});
+}
+
+static int fail(const char *message) {
+    if (td_log_current_format() != TD_LOG_JSON) return td_cli_fail("%s", message);
+    td_log(TD_ERROR, "%s", message);
+    td_log_flush();
+    return TD_EXIT_FAILURE;
+}
+
 static void finish(server *s) {
+    td_sampler_free(s->sampler);
+    td_vitals_fini(&s->vitals);
     td_api_fini(&s->api);
     td_ports_fini(&s->ports);
     td_keys_fini(&s->keys);
     if (!td_registry_is_empty(&s->registry)) {
         /* Something is stuck in the kernel, and a normal exit would wait for its thread. */
-        td_cli_fail("a worker or a file operation did not end; exiting without it");
-        _exit(TD_EXIT_FAILURE);
+        _exit(fail("a worker or a file operation did not end; exiting without it"));
     }
     /* Closing a handle restores the default action, and a late signal must not spoil the exit. */
     sigset_t late;
@@ -167,18 +203,19 @@ static void finish(server *s) {
 
 int td_server_run(const td_server_args *args) {
     prepare_process();
-    td_log_start();
+    start_log(args->settings);
     server s = {.args = args};
     td_loop_init(&s.loop);
     if (start(&s, &s.failure)) {
+        start_sampler(&s);
         td_registry_sweep(&s.registry);
         td_loop_run(&s.loop);
     } else {
         s.status = TD_EXIT_FAILURE;
     }
     finish(&s);
-    if (s.status != 0) return td_cli_fail("%s", s.failure.message);
-    td_say("Stopped.");
+    if (s.status != 0) return fail(s.failure.message);
+    td_say_and_log("Stopped.");
     td_log_flush();
     return 0;
 }

@@ -1,6 +1,7 @@
 /* The server's command line, as a source of settings. */
 #include <stdlib.h>
 
+#include "base/fs.h"
 #include "base/log.h"
 #include "config/flags.h"
 #include "config/sources.h"
@@ -28,9 +29,22 @@ static td_flag *list_flags(size_t *count) {
     return flags;
 }
 
-static bool apply(td_settings *s, const td_flag_reader *r, td_error *err) {
+/* What these name goes unread, but scripts count on TorchServe's refusal to start without it. */
+static void check_path(td_str flag, td_str value, td_error *missing) {
+    char *path = td_str_dup(value), *absolute = td_absolute_path(path);
+    if (td_str_is(flag, "--workflow-store") && *path && !td_is_dir(path)) {
+        td_fail(missing, TD_INTERNAL, "--workflow-store directory not found: %s", path);
+    } else if (td_str_ends_i(flag, "log-config") && *path && !td_is_file(path)) {
+        td_fail(missing, TD_INTERNAL, "%.*s file not found: %s", TD_STR_ARG(flag), absolute);
+    }
+    free(path);
+    free(absolute);
+}
+
+static bool apply(td_settings *s, const td_flag_reader *r, td_error *missing, td_error *err) {
     const td_flag *f = r->flag;
     if (f->id >= TD_SETTING_COUNT) {
+        check_path(f->name, td_buf_str(&r->value), missing);
         td_log(TD_WARN, "%.*s is ignored: %s", TD_STR_ARG(f->name),
                td_ignored_flags[f->id - TD_SETTING_COUNT].reason);
         return true;
@@ -57,15 +71,20 @@ bool td_settings_read_args(td_settings *s, int argc, char **argv, char **positio
     td_flag *flags = list_flags(&r.flag_count);
     r.flags = flags;
     *positional_count = 0;
+    td_error missing = {0};
     bool ok = true;
     for (td_arg_kind kind; ok && (kind = td_flags_next(&r)) != TD_ARG_END;) {
         if (kind == TD_ARG_POSITIONAL) {
             positional[(*positional_count)++] = r.arg;
         } else {
-            ok = kind == TD_ARG_FLAG ? apply(s, &r, err) : explain(&r, kind, err);
+            ok = kind == TD_ARG_FLAG ? apply(s, &r, &missing, err) : explain(&r, kind, err);
         }
     }
     td_flags_fini(&r);
     free(flags);
-    return ok;
+    bool starts =
+        !td_enabled(s, TD_S_STOP) && !td_enabled(s, TD_S_HELP) && !td_enabled(s, TD_S_VERSION);
+    if (!ok || !starts || missing.code == TD_OK) return ok;
+    *err = missing;
+    return false;
 }

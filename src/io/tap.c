@@ -22,7 +22,13 @@ static void log_line(td_tap *tap) {
     td_str text = td_buf_str(&tap->line);
     td_level level = take_level(&text, tap->level);
     if (td_str_trim(text).len) {
-        td_log(level, "%s: %.*s", tap->label, TD_STR_ARG(text));
+        bool taken = tap->filter && tap->filter(tap->filter_data, text);
+        if (!taken && td_log_wants(level))
+            td_log_put(&(td_log_entry){.logger = TD_LOGGER_MODEL,
+                                       .level = level,
+                                       .source = td_str_of(tap->label),
+                                       .from_stderr = tap->level > TD_INFO,
+                                       .text = text});
         snprintf(tap->last_line, sizeof tap->last_line, "%.*s", TD_STR_ARG(td_str_trim(text)));
     }
     tap->line.len = 0;
@@ -50,6 +56,11 @@ static void on_ready(void *data, bool readable, bool writable) {
 void td_tap_open(td_tap *tap, td_loop *loop, int fd, td_level level, const char *label) {
     *tap = (td_tap){.fd = fd, .level = level, .label = label};
     tap->watch = td_watch_new(loop, fd, on_ready, tap);
+}
+
+void td_tap_filter_by(td_tap *tap, td_tap_filter *filter, void *data) {
+    tap->filter = filter;
+    tap->filter_data = data;
 }
 
 void td_tap_close(td_tap *tap) {

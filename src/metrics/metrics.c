@@ -7,38 +7,43 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/list.h"
+#include "metrics/internal.h"
 
-typedef struct {
+struct td_family {
     td_link link, series;
     char *name, *help;
     td_metric_type type;
     const double *bounds;
     size_t bound_count;
-} family;
-
-struct td_series {
-    td_link link;
-    family *family;
-    char *labels; /* as written between the braces */
-    size_t holders;
-    double value;       /* a histogram's sum */
-    uint64_t buckets[]; /* not cumulative; the last is for values over every bound */
+    bool declared;
 };
 
-struct td_metrics {
-    td_link families;
-    char host[256];
-};
+const char *const td_metric_type_names[] = {"counter", "gauge", "histogram"};
 
 td_metrics *td_metrics_new(void) {
     td_metrics *m = td_calloc(1, sizeof *m);
     td_list_init(&m->families);
     gethostname(m->host, sizeof m->host - 1);
+    for (td_section section = 0; section < TD_SECTION_COUNT; section++) {
+        m->listed[section] = td_catalog_default(section);
+        m->admits_unlisted[section] = true;
+    }
     return m;
 }
 
+static void free_family(td_family *f) {
+    td_list_remove(&f->link);
+    free(f->name);
+    free(f->help);
+    free(f);
+}
+
 void td_metrics_free(td_metrics *m) {
+    if (!m) return;
+    TD_EACH(td_family, f, &m->families, link) free_family(f);
+    for (td_section section = 0; section < TD_SECTION_COUNT; section++)
+        json_decref(m->listed[section]);
+    for (size_t i = 0; i < TD_COUNT(m->scratch); i++) td_buf_fini(&m->scratch[i]);
     free(m);
 }
 
@@ -89,21 +94,21 @@ static char *render_labels(const td_pair *labels, size_t count) {
     return NULL;
 }
 
-static family *find_or_add_family(td_metrics *m, const td_metric *metric) {
+static td_family *find_or_add_family(td_metrics *m, const td_metric *metric) {
     char *name = clean_name(td_str_of(metric->name));
-    TD_EACH(family, f, &m->families, link) {
+    TD_EACH(td_family, f, &m->families, link) {
         if (strcmp(f->name, name) != 0) continue;
         free(name);
         return f->type == metric->type ? f : NULL;
     }
     td_buf help = {0};
     add_escaped(&help, td_str_of(metric->help), false);
-    family *f = td_malloc(sizeof *f);
-    *f = (family){.name = name,
-                  .help = td_buf_cstr(&help),
-                  .type = metric->type,
-                  .bounds = metric->bounds,
-                  .bound_count = metric->bound_count};
+    td_family *f = td_malloc(sizeof *f);
+    *f = (td_family){.name = name,
+                     .help = td_buf_cstr(&help),
+                     .type = metric->type,
+                     .bounds = metric->bounds,
+                     .bound_count = metric->bound_count};
     td_list_init(&f->series);
     td_list_append(&m->families, &f->link);
     return f;
@@ -112,7 +117,7 @@ static family *find_or_add_family(td_metrics *m, const td_metric *metric) {
 td_series *td_series_hold(td_metrics *m, const td_metric *metric, const td_pair *labels,
                           size_t count) {
     char *text = render_labels(labels, count);
-    family *f = text ? find_or_add_family(m, metric) : NULL;
+    td_family *f = text ? find_or_add_family(m, metric) : NULL;
     if (!f) {
         free(text);
         return NULL;
@@ -131,27 +136,47 @@ td_series *td_series_hold(td_metrics *m, const td_metric *metric, const td_pair 
     return s;
 }
 
+void td_metrics_declare(td_metrics *m, const td_metric *metric) {
+    td_family *f = find_or_add_family(m, metric);
+    if (f) f->declared = true;
+}
+
 void td_series_release(td_series *s) {
     if (!s || --s->holders) return;
-    family *f = s->family;
+    td_family *f = s->family;
     td_list_remove(&s->link);
+    td_metric_line_free(s->line);
     free(s->labels);
     free(s);
-    if (!td_list_empty(&f->series)) return;
-    td_list_remove(&f->link);
-    free(f->name);
-    free(f->help);
-    free(f);
+    if (td_list_empty(&f->series) && !f->declared) free_family(f);
+}
+
+td_metric_type td_series_type(const td_series *s) {
+    return s->family->type;
+}
+
+bool td_series_is_logged(const td_series *s) {
+    return s && s->line;
+}
+
+static inline void record(td_series *s, double value, td_str request_ids) {
+    if (!s) return;
+    const td_family *f = s->family;
+    s->value = f->type == TD_GAUGE ? value : s->value + value;
+    if (f->type == TD_HISTOGRAM) {
+        size_t i = 0;
+        while (i < f->bound_count && value > f->bounds[i]) i++;
+        s->buckets[i]++;
+    }
+    if (s->line) td_metric_line_log(s->line, value, request_ids);
 }
 
 void td_series_record(td_series *s, double value) {
-    if (!s) return;
-    const family *f = s->family;
-    s->value = f->type == TD_GAUGE ? value : s->value + value;
-    if (f->type != TD_HISTOGRAM) return;
-    size_t i = 0;
-    while (i < f->bound_count && value > f->bounds[i]) i++;
-    s->buckets[i]++;
+    record(s, value, TD_STR(""));
+}
+
+void td_series_record_for(td_series *s, double value, td_str request_ids) {
+    record(s, value, request_ids);
 }
 
 static void add_number(td_buf *out, double value) {
@@ -167,35 +192,38 @@ static void add_number(td_buf *out, double value) {
     }
 }
 
+static const char *closing(const td_series *s) {
+    return s->last_comma ? ",}" : "}";
+}
+
 static void add_sample(td_buf *out, const td_series *s, const char *suffix, double value) {
     bool labelled = s->labels[0];
     td_buf_printf(out, "%s%s%s%s%s ", s->family->name, suffix, labelled ? "{" : "", s->labels,
-                  labelled ? "}" : "");
+                  labelled ? closing(s) : "");
     add_number(out, value);
     td_buf_add_char(out, '\n');
 }
 
 static void add_histogram(td_buf *out, const td_series *s) {
-    const family *f = s->family;
+    const td_family *f = s->family;
     uint64_t count = 0;
     for (size_t i = 0; i <= f->bound_count; i++) {
         count += s->buckets[i];
         td_buf_printf(out, "%s_bucket{%s%sle=\"", f->name, s->labels, s->labels[0] ? "," : "");
         add_number(out, i < f->bound_count ? f->bounds[i] : (double)INFINITY);
-        td_buf_printf(out, "\"} %" PRIu64 ".0\n", count);
+        td_buf_printf(out, "\"%s %" PRIu64 ".0\n", closing(s), count);
     }
     add_sample(out, s, "_count", (double)count);
     add_sample(out, s, "_sum", s->value);
 }
 
 void td_metrics_write(const td_metrics *m, const td_str *only, size_t count, td_buf *out) {
-    static const char *const types[] = {"counter", "gauge", "histogram"};
-    TD_EACH(family, f, &m->families, link) {
+    TD_EACH(td_family, f, &m->families, link) {
         bool wanted = count == 0;
         for (size_t i = 0; i < count; i++) wanted |= td_str_is(only[i], f->name);
         if (!wanted) continue;
         td_buf_printf(out, "# HELP %s %s\n# TYPE %s %s\n", f->name, f->help, f->name,
-                      types[f->type]);
+                      td_metric_type_names[f->type]);
         TD_EACH(td_series, s, &f->series, link) {
             if (f->type == TD_HISTOGRAM) {
                 add_histogram(out, s);

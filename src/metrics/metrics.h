@@ -30,5 +30,10 @@ void td_metrics_write(const td_metrics *m, const td_str *only, size_t count, td_
 td_series *td_series_hold(td_metrics *m, const td_metric *metric, const td_pair *labels,
                           size_t count);
 void td_series_release(td_series *s);
-/* Adds to a counter, sets a gauge, or counts in a histogram. */
+td_metric_type td_series_type(const td_series *s);
+/* Adds to a counter, sets a gauge, or counts in a histogram. Does nothing to NULL. */
 void td_series_record(td_series *s, double value);
+/* The same, with the ids, joined by commas, that the value's line in the log names. */
+void td_series_record_for(td_series *s, double value, td_str request_ids);
+/* Whether there are such lines: see catalog.h. */
+bool td_series_is_logged(const td_series *s);

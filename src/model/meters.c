@@ -1,19 +1,10 @@
 #include "model/meters.h"
 
-#include <math.h>
-#include <stdlib.h>
-
-#include "base/log.h"
-
 #define BOUNDS(array) (array), TD_COUNT(array)
-
-enum { MAX_CUSTOM_LABELS = 16, MAX_CUSTOM_BYTES = 2048 };
 
 static const double seconds[] = {0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,
                                  0.1,    0.25,    0.5,    1,     2.5,    5,     10,   30,    120};
 static const double sizes[] = {1, 2, 4, 8, 16, 32, 64, 128, 256};
-static const double torchserve_bounds[] = {0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25,
-                                           0.5,   0.75, 1,     2.5,  5,     7.5, 10};
 
 static const td_metric own[TD_METER_COUNT] = {
     [TD_METER_DURATION] = {"torchd_request_duration_seconds",
@@ -40,25 +31,13 @@ static const char *const outcome_names[TD_REQUEST_OUTCOME_COUNT] = {
     "answered", "invalid", "failed", "expired", "cancelled", "queue_full", "unavailable"};
 
 enum { TS_REQUESTS, TS_LATENCY, TS_QUEUE_LATENCY };
-static const td_metric torchserve[TD_TS_METER_COUNT] = {
-    {"ts_inference_requests_total", "Requests", TD_COUNTER, NULL, 0},
-    {"ts_inference_latency_microseconds", "Time to answer, summed", TD_COUNTER, NULL, 0},
-    {"ts_queue_latency_microseconds", "Time in the queue, summed", TD_COUNTER, NULL, 0},
-};
-static const td_metric prediction_time = {"PredictionTime", "The last batch's time, in ms",
-                                          TD_GAUGE, NULL, 0};
-
-typedef struct {
-    td_link link;
-    td_series *series; /* NULL if it was refused */
-    uint32_t type;
-    size_t name_bytes, labels_bytes;
-    char key[]; /* the name, then the labels */
-} custom_series;
+static const char *const torchserve_names[TD_TS_METER_COUNT] = {"ts_inference_requests_total",
+                                                                "ts_inference_latency_microseconds",
+                                                                "ts_queue_latency_microseconds"};
 
 void td_meters_init(td_meters *m, td_metrics *metrics, const char *name, const char *version) {
     *m = (td_meters){.metrics = metrics, .name = name, .version = version};
-    td_list_init(&m->custom);
+    td_reported_init(&m->custom, metrics, TD_MODEL_METRICS, name);
     td_pair labels[] = {{TD_STR("model"), td_str_of(name)},
                         {TD_STR("version"), td_str_of(version)},
                         {TD_STR("outcome"), TD_STR("")}};
@@ -74,27 +53,47 @@ void td_meters_fini(td_meters *m) {
     for (size_t i = 0; i < TD_METER_COUNT; i++) td_series_release(m->series[i]);
     for (size_t i = 0; i < TD_REQUEST_OUTCOME_COUNT; i++) td_series_release(m->outcomes[i]);
     for (size_t i = 0; i < TD_TS_METER_COUNT; i++) {
-        td_series_release(m->torchserve[0][i]);
-        td_series_release(m->torchserve[1][i]);
+        td_series_release(m->torchserve[0].series[i]);
+        td_series_release(m->torchserve[1].series[i]);
     }
+    for (size_t i = 0; i < TD_MAX_LOAD_TIMES; i++) td_series_release(m->load_times[i]);
+    td_series_release(m->queue_time);
+    td_series_release(m->thread_time);
     td_series_release(m->prediction_time);
-    TD_EACH(custom_series, custom, &m->custom, link) {
-        td_series_release(custom->series);
-        free(custom);
-    }
+    td_buf_fini(&m->ending.ids);
+    td_reported_fini(&m->custom);
 }
 
 /* TorchServe's series appear with their first value. */
 static td_series **torchserve_series(td_meters *m, bool names_version) {
-    td_series **series = m->torchserve[names_version];
-    if (series[0]) return series;
-    td_pair labels[] = {
-        {TD_STR("model_name"), td_str_of(m->name)},
-        {TD_STR("model_version"), td_str_of(names_version ? m->version : "default")},
-        {TD_STR("hostname"), td_metrics_host(m->metrics)}};
+    td_series **series = m->torchserve[names_version].series;
+    if (m->torchserve[names_version].held) return series;
+    m->torchserve[names_version].held = true;
     for (size_t i = 0; i < TD_TS_METER_COUNT; i++)
-        series[i] = td_series_hold(m->metrics, &torchserve[i], labels, TD_COUNT(labels));
+        series[i] = td_catalog_hold_builtin(m->metrics, torchserve_names[i], m->name,
+                                            names_version ? m->version : "default", NULL);
     return series;
+}
+
+static void hold_batch_series(td_meters *m) {
+    m->holds_batch_series = true;
+    m->queue_time = td_catalog_hold_builtin(m->metrics, "QueueTime", "Host", NULL);
+    m->thread_time = td_catalog_hold_builtin(m->metrics, "WorkerThreadTime", "Host", NULL);
+    m->prediction_time =
+        td_catalog_hold_builtin(m->metrics, "PredictionTime", m->name, "Model", NULL);
+    m->logs_ids = td_series_is_logged(m->prediction_time);
+}
+
+static void note_ending(td_meters *m, const td_request *request, uint64_t now_us) {
+    if (!m->holds_batch_series) hold_batch_series(m);
+    td_buf *ids = &m->ending.ids;
+    /* Those of another batch: its worker died, or they ended while it went on. */
+    if (m->ending.sent_us != request->job.sent_us) ids->len = 0;
+    m->ending.sent_us = request->job.sent_us;
+    m->ending.ended_us = now_us;
+    if (!m->logs_ids) return;
+    if (ids->len) td_buf_add_char(ids, ',');
+    td_buf_add_str(ids, request->id);
 }
 
 void td_meters_request(td_meters *m, const td_request *request, td_request_outcome outcome,
@@ -102,6 +101,7 @@ void td_meters_request(td_meters *m, const td_request *request, td_request_outco
     td_series **ts = torchserve_series(m, request->names_version);
     td_series_record(m->outcomes[outcome], 1);
     td_series_record(ts[TS_REQUESTS], 1);
+    if (outcome <= TD_REQUEST_FAILED && request->job.sent_us) note_ending(m, request, now_us);
     if (outcome != TD_REQUEST_ANSWERED) return;
     double total_us = (double)(now_us - request->job.arrived_us);
     double queued_us = (double)(request->job.sent_us - request->job.arrived_us);
@@ -109,79 +109,40 @@ void td_meters_request(td_meters *m, const td_request *request, td_request_outco
     td_series_record(m->series[TD_METER_QUEUE_DURATION], queued_us / 1e6);
     td_series_record(ts[TS_LATENCY], total_us);
     td_series_record(ts[TS_QUEUE_LATENCY], queued_us);
+    td_series_record(m->queue_time, queued_us / 1e3);
 }
 
 void td_meters_batch(td_meters *m, uint32_t size, uint64_t busy_us) {
-    if (!m->prediction_time) {
-        td_pair labels[] = {{TD_STR("ModelName"), td_str_of(m->name)},
-                            {TD_STR("Level"), TD_STR("Model")},
-                            {TD_STR("Hostname"), td_metrics_host(m->metrics)}};
-        m->prediction_time = td_series_hold(m->metrics, &prediction_time, labels, TD_COUNT(labels));
-    }
-    td_series_record(m->prediction_time, (double)busy_us / 1e3);
+    if (!m->holds_batch_series) hold_batch_series(m);
+    td_series_record_for(m->prediction_time, (double)busy_us / 1e3, td_buf_str(&m->ending.ids));
     td_series_record(m->series[TD_METER_BATCH_SIZE], size);
     td_series_record(m->series[TD_METER_BATCH_DURATION], (double)busy_us / 1e6);
+    uint64_t away_us = m->ending.ended_us - m->ending.sent_us;
+    if (away_us)
+        td_series_record(m->thread_time, (double)(away_us - TD_MIN(busy_us, away_us)) / 1e3);
+    m->ending.ids.len = 0;
+    m->ending.sent_us = m->ending.ended_us = 0;
 }
 
-static td_series *hold_custom(td_meters *m, const td_wire_metric *metric) {
-    td_pair labels[MAX_CUSTOM_LABELS + 1];
-    size_t count = 0;
-    bool has_host = false;
-    td_str rest = metric->labels;
-    for (; count < MAX_CUSTOM_LABELS && td_wire_take_pair(&rest, &labels[count]); count++)
-        has_host |= td_str_is(labels[count].name, "Hostname");
-    if (!has_host) labels[count++] = (td_pair){TD_STR("Hostname"), td_metrics_host(m->metrics)};
-    if (rest.len || metric->type > TD_HISTOGRAM || td_str_starts_i(metric->name, "torchd_"))
-        return NULL;
-
-    char *name = td_str_dup(metric->name);
-    char *help = td_format("From a handler; unit: %.*s", TD_STR_ARG(metric->unit));
-    bool histogram = metric->type == TD_HISTOGRAM;
-    td_metric definition = {name, help, (td_metric_type)metric->type, torchserve_bounds,
-                            histogram ? TD_COUNT(torchserve_bounds) : 0};
-    td_series *series = td_series_hold(m->metrics, &definition, labels, count);
-    free(name);
-    free(help);
-    return series;
-}
-
-static custom_series *find_or_add_custom(td_meters *m, const td_wire_metric *metric) {
-    TD_EACH(custom_series, c, &m->custom, link) {
-        if (c->type == metric->type && td_str_eq((td_str){c->key, c->name_bytes}, metric->name) &&
-            td_str_eq((td_str){c->key + c->name_bytes, c->labels_bytes}, metric->labels))
-            return c;
-    }
-    size_t key_bytes = metric->name.len + metric->labels.len;
-    if (m->custom_count >= TD_MAX_CUSTOM_SERIES ||
-        key_bytes + metric->unit.len > MAX_CUSTOM_BYTES) {
-        if (!m->warned_of_limits)
-            td_log(TD_WARN,
-                   "%s: metrics are dropped past %d series, or %d bytes of name and labels",
-                   m->name, TD_MAX_CUSTOM_SERIES, MAX_CUSTOM_BYTES);
-        m->warned_of_limits = true;
-        return NULL;
-    }
-    custom_series *c = td_malloc(sizeof *c + key_bytes);
-    *c = (custom_series){.series = hold_custom(m, metric),
-                         .type = metric->type,
-                         .name_bytes = metric->name.len,
-                         .labels_bytes = metric->labels.len};
-    memcpy(c->key, metric->name.ptr, c->name_bytes);
-    memcpy(c->key + c->name_bytes, metric->labels.ptr, c->labels_bytes);
-    td_list_append(&m->custom, &c->link);
-    m->custom_count++;
-    if (!c->series)
-        td_log(TD_WARN,
-               "%s: the metric %.*s is dropped: its name is taken, or it has a repeated label or "
-               "over %d of them",
-               m->name, TD_STR_ARG(metric->name), MAX_CUSTOM_LABELS);
-    return c;
+void td_meters_loaded(td_meters *m, const char *worker, uint64_t started_wall_us) {
+    td_series **place = &m->load_times[m->loads++ % TD_MAX_LOAD_TIMES];
+    td_series *series = td_catalog_hold_builtin(m->metrics, "WorkerLoadTime", worker, "Host", NULL);
+    td_series_release(*place);
+    *place = series;
+    uint64_t now_us = td_wall_us(), took_ms = (now_us - TD_MIN(started_wall_us, now_us)) / TD_MS;
+    td_series_record(series, (double)took_ms);
 }
 
 void td_meters_custom(td_meters *m, const td_wire_metric *metric) {
-    /* One such value would spoil a sum for good. */
-    if (metric->type != TD_GAUGE && !isfinite(metric->value)) return;
-    if (metric->type == TD_COUNTER && metric->value < 0) return;
-    custom_series *custom = find_or_add_custom(m, metric);
-    if (custom) td_series_record(custom->series, metric->value);
+    td_reported_record(&m->custom, metric);
+}
+
+static bool on_output(void *meters, td_str line) {
+    if (!td_str_starts_i(line, "[METRICS]")) return false;
+    td_str_cut(&line, ']');
+    return td_reported_record_line(&((td_meters *)meters)->custom, line);
+}
+
+void td_meters_listen(td_meters *m, td_tap *output) {
+    td_tap_filter_by(output, on_output, m);
 }

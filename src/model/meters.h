@@ -1,8 +1,8 @@
 /* A model's metrics: our own, TorchServe's, and those that its handler makes. */
 #pragma once
 
-#include "base/list.h"
-#include "metrics/metrics.h"
+#include "io/tap.h"
+#include "metrics/reported.h"
 #include "model/request.h"
 
 typedef enum {
@@ -27,18 +27,27 @@ typedef enum {
     TD_METER_COUNT,
 } td_meter;
 
-enum { TD_TS_METER_COUNT = 3, TD_MAX_CUSTOM_SERIES = 1000 };
+enum { TD_TS_METER_COUNT = 3, TD_MAX_LOAD_TIMES = 128 };
 
 typedef struct {
     td_metrics *metrics;
     const char *name, *version;
     td_series *series[TD_METER_COUNT];
     td_series *outcomes[TD_REQUEST_OUTCOME_COUNT];
-    td_series *torchserve[2][TD_TS_METER_COUNT]; /* by whether the request named the version */
-    td_series *prediction_time;
-    td_link custom;
-    size_t custom_count;
-    bool warned_of_limits;
+    struct {
+        bool held;
+        td_series *series[TD_TS_METER_COUNT];
+    } torchserve[2]; /* by whether the request named the version */
+    td_series *queue_time, *thread_time, *prediction_time;
+    bool holds_batch_series, logs_ids;
+    td_series *load_times[TD_MAX_LOAD_TIMES]; /* of the latest loads, as a ring */
+    size_t loads;
+    /* A batch's requests end just before it does, and leave here what its metrics need. */
+    struct {
+        uint64_t sent_us, ended_us;
+        td_buf ids;
+    } ending;
+    td_reported custom;
 } td_meters;
 
 /* Borrows the name and the version. */
@@ -46,6 +55,11 @@ void td_meters_init(td_meters *m, td_metrics *metrics, const char *name, const c
 void td_meters_fini(td_meters *m);
 void td_meters_request(td_meters *m, const td_request *request, td_request_outcome outcome,
                        uint64_t now_us);
+/* Right after the requests that ended with it. */
 void td_meters_batch(td_meters *m, uint32_t size, uint64_t busy_us);
+/* `worker` is its label. */
+void td_meters_loaded(td_meters *m, const char *worker, uint64_t started_wall_us);
 /* Drops, with one warning, what is over the limits or does not fit the series of its name. */
 void td_meters_custom(td_meters *m, const td_wire_metric *metric);
+/* Takes the [METRICS] lines of a worker's standard output, just opened, as metrics. */
+void td_meters_listen(td_meters *m, td_tap *output);

@@ -1,0 +1,38 @@
+#include "metrics/vitals.h"
+
+#include "base/log.h"
+
+static void take(void *vitals) {
+    td_vitals *v = vitals;
+    uint64_t now_us = td_now_us(), dropped = td_log_dropped_lines();
+    uint64_t busy_us = td_loop_busy_us(v->loop);
+    double share = ((double)busy_us - (double)v->busy_us) / (double)(now_us - v->taken_us);
+    td_series_record(v->utilization, share < 0 ? 0 : TD_MIN(share, 1.0));
+    td_series_record(v->dropped_lines, (double)(dropped - v->dropped));
+    v->taken_us = now_us;
+    v->busy_us = busy_us;
+    v->dropped = dropped;
+    td_timer_set(v->timer, now_us + TD_SECOND);
+}
+
+void td_vitals_init(td_vitals *v, td_loop *loop, td_metrics *metrics) {
+    static const td_metric utilization = {
+        "torchd_loop_utilization", "The share of the last second that the event loop was at work",
+        TD_GAUGE, NULL, 0};
+    static const td_metric dropped = {"torchd_log_lines_dropped_total",
+                                      "Log lines lost to a slow reader or disk", TD_COUNTER, NULL,
+                                      0};
+    *v = (td_vitals){.loop = loop,
+                     .timer = td_timer_new(loop, take, v),
+                     .utilization = td_series_hold(metrics, &utilization, NULL, 0),
+                     .dropped_lines = td_series_hold(metrics, &dropped, NULL, 0),
+                     .taken_us = td_now_us(),
+                     .busy_us = td_loop_busy_us(loop)};
+    td_timer_set(v->timer, v->taken_us + TD_SECOND);
+}
+
+void td_vitals_fini(td_vitals *v) {
+    td_timer_free(v->timer);
+    td_series_release(v->utilization);
+    td_series_release(v->dropped_lines);
+}
