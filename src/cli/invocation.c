@@ -45,9 +45,11 @@ bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv,
     in->positional = td_calloc((size_t)argc, sizeof *in->positional);
     td_error err;
     *status = 0;
+    td_log_hold();
     if (!td_settings_read_args(&in->settings, argc, argv, in->positional, &in->positional_count,
                                &err)) {
-        *status = td_cli_usage_error("%s", err.message);
+        *status = err.code == TD_INVALID ? td_cli_usage_error("%s", err.message)
+                                         : td_cli_fail("%s", err.message);
     } else if (td_enabled(&in->settings, TD_S_HELP)) {
         td_cli_help(door);
     } else if (td_enabled(&in->settings, TD_S_VERSION) &&
@@ -66,6 +68,8 @@ bool td_invocation_configure(td_invocation *in, const char *file) {
     td_settings *s = &in->settings;
     td_error err;
     bool ok = (!file || td_settings_read_file(s, file, &err)) && td_settings_read_env(s, &err);
+    td_log_configure((td_level)td_number(s, TD_S_LOG_LEVEL),
+                     (td_log_format)td_number(s, TD_S_LOG_FORMAT));
     const char *store = td_text(s, TD_S_MODEL_STORE);
     if (!ok) {
         td_cli_fail("Invalid configuration: %s", err.message);
@@ -73,11 +77,11 @@ bool td_invocation_configure(td_invocation *in, const char *file) {
         td_cli_fail("--model-store directory not found: %s", store);
         ok = false;
     }
-    td_log_set_level((td_level)td_number(s, TD_S_LOG_LEVEL));
     return ok;
 }
 
 void td_invocation_fini(td_invocation *in) {
+    td_log_flush();
     td_settings_fini(&in->settings);
     free(in->positional);
 }

@@ -5,7 +5,8 @@
 
 #include "config/settings.h"
 
-/* Arguments that are no flags go to `positional`, which has room for `argc`. */
+/* Arguments that are no flags go to `positional`, which has room for `argc`. A mistake of usage
+ * fails with TD_INVALID, and a path that is not there with another code. */
 bool td_settings_read_args(td_settings *s, int argc, char **argv, char **positional,
                            size_t *positional_count, td_error *err);
 /* A Java properties file, with $$NAME$$ taken from the environment. */

@@ -24,14 +24,11 @@ const td_ignored_row td_ignored_keys[] = {
      "prefer_direct_buffer async_logging use_native_io model_server_home debug", no_jvm},
     {"keystore_type", "a keystore is always read as PKCS12"},
     {"initial_worker_port initial_distribution_port", "workers use no fixed ports"},
-    {"metrics_mode model_metrics_auto_detect", "/metrics always has every metric"},
     {"grpc_inference_address grpc_management_address grpc_inference_port grpc_management_port "
      "grpc_inference_max_connection_age_ms grpc_management_max_connection_age_ms "
      "grpc_inference_max_connection_age_grace_ms grpc_management_max_connection_age_grace_ms "
      "enable_grpc_ssl workflow_store model_snapshot "
-     "install_py_dep_per_model allowed_urls use_env_allowed_urls metrics_config "
-     "disable_system_metrics metric_time_interval system_metrics_cmd "
-     "cpp_log_config", not_yet},
+     "install_py_dep_per_model allowed_urls use_env_allowed_urls cpp_log_config", not_yet},
     {"cpu_launcher_args", "torchd pins workers itself, with no launcher"},
     {"ts_open_inference_protocol", "the /v2 routes are always on"},
     {0},
@@ -39,8 +36,9 @@ const td_ignored_row td_ignored_keys[] = {
 
 const td_ignored_row td_ignored_flags[] = {
     {"--plugins-path --ppath", no_jvm},
-    {"--log-config", "torchd has no log4j; use --log-level and --access-log"},
-    {"--workflow-store --cpp-log-config", not_yet},
+    {"--log-config", "torchd has no log4j; use --log-level, --log-format and --access-log"},
+    {"--cpp-log-config", "native workers log as all others do"},
+    {"--workflow-store", not_yet},
     {0},
 };
 

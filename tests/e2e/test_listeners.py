@@ -85,7 +85,7 @@ def test_unix_socket_replaces_a_dead_one_but_not_a_live_one(start, tmp_path, pup
     answer = subprocess.check_output([*curl, "http://localhost/predictions/puppet"])
     assert json.loads(answer)["tag"] == 1
     server.stop()
-    assert '- "POST /predictions/puppet" 200' in server.log
+    assert '/0.0.0.0:0 "POST /predictions/puppet HTTP/1.1" 200' in server.log
     assert not (tmp_path / "i.sock").exists()
 
 
