@@ -57,6 +57,7 @@ static void send_load(td_worker *w, const char *python) {
     } else {
         json_object_set_new(load, "handler", td_json_text(p->handler));
         describe_modes(load, w);
+        json_object_set_new(load, "metrics", td_catalog_for_workers(m->host->metrics));
     }
     size_t mark = td_frame_begin(&w->channel.out, TD_FRAME_LOAD, 0);
     td_json_write(&w->channel.out, load, JSON_COMPACT);
@@ -128,6 +129,7 @@ bool td_launch(td_worker *w, td_error *err) {
     if (ok) {
         td_tap_open(&w->out, m->host->loop, fds[OUT], TD_INFO, w->label);
         td_tap_open(&w->err, m->host->loop, fds[ERR], TD_WARN, w->label);
+        td_meters_listen(&m->meters, &w->out);
         w->channel.max_frame_bytes = max_frame_bytes(&m->settings);
         td_channel_open(&w->channel, m->host->loop, fds[SOCKET]);
         fds[OUT] = fds[ERR] = fds[SOCKET] = -1;
