@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 
+from ts.metrics import _common
 from ts.metrics.metric_type_enum import MetricTypes
 
 TYPE_CHECKING = False
@@ -21,23 +22,12 @@ if TYPE_CHECKING:
             unit: str,
             value: float,
             labels: tuple[tuple[str, str], ...],
+            request_ids: str,
         ) -> None:
             """Raises ValueError for a metric that it cannot send."""
 
 
 __all__ = ["CachingMetric"]
-
-_UNITS = {
-    "": "unit",
-    "ms": "Milliseconds",
-    "s": "Seconds",
-    "percent": "Percent",
-    "count": "Count",
-    "B": "Bytes",
-    "kB": "Kilobytes",
-    "MB": "Megabytes",
-    "GB": "Gigabytes",
-}
 
 
 class CachingMetric:
@@ -49,9 +39,9 @@ class CachingMetric:
         metric_type: MetricTypes = MetricTypes.COUNTER,
         sink: Sink | None = None,
     ) -> None:
-        """Without a `sink`, as outside a worker, values are checked and go nowhere."""
+        """Without a `sink`, values are logged as [METRICS] lines, which the server reads too."""
         self.metric_name = metric_name
-        self.unit = _UNITS.get(unit or "", str(unit))
+        self.unit = _common.long_unit(unit)
         self.dimension_names = list(dimension_names or ())
         self.metric_type = metric_type
         self._kind: str = metric_type.value
@@ -69,8 +59,11 @@ class CachingMetric:
                     f"but the values given are {list(dimension_values)}"
                 )
             labels = tuple(zip(self.dimension_names, map(str, dimension_values)))
+            ids = str(request_id or "")
             if self._sink is not None:
-                self._sink.emit_metric(self._kind, self.metric_name, self.unit, number, labels)
+                self._sink.emit_metric(self._kind, self.metric_name, self.unit, number, labels, ids)
+            else:
+                self._log(number, labels, ids)
         except (TypeError, ValueError, OverflowError) as error:
             logger = logging.getLogger(__name__)
             logger.error("Dropped a value of metric %r: %s", self.metric_name, error)
@@ -79,6 +72,14 @@ class CachingMetric:
         self, value: Any, request_id: str = "", dimensions: Sequence[Dimension] = ()
     ) -> None:
         self.add_or_update(value, [dimension.value for dimension in dimensions], request_id)
+
+    def _log(self, number: float, labels: tuple[tuple[str, str], ...], ids: str) -> None:
+        dimensions = map(":".join, labels)
+        kind = self.metric_type.name
+        line = _common.line(self.metric_name, self.unit, number, dimensions, ids, kind)
+        logger = logging.getLogger(__name__)
+        logger.setLevel(logging.INFO)  # a server that logs only warnings still wants its metrics
+        logger.info("[METRICS]%s", line)
 
     def _checked(self, value: Any) -> float:
         number = float(value)
