@@ -43,6 +43,7 @@ class ServedContext(Context):
             model_yaml_config=spec.model_config,
         )
         del self.metrics
+        self._metrics_catalog = spec.metrics
         self._outbox = outbox
         self._encoder = encoder
         # One value, so that a handler's thread never sees parts of two calls.
@@ -65,9 +66,9 @@ class ServedContext(Context):
 
     @cached_property
     def metrics(self) -> MetricCache:
-        from ts.metrics.metric_cache import MetricCache
+        from ts.metrics.metric_cache_yaml_impl import MetricsCacheYamlImpl
 
-        return MetricCache(self.model_name, self._outbox)
+        return MetricsCacheYamlImpl.served(self, self._outbox, self._metrics_catalog)
 
     def _send_intermediate(self, outputs: dict[str, object], message: str, code: int) -> None:
         batch_id, first_index, requests = self._call

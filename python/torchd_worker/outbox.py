@@ -62,9 +62,9 @@ class Outbox:
         self.forward(wire.pack_frame(wire.SKIPPED, batch_id))
 
     def emit_metric(
-        self, metric_type: str, name: str, unit: str, value: float, labels: wire.Labels
+        self, metric_type: str, name: str, unit: str, value: float, labels: wire.Labels, ids: str
     ) -> None:
-        frame = wire.pack_metric(metric_type, name, unit, value, labels)
+        frame = wire.pack_metric(metric_type, name, unit, value, labels, ids)
         if self._disowned:
             return
         with self._lock:

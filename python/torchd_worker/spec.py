@@ -23,6 +23,7 @@ class Spec:
         self.parallel: dict[str, Any] = document.get("parallel", {})
         self.manifest: dict[str, Any] | None = document["manifest"]
         self.model_config: dict[Any, Any] = _unescape(document["model_config"])
+        self.metrics: dict[str, Any] = document.get("metrics", {})
 
         settings = document["settings"]
         self.batch_size: int = settings["batch_size"]

@@ -156,9 +156,14 @@ def pack_message(text: str) -> bytes:
     return data[:MAX_MESSAGE_BYTES].decode("utf-8", "ignore").encode()
 
 
-def pack_metric(metric_type: str, name: str, unit: str, value: float, labels: Labels) -> bytes:
+def pack_metric(
+    metric_type: str, name: str, unit: str, value: float, labels: Labels, request_ids: str
+) -> bytes:
     """Raises ValueError for what the frame cannot hold."""
     head, tail = _around_metric_value(metric_type, name, unit, labels)
+    if request_ids:
+        tail += request_ids.encode()[:MAX_MESSAGE_BYTES]
+        head = FRAME_HEAD.pack(_METRIC_VALUE.size + len(tail), METRIC, 0)
     return head + _METRIC_VALUE.pack(value) + tail
 
 
