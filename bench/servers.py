@@ -20,6 +20,8 @@ _PROPERTIES = {
     "number_of_netty_threads": 1,
     "netty_client_threads": WORKERS,
 }
+# What TorchServe's log4j file does for it. `torchd serve` logs nothing for a request as it is.
+_ERRORS_ONLY = ["--log-level=error", "--access-log=false", "--metrics-mode=prometheus"]
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def _torchd(launch: Launch) -> Command:
     binary = launch.build / "bin/torchd"
     env = {**_ENV, "TORCHD_PYTHON": str(program("bench", "python"))}
     if launch.workload.onnx is None:
-        return Command([binary, *_start_args(launch)], env)
+        return Command([binary, *_start_args(launch), *_ERRORS_ONLY], env)
     # An archive that names a handler runs in Python, so the native worker gets the bare file.
     with zipfile.ZipFile(launch.archive) as archive:
         model = archive.extract(launch.workload.onnx.name, launch.folder)
