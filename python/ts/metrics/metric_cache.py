@@ -55,6 +55,12 @@ class MetricCache:
     def set_request_ids(self, request_ids: Any) -> None:
         self.request_ids = request_ids
 
+    def following(self, context: Context) -> MetricCache:
+        """The same metrics, for a copy of the context that has batches of its own."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _context=context)
+        return twin
+
     def cache_keys(self) -> list[str]:
         return [f"{kind.value}:{name}" for kind, names in self.cache.items() for name in names]
 
