@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from torchd_worker import wire
 from torchd_worker.runner import Raised, answers_of
+from ts.metrics.metric_cache import MetricCache
 
 if TYPE_CHECKING:
     from torchd_worker.inbox import Frame, Inbox
@@ -93,6 +94,8 @@ class _Tasks:
         service = self._service
         with self._outbox.call(addresses) as call_id:
             context = copy.copy(service.context)
+            if isinstance(metrics := service.context.metrics, MetricCache):
+                context.metrics = metrics.following(context)
             context._begin(call_id, 0, requests)
             try:
                 outputs: Any = service.entry(rows, context)

@@ -149,6 +149,29 @@ def test_a_metrics_line_names_its_requests(run, logs):
     assert len(logged(logs, "model_metrics", name="AtLoad")[0]["ids"]) == 36
 
 
+def test_async_calls_share_their_metrics_and_keep_their_own_ids(start, store, logs):
+    source = """
+        import asyncio
+
+        class Handler:
+            def initialize(self, context):
+                context.metrics.add_metric_to_cache("Calls", "count", ["a", "b"])
+                self.arrived = 0
+
+            async def handle(self, data, context):
+                self.arrived += 1
+                while self.arrived < 2:
+                    await asyncio.sleep(0.001)
+                context.metrics.add_counter("Calls", int(data[0]["body"]))
+                return ["ok"]
+    """
+    write_model(store / "m", source, config="asyncCommunication: true")
+    server = start("--models", "m")
+    for value, reply in zip("12", together(lambda body: do(server, body), "12"), strict=True):
+        parts = {"value": f"{value}.0", "ids": reply.headers["x-request-id"]}
+        logged(logs, "model_metrics", name="Calls", dimensions="a:m,b:Model", **parts)
+
+
 def test_a_label_cannot_pose_as_fields_of_a_line(run, logs):
     server = run()
     do(server, r"m.add_counter('C', 1, dimensions=[D('k', 'a|#b,c\nd')])")
