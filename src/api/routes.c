@@ -19,9 +19,9 @@ const td_route td_routes[] = {
      "Predict, by KServe's first protocol"},
     {INFERENCE, NULL, "/ping", td_route_ping, TD_ROUTE_OPEN,
      "TorchServe's health check"},
-    {INFERENCE, "GET", "/v2/health/live", td_route_live, PROBE,
+    {INFERENCE, NULL, "/v2/health/live", td_route_live, PROBE,
      "Whether the server runs"},
-    {INFERENCE, "GET", "/v2/health/ready", td_route_ready, PROBE,
+    {INFERENCE, NULL, "/v2/health/ready", td_route_ready, PROBE,
      "Whether every model can serve"},
     {INFERENCE, "GET", "/v2/models/{model}/ready", td_route_model_ready, PROBE,
      "Whether a model can serve"},
@@ -89,7 +89,7 @@ const td_route td_routes[] = {
      "Metrics, for Prometheus"},
 
 #define SELF_DESCRIPTION(role) \
-    {role, "GET", "/api-description", td_route_openapi, PROBE, "This port's routes"}, \
+    {role, NULL, "/api-description", td_route_openapi, PROBE, "This port's routes"}, \
     {role, "OPTIONS", "/", td_route_openapi, PROBE, "This port's routes"}
     SELF_DESCRIPTION(INFERENCE),
     SELF_DESCRIPTION(MANAGEMENT),

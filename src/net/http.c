@@ -75,7 +75,8 @@ static void on_connection(void *data, struct MHD_Connection *mhd, void **slot,
         epoll_ctl(http->hangup_fd, EPOLL_CTL_DEL, c->fd, NULL);
         td_list_remove(&c->link);
         http->connection_count--;
-        l->acceptor.count--;
+        l->gate->count--;
+        if (!c->hung_up) td_http_linger(l, c->fd);
         free(c);
         return;
     }
@@ -85,14 +86,14 @@ static void on_connection(void *data, struct MHD_Connection *mhd, void **slot,
     c->deadline_us = now_us + http->limits.idle_timeout_s * TD_SECOND;
     td_list_append(&http->connections, &c->link);
     http->connection_count++;
-    l->acceptor.count++;
+    l->gate->count++;
     td_timer_advance(http->sweep, now_us + TD_SECOND);
     struct epoll_event interest = {.events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = c};
     epoll_ctl(http->hangup_fd, EPOLL_CTL_ADD, c->fd, &interest);
 }
 
-static void on_accepted(void *data, int fd, const struct sockaddr *peer, socklen_t peer_bytes) {
-    td_http_listener *l = data;
+void td_http_admit(void *listener, int fd, const struct sockaddr *peer, socklen_t peer_bytes) {
+    td_http_listener *l = listener;
     MHD_add_connection(l->daemon, fd, peer, peer_bytes); /* closes `fd` if it fails */
     td_task_post(l->http->loop, &l->run);
 }
@@ -102,6 +103,7 @@ td_http *td_http_new(td_loop *loop, const td_http_limits *limits, const td_http_
     *http = (td_http){.loop = loop, .limits = *limits, .handler = *handler};
     td_list_init(&http->listeners);
     td_list_init(&http->connections);
+    td_list_init(&http->porch);
     http->hangup_fd = epoll_create1(EPOLL_CLOEXEC);
     http->hangup_watch = td_watch_new(loop, http->hangup_fd, on_hangups, http);
     http->sweep = td_timer_new(loop, sweep, http);
@@ -112,8 +114,9 @@ void td_http_add_header(td_http *http, const char *name, const char *value) {
     td_wire_put_pair(&http->common_headers, td_str_of(name), td_str_of(value));
 }
 
-bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, unsigned max_connections,
-                    void *listener_data, td_error *err) {
+static td_http_listener *start_daemon(td_http *http, const td_tls_identity *tls,
+                                      unsigned max_connections, void *listener_data,
+                                      td_error *err) {
     td_http_listener *l = td_calloc(1, sizeof *l);
     l->http = http;
     l->data = listener_data;
@@ -139,17 +142,31 @@ bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, unsigned 
         MHD_OPTION_END);
     /* clang-format on */
     if (!l->daemon) {
+        td_fail(err, TD_INTERNAL, "cannot start the HTTP server: %s", strerror(errno));
         free(l);
-        close(fd);
-        return td_fail(err, TD_INTERNAL, "cannot start the HTTP server: %s", strerror(errno));
+        return NULL;
     }
     int epoll_fd = MHD_get_daemon_info(l->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     l->run = (td_task){.run = run_daemon, .data = l};
     l->watch = td_watch_new(http->loop, epoll_fd, on_daemon_ready, l);
     l->timer = td_timer_new(http->loop, run_daemon, l);
-    l->acceptor = (td_acceptor){.on_connection = on_accepted, .data = l, .limit = max_connections};
-    td_acceptor_open(&l->acceptor, http->loop, fd);
     td_list_append(&http->listeners, &l->link);
+    return l;
+}
+
+bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, unsigned max_connections,
+                    void *listener_data, td_error *err) {
+    td_http_listener *l = start_daemon(http, tls, max_connections, listener_data, err);
+    if (l && tls) l->plain_twin = start_daemon(http, NULL, max_connections, listener_data, err);
+    if (!l || (tls && !l->plain_twin)) {
+        close(fd);
+        return false;
+    }
+    l->gate = &l->acceptor;
+    if (tls) l->plain_twin->gate = l->gate;
+    l->acceptor = (td_acceptor){
+        .on_connection = tls ? td_http_sort : td_http_admit, .data = l, .limit = max_connections};
+    td_acceptor_open(&l->acceptor, http->loop, fd);
     return true;
 }
 
@@ -188,8 +205,10 @@ void td_http_free(td_http *http) {
         td_timer_free(l->timer);
         MHD_stop_daemon(l->daemon);
         td_task_cancel(&l->run);
-        free(l);
     }
+    /* Only now: a daemon that stops still counts at its gate, and may leave sockets to linger. */
+    td_http_clear_porch(http);
+    TD_EACH(td_http_listener, l, &http->listeners, link) free(l);
     td_timer_free(http->sweep);
     td_watch_free(http->hangup_watch);
     close(http->hangup_fd);

@@ -54,6 +54,8 @@ void td_http_free(td_http *http);
 
 td_arena *td_http_arena(td_http_call *call);
 const char *td_http_method(const td_http_call *call);
+/* Whether it came in plain HTTP to a TLS port. The handler must refuse it, in `on_head`. */
+bool td_http_lacks_tls(const td_http_call *call);
 /* Decoded, without the query. */
 const char *td_http_path(const td_http_call *call);
 td_str td_http_body(const td_http_call *call);

@@ -1,4 +1,5 @@
 /* Receiving a request, and what the handler may ask about it. */
+#include <gnutls/gnutls.h>
 #include <inttypes.h>
 #include <netdb.h>
 #include <stdlib.h>
@@ -55,8 +56,22 @@ static void refuse_size(td_http_call *call, uint64_t bytes, bool exact) {
     http->handler.on_refused(call->state, &err);
 }
 
-/* The response's head is built in the same fixed memory, and must find room. */
-static void check_head_size(td_http_call *call) {
+/* Past the daemon, which has no memory left to build even this. */
+static void send_bare_431(td_http_call *call) {
+    td_str text = TD_STR("HTTP/1.1 431 Request Header Fields Too Large\r\n"
+                         "Connection: close\r\nContent-Length: 0\r\n\r\n");
+    if (call->listener->plain_twin) {
+        void *session =
+            MHD_get_connection_info(call->mhd, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+        (void)gnutls_record_send(session, text.ptr, text.len);
+    } else {
+        (void)send(call->connection->fd, text.ptr, text.len, MSG_NOSIGNAL);
+    }
+}
+
+/* The response's head is built in the same fixed memory, and must find room. False if the
+ * connection must close. */
+static bool check_head_size(td_http_call *call) {
     size_t values = (size_t)MHD_get_connection_values_n(
         call->mhd, MHD_HEADER_KIND | MHD_COOKIE_KIND | MHD_GET_ARGUMENT_KIND, NULL, NULL);
     /* The daemon keeps a second, parsed copy of the cookies. */
@@ -64,13 +79,16 @@ static void check_head_size(td_http_call *call) {
         MHD_get_connection_info(call->mhd, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)->header_size +
         values * BYTES_PER_VALUE + td_str_of(td_http_header(call, "Cookie")).len;
     size_t limit = call->listener->http->limits.max_head_bytes;
-    if (bytes <= limit) return;
+    if (bytes <= limit) return true;
     td_error err;
     td_fail(&err, TD_HEAD_TOO_LARGE,
             "The request's URL and headers take %zu bytes, but max_head_size is %zu. Send less, or "
             "raise that setting",
             bytes, limit);
-    call->listener->http->handler.on_refused(call->state, &err);
+    if (!call->answered) call->listener->http->handler.on_refused(call->state, &err);
+    if (bytes <= limit + TD_WIRE_MAX_HEADERS_BYTES) return true;
+    send_bare_431(call);
+    return false;
 }
 
 static enum MHD_Result count_framing(void *count, enum MHD_ValueKind kind, const char *name,
@@ -107,8 +125,8 @@ static enum MHD_Result receive_head(td_http_call *call) {
     td_http *http = call->listener->http;
     call->connection->deadline_us = td_now_us() + http->limits.upload_timeout_s * TD_SECOND;
     call->state = http->handler.on_head(call->listener->data, call);
+    if (!check_head_size(call)) return MHD_NO;
     if (!check_framing(call)) return queue_response(call); /* this early, it closes too */
-    if (!call->answered) check_head_size(call);
 
     int64_t declared = 0;
     td_str_to_int(td_str_of(td_http_header(call, "Content-Length")), &declared);
@@ -223,6 +241,10 @@ const char *td_http_method(const td_http_call *call) {
     return call->method;
 }
 
+bool td_http_lacks_tls(const td_http_call *call) {
+    return call->listener->gate != &call->listener->acceptor;
+}
+
 const char *td_http_path(const td_http_call *call) {
     return call->path;
 }
@@ -248,7 +270,10 @@ const char *td_http_header(const td_http_call *call, const char *name) {
 
 static enum MHD_Result add_pair(void *cursor, enum MHD_ValueKind kind, const char *name,
                                 size_t name_bytes, const char *value, size_t value_bytes) {
-    (void)kind;
+    /* The daemon strips the blanks before a header's value, but not those after it. */
+    if (value && kind == MHD_HEADER_KIND)
+        while (value_bytes && (value[value_bytes - 1] == ' ' || value[value_bytes - 1] == '\t'))
+            value_bytes--;
     td_pair **next = cursor;
     *(*next)++ = (td_pair){{name, name_bytes}, {value ? value : "", value_bytes}};
     return MHD_YES;

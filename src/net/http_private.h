@@ -11,7 +11,7 @@ struct td_http {
     td_http_limits limits;
     td_http_handler handler;
     td_buf common_headers; /* a block of pairs */
-    td_link listeners, connections;
+    td_link listeners, connections, porch;
     size_t connection_count, call_count;
     uint64_t buffered_bytes;
     int hangup_fd; /* an epoll set that reports only clients that leave */
@@ -20,11 +20,14 @@ struct td_http {
     td_task *idle; /* set while draining */
 };
 
-typedef struct {
+typedef struct td_http_listener {
     td_link link;
     td_http *http;
     struct MHD_Daemon *daemon;
     td_acceptor acceptor;
+    /* A TLS listener has a twin, with no socket of its own, for clients that speak plain HTTP. */
+    struct td_http_listener *plain_twin;
+    td_acceptor *gate; /* where its connections came in, and are counted */
     td_watch *watch;
     td_timer *timer;
     td_task run;
@@ -59,6 +62,15 @@ struct td_http_call {
     bool chunks_unknown; /* to the client: HTTP/1.0 */
     bool streaming, congested, broken;
 };
+
+/* http.c: hands a connection to the listener's daemon. Takes `fd`. */
+void td_http_admit(void *listener, int fd, const struct sockaddr *peer, socklen_t peer_bytes);
+
+/* http_porch.c: admits it to a TLS listener or its twin, once its first byte has come. */
+void td_http_sort(void *listener, int fd, const struct sockaddr *peer, socklen_t peer_bytes);
+/* For a socket that is about to be closed: keeps it open briefly if its client is still sending. */
+void td_http_linger(td_http_listener *l, int fd);
+void td_http_clear_porch(td_http *http);
 
 /* http_call.c: libmicrohttpd's callbacks for a request. */
 enum MHD_Result td_http_on_request(void *listener, struct MHD_Connection *mhd, const char *path,

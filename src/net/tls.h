@@ -12,7 +12,7 @@ typedef struct {
     td_buf key, chain;
 } td_tls_identity;
 
-/* From `keystore`, or else the PEM files, and checked to belong together. Call `fini` either way.
- */
+/* From `keystore`, or else the PEM files, and checked to belong together; with neither, made up
+ * and self-signed. Call `fini` either way. */
 bool td_tls_identity_load(td_tls_identity *id, const td_settings *settings, td_error *err);
 void td_tls_identity_fini(td_tls_identity *id);

@@ -1,12 +1,15 @@
 """Bodies, limits and connections."""
 
+import contextlib
+import http.client
 import json
 import socket
+import ssl
 import subprocess
 
 import psutil
 import pytest
-from harness import TORCHD, wait_until, write_model
+from harness import TORCHD, free_ports, wait_until, write_model
 from harness.puppet import connect, metric, read_reply, send_raw
 
 MIRROR = """
@@ -72,7 +75,7 @@ def test_forms_and_what_curl_calls_forms(serve, start, mirror):
 
 
 def test_clients_cannot_set_the_headers_that_steer_handlers(serve, mirror):
-    sent = {"Describe": "True", "explain": "True", "X-Mine": "v"}
+    sent = {"Describe": "True", "explain": "True", "X-Mine": "v \t"}
     headers = serve(mirror).predict("mirror/1.0/a/b", "x", headers=sent).json()["headers"]
     assert (headers["explain"], headers["url_path"], headers["X-Mine"]) == ("False", "a/b", "v")
     assert "Describe" not in headers
@@ -96,6 +99,38 @@ def test_every_size_of_head_gets_an_answer(serve, store):
         for n in range(5500, 15000, 1000)
     ]
     assert statuses == [200, 200] + [431] * 8
+
+
+@pytest.mark.parametrize("size", [20_000, 100_000, 8_000_000])
+def test_a_head_far_over_the_limit_is_refused_in_words(start, size):
+    server = start()
+    process = psutil.Process(server.process.pid)
+    before = process.num_fds()
+    assert server.infer("GET", "/ping", headers={"X-Big": "q" * size}).status == 431
+    assert server.infer("GET", f"/ping?{'q' * size}").status in (414, 431)
+    many = {f"X-{n}": "q" * (size // 2000) for n in range(2000)}
+    assert server.infer("GET", "/ping", headers=many).status == 431
+    wait_until(lambda: process.num_fds() <= before, "the connections to close")
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_head_that_just_fills_the_connections_memory_gets_a_431(start, scheme):
+    port = free_ports()
+    start(config=f"inference_address={scheme}://127.0.0.1:{port}\nmax_head_size=1024")
+    tls = {"context": ssl._create_unverified_context()} if scheme == "https" else {}
+    kind = http.client.HTTPSConnection if tls else http.client.HTTPConnection
+    for size in range(8500, 10500, 100):
+        with contextlib.closing(kind("127.0.0.1", port, timeout=20, **tls)) as connection:
+            connection.request("GET", "/ping", headers={"X-Big": "q" * size})
+            assert connection.getresponse().status == 431
+
+
+def test_a_refused_client_that_keeps_sending_is_dropped(start):
+    with connect(start()) as connection:
+        connection.sendall(b"GET /ping HTTP/1.1\r\nX: " + b"q" * 100_000)
+        assert connection.recv(4096).startswith(b"HTTP/1.1 431")
+        with pytest.raises(ConnectionError):
+            wait_until(lambda: connection.sendall(b"q"), "the server to hang up")
 
 
 def test_long_refusal_arrives_whole(serve, store):

@@ -1,5 +1,7 @@
 """TLS, Unix sockets and CORS."""
 
+import contextlib
+import hashlib
 import http.client
 import json
 import socket
@@ -7,31 +9,17 @@ import ssl
 import subprocess
 
 import pytest
-from harness import free_ports, run_torchd, together
+from harness import free_ports, request, run_torchd, together
+from harness.keys import make_identity
 
 PEM = "private_key_file=a.key\ncertificate_file=a.crt\n"
-
-
-def openssl(folder, command):
-    subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
-
-
-def make_identity(folder, name="a", kind="ec -pkeyopt ec_paramgen_curve:P-256"):
-    openssl(
-        folder,
-        f"req -x509 -nodes -newkey {kind} -keyout {name}.key -out {name}.crt -subj /CN=localhost "
-        "-addext subjectAltName=IP:127.0.0.1",
-    )
-    openssl(
-        folder, f"pkcs12 -export -inkey {name}.key -in {name}.crt -out {name}.p12 -passout pass:pw"
-    )
 
 
 @pytest.mark.parametrize(
     ("kind", "config"),
     [
         ("ec -pkeyopt ec_paramgen_curve:P-256", PEM),
-        ("rsa:2048", "keystore=a.p12\nkeystore_pass=pw"),
+        ("rsa:2048", "keystore=a.p12\nkeystore_pass=pw\nkeystore_type=jks"),
     ],
     ids=["pem", "keystore"],
 )
@@ -56,7 +44,8 @@ def test_https_serves_verified_clients(start, tmp_path, puppet, kind, config):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ("", "needs private_key_file and certificate_file"),
+        ("private_key_file=a.key", "certificate_file is not set"),
+        ("keystore=a.p12\nkeystore_type=PKCS11", "keystore_type is PKCS11"),
         ("private_key_file=b.key\ncertificate_file=a.crt", "do not match"),
         ("private_key_file=none\ncertificate_file=a.crt", "cannot open none"),
         ("keystore=a.p12", "keystore_pass is not the password"),
@@ -70,6 +59,69 @@ def test_unusable_key_stops_the_start(tmp_path, store, ports, config, message):
     done = run_torchd(tmp_path, "--start", "--model-store", store, *ports)
     assert done.returncode == 1
     assert message in done.stdout
+
+
+def test_https_with_no_key_is_self_signed(start):
+    port = free_ports()
+    server = start(config=f"inference_address=https://127.0.0.1:{port}")
+    pem = ssl.get_server_certificate(("127.0.0.1", port), timeout=20)
+    server.wait_log(hashlib.sha256(ssl.PEM_cert_to_DER_cert(pem)).hexdigest())
+    assert ping_securely(port, ssl.create_default_context(cadata=pem)) == 200
+
+
+def ping_securely(port, context):
+    connection = http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=20)
+    with contextlib.closing(connection):
+        connection.request("GET", "/ping")
+        return connection.getresponse().status
+
+
+def test_plain_http_on_a_tls_port_is_told_so_and_reaches_no_model(start, puppet):
+    port = free_ports()
+    start("--models", "puppet", config=f"inference_address=https://127.0.0.1:{port}")
+    reply = request(port, "POST", "/predictions/puppet", json={"tag": "x" * 3_000_000})
+    assert (reply.status, puppet.journal) == (403, [])
+    assert "only accepts HTTPS" in reply.json()["status"]
+
+
+def test_silent_clients_of_a_tls_port_count_and_time_out(start, tmp_path):
+    make_identity(tmp_path)
+    port = free_ports()
+    config = f"inference_address=https://127.0.0.1:{port}\n{PEM}max_connections=2\nidle_timeout=1"
+    server = start(config=config)
+    trust = ssl.create_default_context(cafile=tmp_path / "a.crt")
+    with contextlib.ExitStack() as stack:
+
+        def connect():
+            return stack.enter_context(socket.create_connection(("127.0.0.1", port), 20))
+
+        silent = [connect(), connect()]
+        assert ping_securely(port, trust) == 200
+        assert [connection.recv(1) for connection in silent] == [b"", b""]
+        server.wait_log("New connections must wait, with 2 open")
+        connect()
+        assert ping_securely(port, trust) == 200
+        server.stop()  # with that one still waiting
+
+
+@pytest.mark.full
+def test_a_jks_keystore_is_refused_with_the_command_that_mends_it(start, tmp_path, store, ports):
+    def keytool(line):
+        subprocess.run(["keytool", *line.split()], cwd=tmp_path, check=True, capture_output=True)
+
+    keytool(
+        "-genkeypair -keyalg RSA -alias a -dname CN=localhost -ext san=ip:127.0.0.1 "
+        "-keystore a.jks -storetype JKS -storepass changeit -keypass changeit"
+    )
+    keytool("-exportcert -rfc -alias a -keystore a.jks -storepass changeit -file a.crt")
+    config = f"inference_address=https://127.0.0.1:{ports[1]}\nkeystore_type=JKS\n"
+    (tmp_path / "config.properties").write_text(f"{config}keystore=a.jks")
+    done = run_torchd(tmp_path, "--start", "--model-store", store, *ports)
+    assert done.returncode == 1
+    advice = done.stdout.partition("'keytool")[2].partition("'")[0]
+    keytool(f"{advice} -srcstorepass changeit -deststorepass changeit")
+    start(config=f"{config}keystore=keystore.p12")
+    assert ping_securely(ports[1], ssl.create_default_context(cafile=tmp_path / "a.crt")) == 200
 
 
 def test_unix_socket_replaces_a_dead_one_but_not_a_live_one(start, tmp_path, puppet, monkeypatch):
