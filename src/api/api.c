@@ -81,7 +81,9 @@ static void *on_head(void *port, td_http_call *call) {
     td_random_uuid(x->id);
     if (td_enabled(x->api->settings, TD_S_ACCESS_LOG)) x->started_us = td_now_us();
     td_error err;
-    if (is_preflight(x)) {
+    if (td_http_lacks_tls(call)) {
+        td_answer_status(x, 403, "This TorchServe instance only accepts HTTPS requests");
+    } else if (is_preflight(x)) {
         td_answer_text(x, 200, "text/plain", TD_STR(""));
     } else if (!admit(x, &err)) {
         td_answer_error(x, &err);

@@ -22,7 +22,6 @@ static const char not_yet[] = "torchd does not support this yet";
 const td_ignored_row td_ignored_keys[] = {
     {"vmargs plugins_path number_of_netty_threads netty_client_threads io_ratio "
      "prefer_direct_buffer async_logging use_native_io model_server_home debug", no_jvm},
-    {"keystore_type", "a keystore is always read as PKCS12"},
     {"initial_worker_port initial_distribution_port", "workers use no fixed ports"},
     {"grpc_inference_address grpc_management_address grpc_inference_port grpc_management_port "
      "grpc_inference_max_connection_age_ms grpc_management_max_connection_age_ms "
