@@ -1,0 +1,1 @@
+"""Aids for models that span several processes."""

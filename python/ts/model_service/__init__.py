@@ -1,0 +1,1 @@
+"""The handler bases of Multi Model Server, which TorchServe inherited."""

@@ -1,0 +1,1 @@
+"""A stand-in context, and ways to fill a model's folder."""
