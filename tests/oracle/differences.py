@@ -1,141 +1,329 @@
-"""Where torchd means to answer otherwise than TorchServe. Anything else is a fault.
+"""Every way in which torchd means to differ from TorchServe, when started as `torchserve`.
 
-A rule gets both answers. If they differ in just its way, it rewrites one to match the other.
+A row is a subject, what TorchServe does, what torchd does, and the rule that lets the comparison
+pass, if a scenario shows it. Any other difference is a fault. docs/migration.md holds this table:
+
+    PYTHONPATH=tests python3 -m oracle.differences
 """
 
-import json
-import math
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from oracle import rules
+
+GUIDE = Path(__file__).resolve().parents[2] / "docs/migration.md"
+_TABLE = re.compile(r"(?<=<!-- differences: begin -->\n).*(?=<!-- differences: end -->)", re.DOTALL)
 
 
-@dataclass
-class Answer:
-    status: int
-    content_type: str | None
-    # Parsed if it is typed as JSON, else the exact bytes.
-    body: object
-
-    @property
-    def message(self):
-        return self.body.get("message") if isinstance(self.body, dict) else None
-
-    @property
-    def descriptions(self):
-        return self.body if isinstance(self.body, list) else []
+class Row(NamedTuple):
+    subject: str
+    torchserve: str
+    torchd: str
+    rule: Callable | None = None
 
 
-def described_models(theirs, ours):
-    return list(zip(theirs.descriptions, ours.descriptions, strict=False))
+# Rules run in this order.
+DIFFERENCES = {
+    "Commands": [
+        Row(
+            "`--start`",
+            "returns at once, with 0 even if the start fails",
+            "returns once the ports listen, or with 1",
+        ),
+        Row("`--stop`", "reports before the server has gone", "waits for it; 1 after 60 s"),
+        Row(
+            "Stopping, unregistering, scaling down",
+            "kills busy workers",
+            "lets accepted requests finish, within a limit",
+        ),
+        Row(
+            "`--log-config`, `--plugins-path`, JVM keys", "apply", "are named in the log as ignored"
+        ),
+        Row("An archiver's failure", "a traceback", "`ERROR - ` and the cause"),
+        Row("An archiver's staging", "wipes `TMP/NAME`", "writes a hidden draft, then renames it"),
+        Row(
+            "`createdOn` and file times in an archive",
+            "the present",
+            "`SOURCE_DATE_EPOCH`, else 1980",
+        ),
+        Row(
+            "Two extra files of one name",
+            "the later wins silently",
+            "the later wins, with a warning",
+        ),
+        Row("`--force` with `no-archive`", "writes into the folder", "replaces the folder"),
+        Row("A missing input, in `model_archiver`", "`FileNotFoundError`", "`ModelArchiverError`"),
+    ],
+    "Settings and files": [
+        Row("A key that has no effect", "is kept silently", "is named in the log"),
+        Row(
+            "A properties file",
+            "ISO-8859-1; keys in one letter case",
+            "also UTF-8 and UTF-16; keys in any case",
+        ),
+        Row(
+            "A symbolic link in an archive", "becomes an empty file", "is left out, with a warning"
+        ),
+        Row("An archive's unpacked size", "has no limit", "is at most `max_unpacked_size`"),
+        Row(
+            "`CUDA_VISIBLE_DEVICES`",
+            "empty means all GPUs; UUIDs stop the start",
+            "means what it does to CUDA",
+        ),
+    ],
+    "HTTP": [
+        Row("`Date`", "is not sent", "is sent", rules.date),
+        Row(
+            "`Connection`",
+            "closes after any error; a client's `close` is ignored",
+            "stays open, unless the client asks or the request was not read",
+            rules.connection,
+        ),
+        Row(
+            "The reason phrase",
+            "the handler's, by default empty",
+            "the status's standard one",
+            rules.reason_phrase,
+        ),
+        Row("A handler's `Cache-Control`", "is overwritten", "is sent", rules.own_header_wins),
+        Row(
+            "Request headers in a handler",
+            "are found by their exact spelling",
+            "are found in any letter case",
+            rules.header_case,
+        ),
+        Row(
+            "A client's `describe` header",
+            "reaches the handler, and switches the batch",
+            "is dropped",
+            rules.reserved_headers,
+        ),
+        Row(
+            "JSON with a byte order mark, or typed in capitals",
+            "reaches the handler as bytes",
+            "is parsed; content types are lower-cased",
+            rules.json_spelling,
+        ),
+        Row("A bad `%` escape in a form", "500", "is passed on as it is", rules.bad_escape),
+        Row(
+            "A multipart body that is cut short",
+            "the handler gets what was complete",
+            "400",
+            rules.broken_multipart,
+        ),
+        Row(
+            "A head that is too large, or no HTTP",
+            "400, in JSON",
+            "431 or 400, which may be HTML or empty",
+            rules.unreadable_head,
+        ),
+        Row(
+            "A body over `max_request_size`",
+            "an empty 413",
+            "a 413 that names the limit",
+            rules.request_too_large,
+        ),
+        Row("Pipelined requests", "may be answered out of order", "are answered in order"),
+        Row(
+            "A client that leaves, or closes its sending side",
+            "its request is still computed",
+            "its request is dropped",
+        ),
+        Row(
+            "An idle connection",
+            "has no time limit among its settings",
+            "is closed after `idle_timeout`",
+        ),
+    ],
+    "Predictions": [
+        Row("No worker", "the message goes on about sequences", "it does not", rules.no_worker),
+        Row(
+            "An error's message",
+            "such as `Prediction failed`",
+            "the same, and then the cause",
+            rules.longer_messages,
+        ),
+        Row("A full queue", "503 that speaks of no worker", "503 that names the queue"),
+        Row(
+            "A request that expires, or whose model goes",
+            "is never answered",
+            "gets a 504, or a 503",
+        ),
+        Row(
+            "An answer over `max_response_size`",
+            "kills the worker",
+            "fails that request, and names the limit",
+            rules.response_too_large,
+        ),
+        Row(
+            "A `PredictionException` with 413; an error that mentions CUDA",
+            "507",
+            "413; 503, unless memory ran out",
+            rules.not_out_of_memory,
+        ),
+        Row("An array or a nested tensor as an answer", "503", "JSON", rules.arrays),
+        Row("An answer that cannot be encoded", "fails its batch", "fails its request"),
+        Row("A response header that is no `str`", "kills the worker", "fails that request"),
+        Row("Explanations and describes", "share batches with predictions", "run alone"),
+        Row(
+            "A stream's reader that falls behind",
+            "is buffered without limit",
+            "holds the worker back, and is then cut off",
+        ),
+    ],
+    "KServe": [
+        Row(
+            "A body that does not fit the envelope",
+            "503 for the batch",
+            "400 for that request",
+            rules.malformed_envelope,
+        ),
+        Row(
+            "`kserve` and `kservev2` with a batch",
+            "read the first request; 503",
+            "answer each request",
+        ),
+        Row(
+            "A `kservev2` output",
+            "is flattened; at most one for each input",
+            "keeps its shape; any number",
+            rules.v2_shape,
+        ),
+        Row(
+            "Errors under `/v2`",
+            '`{"code", "type", "message"}`',
+            '`{"error"}`, as the protocol has it',
+            rules.v2_errors,
+        ),
+        Row(
+            "Health, readiness and versions under `/v2`",
+            "need a setting; constant; partly missing",
+            "always on, and true only if a worker can serve",
+            rules.v2_routes,
+        ),
+        Row(
+            "`GET /v2`",
+            "`Torchserve`, and `extenstion`",
+            "`torchd`, and `extensions`",
+            rules.v2_metadata,
+        ),
+        Row("`ready` in `GET /v1/models/M`", "counts dead workers", "counts those that can serve"),
+    ],
+    "Management": [
+        Row("OpenAPI documents", "its own", "its own, from the route table", rules.openapi),
+        Row("Registering with broken or empty JSON", "500", "400", rules.broken_json),
+        Row(
+            "Registering by JSON",
+            "`maxBatchDelay` defaults to -10000",
+            "it defaults as in a query",
+            rules.json_batch_delay,
+        ),
+        Row(
+            "Timeouts of a model that has a YAML file",
+            "120 s unless the file sets them",
+            "a registration's, else the file's, else the server's",
+            rules.yaml_timeouts,
+        ),
+        Row(
+            "`minWorkers` in the YAML",
+            "beats `initial_workers`; ignored without `maxWorkers`",
+            "yields to `initial_workers`; counts alone",
+            rules.yaml_workers,
+        ),
+        Row("A `.mar` that is no zip", "`Model name is not defined.`", "says so", rules.no_archive),
+        Row("Describe", "has its fields", "adds `state`, `error` and more", rules.more_fields),
+        Row("A loading worker", "`UNLOADING`", "`LOADING`", rules.loading_worker),
+        Row("A worker's `startTime`", "local time, marked `Z`", "UTC"),
+        Row("`null` in `customizedMetadata`", "is left out", "is kept", rules.customized_nulls),
+        Row("`/models/M/V` on a shared port", "404", "works", rules.shared_port),
+        Row("`/metrics`", "is empty by default", "has every metric", rules.metrics_by_default),
+    ],
+    "Access": [
+        Row("Generated keys", "8 characters", "32 characters"),
+        Row("Health checks and unknown routes", "need a key", "need none", rules.no_key_needed),
+        Row("`Bearer`", "in that letter case", "in any", rules.bearer_case),
+        Row(
+            "A model whose name starts with `token`",
+            "its routes count as key renewals",
+            "is like any other",
+            rules.token_in_path,
+        ),
+        Row(
+            "`/token` with a bad `type`, or with tokens off",
+            "a general 400 or 404",
+            "the same status, with the cause",
+            rules.token_errors,
+        ),
+        Row("Keys on a shared port", "management needs both at once", "each route needs its own"),
+        Row(
+            "A CORS preflight",
+            "needs a key, and returns OpenAPI",
+            "an empty 200, with no key",
+            rules.preflight,
+        ),
+        Row("TLS", "version 1.2, RSA keys", "1.2 and 1.3, RSA and elliptic-curve keys"),
+        Row(
+            "`https://` with no key", "stops the start on Java 17", "uses a self-signed certificate"
+        ),
+        Row(
+            "A keystore",
+            "any that Java reads",
+            "PKCS12; another stops the start, with the command that converts it",
+        ),
+        Row(
+            "The 403 for plain HTTP on a TLS port",
+            "has no `x-request-id`",
+            "has one",
+            rules.plain_http,
+        ),
+    ],
+    "The `ts` package": [
+        Row(
+            "An import that fails in a handler",
+            "is reported as a missing `ts.torch_handler` module",
+            "is reported as it is",
+        ),
+        Row(
+            "An exception in a `MicroBatching` stage",
+            "hangs the batch until its timeout",
+            "fails the batch at once",
+        ),
+        Row(
+            "`ModelService`",
+            "needs a signature file; reads a batch's first request",
+            "needs none; reads each",
+        ),
+        Row("`download_model`", "caches beside the package", "caches under `~/.cache/torchd`"),
+        Row("`ts.model_service_worker`", "is the worker", "raises `ImportError`"),
+        Row("The vLLM, TensorRT-LLM and PiPPy modules", "are there", "raise `ImportError`"),
+    ],
+}
 
 
-def described_workers(theirs, ours):
-    for their_model, our_model in described_models(theirs, ours):
-        yield from zip(their_model["workers"], our_model["workers"], strict=False)
+def reconcile(call, theirs, ours):
+    """Rewrites the answers until only what is not meant is left to differ."""
+    rules.mask_what_no_two_servers_share(theirs, ours)
+    for rows in DIFFERENCES.values():
+        for row in rows:
+            if row.rule:
+                row.rule(call, theirs, ours)
 
 
-def an_error_goes_on_to_give_its_cause(theirs, ours):
-    if theirs.message and ours.message and ours.message.startswith(theirs.message.rstrip(".")):
-        ours.body["message"] = theirs.message
-        ours.body.pop("traceback", None)
+def render():
+    lines = ["| Subject | TorchServe | torchd |", "|---|---|---|"]
+    for area, rows in DIFFERENCES.items():
+        lines.append(f"| **{area}** | | |")
+        lines += ["| " + " | ".join(c.replace("|", "\\|") for c in row[:3]) + " |" for row in rows]
+    return "\n".join(lines) + "\n"
 
 
-def broken_json_is_the_clients_fault(theirs, ours):
-    if theirs.message and theirs.body["type"] == "JsonSyntaxException" and ours.status == 400:
-        theirs.status = 400
-        theirs.body = {"code": 400, "type": "BadRequestException", "message": ours.message}
+def guide_with_table(guide):
+    text, count = _TABLE.subn(lambda _: render(), guide)
+    assert count == 1, f"{GUIDE} has lost the comments that mark its table"
+    return text
 
 
-def describe_has_more_fields(theirs, ours):
-    for their_fields, our_fields in [
-        *described_models(theirs, ours),
-        *described_workers(theirs, ours),
-    ]:
-        for added in our_fields.keys() - their_fields.keys():
-            del our_fields[added]
-
-
-def a_loading_worker_is_not_called_unloading(theirs, ours):
-    for their_worker, our_worker in described_workers(theirs, ours):
-        if their_worker["status"] == "UNLOADING" and our_worker["status"] in ("LOADING", "READY"):
-            our_worker["status"] = "UNLOADING"
-
-
-def each_server_has_processes_of_its_own(theirs, ours):
-    for their_worker, our_worker in described_workers(theirs, ours):
-        for name in ("id", "pid", "startTime", "memoryUsage"):
-            if type(our_worker.get(name)) is type(their_worker[name]):
-                our_worker[name] = their_worker[name]
-
-
-def a_413_names_the_limit(theirs, ours):
-    if (theirs.status, theirs.body) == (413, b"") and "max_request_size" in (ours.message or ""):
-        ours.content_type, ours.body = theirs.content_type, theirs.body
-
-
-def registering_by_json_has_the_usual_batch_delay(theirs, ours):
-    for their_model, _ in described_models(theirs, ours):
-        if their_model["maxBatchDelay"] == -10000:
-            their_model["maxBatchDelay"] = 100
-
-
-def a_model_with_no_workers_is_not_blamed_on_sequences(theirs, ours):
-    if theirs.message:
-        theirs.body["message"] = theirs.message.partition(" If this is a sequence inference")[0]
-
-
-def a_model_with_no_workers_is_named_without_a_stray_quote(theirs, ours):
-    if theirs.message:
-        theirs.body["message"] = re.sub(r' Version \S+"(?= has no worker)', "", theirs.message)
-
-
-def a_file_that_is_no_archive_is_not_called_nameless(theirs, ours):
-    if theirs.message == "Model name is not defined." and "no zip" in (ours.message or ""):
-        ours.body["message"] = theirs.message
-
-
-def each_server_has_an_openapi_document_of_its_own(theirs, ours):
-    if all(isinstance(a.body, dict) and "openapi" in a.body for a in (theirs, ours)):
-        ours.body["info"], ours.body["paths"] = theirs.body["info"], theirs.body["paths"]
-
-
-def a_malformed_envelope_is_the_clients_fault(theirs, ours):
-    if theirs.status == 503 and (ours.message or "").startswith("The body must be JSON such as"):
-        theirs.status = 400
-        theirs.body = {"code": 400, "type": "BadRequestException", "message": ours.message}
-
-
-def a_v2_output_keeps_its_shape(theirs, ours):
-    if isinstance(ours.body, bytes) and b'"outputs": [' in ours.body:
-        document = json.loads(ours.body)
-        for output in document["outputs"]:
-            output["shape"] = [math.prod(output["shape"])]
-        ours.body = json.dumps(document, indent=2).encode()
-
-
-def customized_metadata_keeps_its_nulls(theirs, ours):
-    def without_nulls(fields):
-        return {name: value for name, value in fields.items() if value is not None}
-
-    for _, model in described_models(theirs, ours):
-        if "customizedMetadata" in model:
-            text = json.dumps(model["customizedMetadata"])
-            model["customizedMetadata"] = json.loads(text, object_hook=without_nulls)
-
-
-DIFFERENCES = [
-    customized_metadata_keeps_its_nulls,
-    each_server_has_an_openapi_document_of_its_own,
-    a_malformed_envelope_is_the_clients_fault,
-    a_v2_output_keeps_its_shape,
-    a_model_with_no_workers_is_not_blamed_on_sequences,
-    a_model_with_no_workers_is_named_without_a_stray_quote,
-    a_file_that_is_no_archive_is_not_called_nameless,
-    an_error_goes_on_to_give_its_cause,
-    broken_json_is_the_clients_fault,
-    describe_has_more_fields,
-    a_loading_worker_is_not_called_unloading,
-    each_server_has_processes_of_its_own,
-    a_413_names_the_limit,
-    registering_by_json_has_the_usual_batch_delay,
-]
+if __name__ == "__main__":
+    GUIDE.write_text(guide_with_table(GUIDE.read_text()))

@@ -1,41 +1,29 @@
-"""What both servers are asked. A scenario is a name and its calls; TorchServe has the answers.
+"""What both servers are asked under the usual settings. TorchServe has the answers.
 
-Scenarios run in any order: one may register models, which are removed after it, but must leave
-those of store.AT_START_UP as they were.
+A scenario is a name and its calls. Scenarios run in any order: one may register models, which
+are removed after it, but must leave those of store.AT_START_UP as they were.
 """
 
 import json
-from dataclasses import dataclass, field
 
-INFERENCE, MANAGEMENT = 0, 1
-FORM = "application/x-www-form-urlencoded"
-JSON = "application/json"
+from oracle.calls import FORM, JSON, infer, manage, scrape, verbatim
 
-
-@dataclass(frozen=True)
-class Call:
-    port_offset: int
-    method: str
-    path: str
-    body: bytes | str | None = field(default=None, repr=False)
-    headers: dict[str, str] = field(default_factory=dict)
-
-
-def call(port_offset, line, body=None, content_type=None, headers=()):
-    typed = {"Content-Type": content_type} if content_type else {}
-    return Call(port_offset, *line.split(), body, {**typed, **dict(headers)})
-
-
-def infer(*args, **options):
-    return call(INFERENCE, *args, **options)
-
-
-def manage(*args):
-    return call(MANAGEMENT, *args)
+MULTIPART = "multipart/form-data; boundary="
 
 
 def show(*args, **options):
     return infer("POST /predictions/show", *args, **options)
+
+
+def evaluate_header(name):
+    expression = f"[context.get_request_header(0, '{name}')]"
+    return infer("POST /predictions/evaluate", expression, headers={name: "True"})
+
+
+def stream(*steps):
+    """A step is a chunk's expression, or the final answer's."""
+    *chunks, last = steps
+    return evaluate(" or ".join([*(f"send(context, {chunk})" for chunk in chunks), f"[{last}]"]))
 
 
 def multipart(*parts):
@@ -45,7 +33,7 @@ def multipart(*parts):
         head = f"--edge\r\nContent-Disposition: form-data; {parameters}\r\n"
         head += f"Content-Type: {content_type}\r\n" if content_type else ""
         body += head.encode() + b"\r\n" + content + b"\r\n"
-    return show(body + b"--edge--\r\n", "multipart/form-data; boundary=edge")
+    return show(body + b"--edge--\r\n", f"{MULTIPART}edge")
 
 
 def evaluate(expression):
@@ -89,6 +77,70 @@ ROUTES = {
     "inference route on the management port": [manage("POST /predictions/show")],
     "wrong method on the list": [manage("PUT /models"), manage("DELETE /models")],
     "wrong method on a model": [manage("POST /models/show")],
+    "OPTIONS on the root": [infer("OPTIONS /"), manage("OPTIONS /")],
+    "api-description": [infer("GET /api-description"), manage("GET /api-description")],
+    "api-description by POST": [infer("POST /api-description"), manage("POST /api-description")],
+    "ping on the management port": [manage("GET /ping")],
+    "ping with a query": [infer("GET /ping?a=1")],
+    "list with a trailing slash": [manage("GET /models/"), manage("GET /models/show/")],
+    "several trailing slashes": [infer("GET /ping//"), infer("POST /predictions/show//", "x")],
+    "path in capitals": [infer("GET /PING"), infer("POST /predictions/SHOW")],
+    "escaped path": [infer("POST /predictions/%73how", "x")],
+    "metrics on the inference port": [infer("GET /metrics")],
+    "token with tokens off": [manage("GET /token?type=inference")],
+    "v2 health while it is off": [infer("GET /v2/health/live")],
+    "metrics that match no name": [scrape("GET /metrics?name[]=absent")],
+    "metrics": [scrape("GET /metrics")],
+    "metrics by POST": [scrape("POST /metrics?name[]=absent")],
+    "unknown metrics route": [scrape("GET /nothing")],
+    "the metrics port's root": [scrape("GET /")],
+}
+
+POST = "POST /predictions/show HTTP/1.1\r\nHost: localhost\r\n"
+
+MESSAGES = {
+    "chunked upload": [
+        verbatim(f"{POST}Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n1\r\nc\r\n0\r\n\r\n")
+    ],
+    "100-continue": [show("abc", headers={"Expect": "100-continue"})],
+    "HTTP/1.0": [verbatim("POST /predictions/show HTTP/1.0\r\nContent-Length: 1\r\n\r\nx")],
+    "Connection: close": [infer("GET /ping", headers={"Connection": "close"})],
+    "HEAD": [infer("HEAD /ping")],
+    "bare line feeds": [verbatim("GET /ping HTTP/1.1\nHost: localhost\n\n")],
+    "no Host": [verbatim("GET /ping HTTP/1.1\r\n\r\n")],
+    "absolute URL": [verbatim("GET http://localhost/ping HTTP/1.1\r\nHost: localhost\r\n\r\n")],
+    "repeated header": [verbatim(f"{POST}X-Mixed-Case: 1\r\nX-Mixed-Case: 2\r\n\r\n")],
+    "header with spaces around it": [verbatim(f"{POST}X-Mixed-Case:   a b  \r\n\r\n")],
+    "empty header": [show("x", headers={"X-Mixed-Case": ""})],
+    "header in another case": [show("x", headers={"x-mixed-case": "lower"})],
+    "the client's request id": [show("x", headers={"x-request-id": "mine"})],
+    "the client's explain header": [show("x", headers={"explain": "True", "url_path": "mine"})],
+    "the client's describe header": [evaluate_header("describe")],
+    "long header": [show("x", headers={"X-Mixed-Case": "x" * 7000})],
+    "header that is far too long": [show("x", headers={"X-Big": "x" * 100_000})],
+    "length that is no number": [verbatim(f"{POST}Content-Length: many\r\n\r\n")],
+    "two lengths": [verbatim(f"{POST}Content-Length: 1\r\nContent-Length: 2\r\n\r\nab")],
+}
+
+STREAMS = {
+    "of text": [stream("'one '", "'two '", "'three'")],
+    "of bytes": [stream("b'\\x00'", "b'\\xff'")],
+    "of JSON": [stream("{'text': 'a'}", "[1]", "None")],
+    "with an empty end": [stream("'all'", "''")],
+    "of many chunks": [evaluate("[[send(context, str(n)) for n in range(200)] and 'end']")],
+    "with its own headers": [
+        evaluate(
+            "context.set_response_content_type(0, 'text/event-stream') "
+            "or context.set_response_header(0, 'X-Mine', 'v') or send(context, 'a') or ['b']"
+        )
+    ],
+    "with its own status": [
+        evaluate("context.set_response_status(202) or send(context, 'a') or ['b']")
+    ],
+    "with a header set too late": [
+        evaluate("send(context, 'a') or context.set_response_header(0, 'X-Late', 'v') or ['b']")
+    ],
+    "that fails": [stream("'a'", "1 / 0"), evaluate("['next']")],
 }
 
 PREDICTIONS = {
@@ -127,6 +179,17 @@ PREDICTIONS = {
     "multipart with a repeated name": [
         multipart(('name="a"', None, b"1"), ('name="a"', None, b"2"))
     ],
+    "form with a bad escape": [show("a=%zz", FORM)],
+    "form with base64": [show("a=aGk=&b=aA==", FORM)],
+    "form with a charset": [show("a=%C3%A9", f"{FORM}; charset=UTF-8")],
+    "JSON in capitals": [show("[1]", "Application/JSON")],
+    "JSON with a byte order mark": [show(b"\xef\xbb\xbf[1]", JSON)],
+    "multipart that is cut short": [
+        show('--b\r\nContent-Disposition: form-data; name="a"\r\n\r\nhalf', f"{MULTIPART}b")
+    ],
+    "multipart with no parts": [multipart()],
+    "multipart field that is empty": [multipart(('name="data"', None, b""))],
+    "multipart with a name that is no ASCII": [multipart(('name="é"', None, "é".encode()))],
     "request header": [show("x", headers={"X-Mixed-Case": "kept"})],
     "request that is too large": [show(b"x" * 6553501)],
     "query is not an input": [infer("POST /predictions/show?a=1", "x")],
@@ -193,6 +256,21 @@ ANSWERS = {
     "nested": [evaluate("[{'a': [1, 2.5, float('nan')], 'b': 'é', 'c': {}}]")],
     "own status": [evaluate("context.set_response_status(418, 'Teapot') or ['short']")],
     "own content type": [evaluate("context.set_response_content_type(0, 'text/csv') or ['a,b']")],
+    "own header": [evaluate("context.set_response_header(0, 'X-Mine', 'a b') or ['x']")],
+    "own Cache-Control": [
+        evaluate("context.set_response_header(0, 'Cache-Control', 'max-age=9') or ['x']")
+    ],
+    "own 413": [evaluate("context.set_response_status(413) or ['x']")],
+    "own redirect": [
+        evaluate(
+            "context.set_all_response_status(302) "
+            "or context.set_response_header(0, 'Location', '/ping') or ['']"
+        )
+    ],
+    "no content": [evaluate("context.set_response_status(204) or ['']")],
+    "array": [evaluate("[__import__('array').array('i', [1])]")],
+    "PredictionException with 413": [evaluate("throw(PredictionException('too big', 413))")],
+    "exception that speaks of CUDA": [evaluate("throw(ValueError('no CUDA here'))")],
     "not a list": [evaluate("'text'")],
     "too many": [evaluate("[1, 2]")],
     "not serialisable": [evaluate("[object()]")],
@@ -219,6 +297,11 @@ REGISTER = {
     "with a number that is none": [register("url=plain-1.mar&batch_size=many"), DESCRIBE],
     "with YAML": [register("url=tuned.mar"), manage("GET /models/tuned")],
     "with YAML and settings": [register("url=tuned.mar&batch_size=2"), manage("GET /models/tuned")],
+    "with YAML and a timeout": [
+        register("url=tuned.mar&startup_timeout=77"),
+        manage("GET /models/tuned"),
+    ],
+    "with YAML and workers": [register("url=tuned.mar&initial_workers=2")],
     "by JSON": [
         register_json(url="plain-1.mar", batch_size=2, max_batch_delay=3, initial_workers=1),
         DESCRIBE,
@@ -237,6 +320,19 @@ REGISTER = {
     "no name": [register("url=nameless.mar")],
     "bad manifest": [register("url=bad-manifest.mar")],
     "unknown runtime": [register("url=plain-1.mar&runtime=cobol")],
+    "with another handler": [
+        register("url=plain-1.mar&handler=absent.py&initial_workers=1"),
+        LIST,
+    ],
+    "with a runtime": [register("url=plain-1.mar&runtime=python"), DESCRIBE],
+    "with a response timeout": [
+        register("url=slow.mar&initial_workers=1&response_timeout=1"),
+        infer("POST /predictions/slow", "__import__('time').sleep(60)"),
+    ],
+    "a folder": [register("url=folder&initial_workers=1"), infer("POST /predictions/folder")],
+    "by JSON that is empty": [manage("POST /models", "", JSON)],
+    "by a form": [manage("POST /models", "url=plain-1.mar", FORM), LIST],
+    "handler that runs out of memory": [register("url=greedy.mar&initial_workers=1")],
     "handler that cannot load": [register("url=unloadable.mar&initial_workers=1"), LIST],
 }
 
@@ -279,6 +375,12 @@ SCALE = {
         DESCRIBE_ALL,
     ],
     "max below min": [PLAIN_1, manage("PUT /models/plain?min_worker=2&max_worker=1"), DESCRIBE],
+    "a version in the query": [
+        PLAIN_1,
+        PLAIN_2,
+        manage("PUT /models/plain?model_version=2.0&min_worker=1&synchronous=true"),
+        DESCRIBE_ALL,
+    ],
     "unknown version": [PLAIN_1, manage("PUT /models/plain/3.0")],
     "unknown model": [manage("PUT /models/absent")],
 }
@@ -314,6 +416,8 @@ SCENARIOS = {
     f"{group}: {name}": calls
     for group, table in {
         "route": ROUTES,
+        "message": MESSAGES,
+        "stream": STREAMS,
         "predict": PREDICTIONS,
         "other route": OTHER_ROUTES,
         "envelope": ENVELOPES,

@@ -1,6 +1,6 @@
 """The model store that both servers read."""
 
-from harness import write_mar
+from harness import write_mar, write_model
 
 ONE_WORKER = "minWorkers: 1\nmaxWorkers: 1\n"
 
@@ -34,13 +34,17 @@ VERSION = """
 # The request's text is the expression to answer with.
 EVALUATE = """
     import os
+    from ts.handler_utils.utils import send_intermediate_predict_response
     from ts.utils.util import PredictionException
 
     def throw(error):
         raise error
 
+    def send(context, chunk):
+        send_intermediate_predict_response([chunk], context.request_ids, "Chunk", 200, context)
+
     def handle(data, context):
-        return data and eval(data[0]["body"])
+        return data and eval(data[0]["body"], {**globals(), "context": context})
 """
 
 # service_envelope is one for all of TorchServe's models, so this handler applies the envelope that
@@ -65,6 +69,15 @@ ENVELOPED = """
         return data and ENVELOPES[context.get_request_header(0, "envelope")].handle(data, context)
 """
 
+# For service_envelope. A tensor of KServe's second protocol is answered with its data.
+ROWS = """
+    def handle(data, context):
+        def is_tensor(row):
+            return isinstance(row, dict) and "datatype" in row
+
+        return data and [row["data"] if is_tensor(row) else repr(row) for row in data]
+"""
+
 AT_START_UP = ["show.mar", "evaluate.mar", "enveloped.mar", "versioned-1.mar", "versioned-2.mar"]
 
 
@@ -72,6 +85,7 @@ def write_store(store):
     write_mar(store / "show.mar", SHOW, config=ONE_WORKER)
     write_mar(store / "evaluate.mar", EVALUATE, config=ONE_WORKER)
     write_mar(store / "enveloped.mar", ENVELOPED, config=ONE_WORKER)
+    write_mar(store / "rows.mar", ROWS, config=ONE_WORKER)
     for number in (1, 2):
         version = f"{number}.0"
         write_mar(
@@ -85,6 +99,9 @@ def write_store(store):
     tuned = f"{ONE_WORKER}batchSize: 4\nmaxBatchDelay: 7\nresponseTimeout: 33\njobQueueSize: 9\n"
     write_mar(store / "tuned.mar", VERSION, config=tuned)
     write_mar(store / "unloadable.mar", "import not_installed\n")
+    write_mar(store / "slow.mar", EVALUATE)
+    write_mar(store / "greedy.mar", "raise MemoryError\n")
+    write_model(store / "folder", VERSION)
     write_mar(store / "nameless.mar", VERSION, modelName="")
     write_mar(store / "bad-manifest.mar", VERSION, files={"MAR-INF/MANIFEST.json": "{broken"})
     (store / "not-a-zip.mar").write_text("text")
