@@ -1,5 +1,8 @@
 """torchd answers as pip's TorchServe does, on the same store. The tables are in tests/oracle."""
 
+import contextlib
+import functools
+
 import pytest
 from oracle.differences import reconcile
 from oracle.servers import running_pair
@@ -10,31 +13,38 @@ pytestmark = [pytest.mark.full, pytest.mark.timeout(400)]
 
 
 @pytest.fixture(scope="module")
-def running(request, tmp_path_factory):
-    """The pair of servers for the setup that the test names."""
-    folder = tmp_path_factory.mktemp("oracle")
-    with running_pair(SETUPS[request.param], folder, write_store(folder / "store")) as pair:
-        yield pair
+def pair_for(tmp_path_factory):
+    """Gives a setup's pair of servers. Only the latest pair runs."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.lru_cache(maxsize=1)
+        def start(setup):
+            stack.close()
+            folder = tmp_path_factory.mktemp("oracle")
+            store = write_store(folder / "store")
+            return stack.enter_context(running_pair(SETUPS[setup], folder, store))
+
+        yield start
 
 
 @pytest.fixture
-def pair(running):
-    """The same, with what a scenario registered removed afterwards."""
-    before = [side.registered() for side in running]
-    yield running
-    for side, kept in zip(running, before, strict=True):
+def pair(pair_for, setup):
+    """The test's pair, with what its scenario registered removed afterwards."""
+    sides = pair_for(setup)
+    before = [side.registered() for side in sides]
+    yield sides
+    for side, kept in zip(sides, before, strict=True):
         for model in side.registered() - kept:
             side.unregister(model)
 
 
 @pytest.mark.parametrize(
-    ("running", "calls"),
+    ("setup", "calls"),
     [
         pytest.param(setup, calls, id=f"{setup}: {name}")
         for setup in SETUPS
         for name, calls in SETUPS[setup].scenarios.items()
     ],
-    indirect=["running"],
 )
 def test_torchd_answers_as_torchserve_does(pair, calls):
     transcripts = [[side.ask(call) for call in calls] for side in pair]

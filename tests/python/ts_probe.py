@@ -80,9 +80,9 @@ def timing():
 
 def micro_batches():
     handler = load("torch_handler.base_handler:BaseHandler")()
-    batching = load("handler_utils.micro_batching:MicroBatching")(handler, 2)
     handler.preprocess = handler.postprocess = list
     handler.inference = lambda rows: [[batching.get_micro_batch_idx(), rows]] * len(rows)
+    batching = load("handler_utils.micro_batching:MicroBatching")(handler, 2)
     context = mock.Mock(model_yaml_config={})
     try:
         seen = [batching([1, 2, 3], context), batching.handle([]), batching.parallelism]

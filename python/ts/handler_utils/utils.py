@@ -28,7 +28,11 @@ def import_class(class_name: str, module_prefix: str | None = None) -> Any:
 
 
 def send_intermediate_predict_response(
-    ret: Sequence[object], req_id_map: Mapping[int, str], message: str, code: int, context: Context
+    ret: Sequence[object],
+    req_id_map: Mapping[int, str],
+    message: str,
+    code: int,
+    context: Context | None = None,
 ) -> None:
     """Sends `ret[i]` as the next chunk of request `req_id_map[i]`.
 
@@ -37,6 +41,8 @@ def send_intermediate_predict_response(
     """
     if os.environ.get("LOCAL_RANK", "0") != "0":
         return
+    if context is None:
+        raise TypeError("pass the handler's context: it is the way to the clients")
     outputs = {
         request_id: ret[index] if code == 200 else None for index, request_id in req_id_map.items()
     }
