@@ -13,6 +13,8 @@ static const struct {
 } errors[TD_CODE_COUNT] = {
     [TD_INVALID] = {400, "BadRequestException", 0},
     [TD_INVALID_MODEL] = {400, "InvalidModelException", 0},
+    [TD_DOWNLOAD_FAILED] = {400, "DownloadArchiveException", 0},
+    [TD_INSTALL_FAILED] = {400, "ModelException", 0},
     [TD_UNAUTHORIZED] = {0, "InvalidKeyException", TD_S_BAD_KEY_STATUS},
     [TD_FORBIDDEN] = {403, "ForbiddenException", 0},
     [TD_DEFAULT_VERSION] = {403, "InvalidModelVersionException", 0},

@@ -12,6 +12,8 @@ typedef enum {
     TD_OK,
     TD_INVALID,         /* the caller's input */
     TD_INVALID_MODEL,   /* an archive, manifest or model file */
+    TD_DOWNLOAD_FAILED, /* a model's URL gave no file */
+    TD_INSTALL_FAILED,  /* a model's requirements */
     TD_UNAUTHORIZED,    /* a missing or wrong key */
     TD_FORBIDDEN,       /* a request from a place that may not send it */
     TD_DEFAULT_VERSION, /* the default version cannot go while others stay */
