@@ -32,6 +32,7 @@ struct td_model {
 
     unsigned min_workers, max_workers;
     unsigned target_workers;
+    bool held; /* its load waits for its turn or installs: no worker starts, and requests queue */
     td_gpu_choice gpus;
     td_link workers;
     td_error failure; /* the latest, until every worker is well again; it owns its `detail` */

@@ -8,6 +8,7 @@ static unsigned count_staying(const td_model *m) {
 }
 
 bool td_pool_has_hope(const td_model *m) {
+    if (m->held) return m->target_workers > 0;
     TD_EACH(td_worker, w, &m->workers, link) {
         if (!w->retiring && !w->load_failed && w->state != TD_WORKER_GIVEN_UP) return true;
     }
@@ -49,7 +50,7 @@ void td_pool_reconcile(td_model *m) {
     m->sched.hurry = m->target_workers == 0;
     td_timer_set(m->drain_timer, draining ? m->drain_until_us : TD_NEVER);
 
-    for (; staying < wanted; staying++) td_worker_add(m);
+    for (; !m->held && staying < wanted; staying++) td_worker_add(m);
     for (; staying > wanted; staying--) td_worker_retire(least_useful(m), m->drain_until_us);
     if (m->sched.queued && !td_pool_has_hope(m)) refuse_queued(m);
     /* An earlier scale-down gave its workers more time than a removal may have. */
