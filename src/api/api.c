@@ -88,6 +88,14 @@ static void *on_head(void *port, td_http_call *call) {
     return x;
 }
 
+/* Until the archives are open nobody knows their names, and "not found" would be a lie. */
+static bool must_wait(const td_exchange *x) {
+    const td_registry *r = x->api->registry;
+    if (!r->opening_at_startup) return false;
+    td_error unknown;
+    return !td_registry_find(r, x->params.model, x->params.version, &unknown);
+}
+
 static void on_body(void *state) {
     td_exchange *x = state;
     const td_registry *registry = x->api->registry;
@@ -96,8 +104,7 @@ static void on_body(void *state) {
         td_error err;
         td_fail(&err, TD_UNAVAILABLE, "The server is stopping");
         td_answer_error(x, &err);
-    } else if (!probe && registry->opening_at_startup) {
-        /* Until the archives are open nobody knows their names, and "not found" would be a lie. */
+    } else if (!probe && must_wait(x)) {
         td_list_append(&x->api->parked, &x->parked);
     } else {
         x->route->run(x);
@@ -105,9 +112,11 @@ static void on_body(void *state) {
 }
 
 void td_api_unpark(td_api *api) {
-    if (api->registry->opening_at_startup) return;
-    for (td_link *link; (link = td_list_pop(&api->parked));)
-        on_body(TD_CONTAINER(link, td_exchange, parked));
+    TD_EACH(td_exchange, x, &api->parked, parked) {
+        if (must_wait(x)) continue;
+        td_list_remove(&x->parked);
+        on_body(x);
+    }
 }
 
 static void on_refused(void *state, const td_error *err) {
