@@ -1,19 +1,26 @@
 #include "config/pattern.h"
 
+#include <stdlib.h>
+
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-td_pattern *td_pattern_new(const char *expression, td_error *err) {
+static td_pattern *compile(const char *expression, uint32_t options, td_error *err) {
     int cause = 0;
     size_t offset = 0;
-    pcre2_code *code = pcre2_compile((PCRE2_SPTR)expression, PCRE2_ZERO_TERMINATED,
-                                     PCRE2_ANCHORED | PCRE2_ENDANCHORED, &cause, &offset, NULL);
+    pcre2_code *code =
+        pcre2_compile((PCRE2_SPTR)expression, PCRE2_ZERO_TERMINATED,
+                      options | PCRE2_ANCHORED | PCRE2_ENDANCHORED, &cause, &offset, NULL);
     if (code) return (td_pattern *)code;
     PCRE2_UCHAR message[256];
     pcre2_get_error_message(cause, message, sizeof message);
     td_fail(err, TD_INVALID, "'%s' is no regular expression: %s, at character %zu", expression,
             (const char *)message, offset);
     return NULL;
+}
+
+td_pattern *td_pattern_new(const char *expression, td_error *err) {
+    return compile(expression, 0, err);
 }
 
 bool td_pattern_matches(const td_pattern *pattern, td_str text) {
@@ -27,4 +34,31 @@ bool td_pattern_matches(const td_pattern *pattern, td_str text) {
 
 void td_pattern_free(td_pattern *pattern) {
     pcre2_code_free((pcre2_code *)pattern);
+}
+
+static td_pattern *take_pattern(td_str *list, td_error *err) {
+    char *expression = td_str_dup(td_str_trim(td_str_cut(list, ',')));
+    td_pattern *pattern = compile(expression, PCRE2_CASELESS, err);
+    free(expression);
+    return pattern;
+}
+
+bool td_patterns_check(const char *list, td_error *err) {
+    for (td_str rest = td_str_of(list); rest.len;) {
+        td_pattern *pattern = take_pattern(&rest, err);
+        if (!pattern) return false;
+        td_pattern_free(pattern);
+    }
+    return true;
+}
+
+bool td_patterns_match(const char *list, td_str text) {
+    bool found = false;
+    for (td_str rest = td_str_of(list); !found && rest.len;) {
+        td_error ignored;
+        td_pattern *pattern = take_pattern(&rest, &ignored);
+        found = td_pattern_matches(pattern, text);
+        td_pattern_free(pattern);
+    }
+    return found;
 }

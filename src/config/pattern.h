@@ -10,3 +10,7 @@ td_pattern *td_pattern_new(const char *expression, td_error *err);
 /* Whether all of `text` matches. A NULL pattern matches nothing. */
 bool td_pattern_matches(const td_pattern *pattern, td_str text);
 void td_pattern_free(td_pattern *pattern);
+
+/* For a list of expressions, separated by commas, in which letter case does not count. */
+bool td_patterns_check(const char *list, td_error *err);
+bool td_patterns_match(const char *list, td_str text);

@@ -1,0 +1,15 @@
+/* Downloads in the model store. Each has a hidden record beside it, which tells it from the user's
+ * own files: only a file that still matches its record is ever replaced or removed.
+ * Blocks; any thread may call. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+/* A new reference to the record of the file at `path`; NULL unless that is a download of ours. */
+json_t *td_download_record(const char *path);
+/* Records the file that is open as `fd`, and will be at `path`. Adds to `record`. */
+bool td_download_note(const char *path, int fd, json_t *record, td_error *err);
+/* Does nothing to a file that is no download. */
+void td_download_remove(const char *path);

@@ -1,0 +1,53 @@
+/* torchd-fetch downloads one model. It is a program of its own so that the server never loads
+ * libcurl and the libraries behind it. No message here holds a URL's password or query. */
+#pragma once
+
+#include <curl/curl.h>
+#include <jansson.h>
+
+#include "base/draft.h"
+
+typedef struct {
+    const char *url;
+    const char *allowed_urls; /* NULL for a URL that the operator named */
+    const char *store;        /* may be empty */
+    const char *scratch;      /* for when the store cannot take the file */
+    bool sign;                /* as S3 wants, although the scheme is not s3 */
+    bool stale_is_fine;       /* an earlier download may stand in if the source is unreachable */
+    uint64_t max_bytes, timeout_s;
+} td_fetch_job;
+
+typedef struct {
+    const td_fetch_job *job;
+    td_draft *draft;
+    json_t *earlier; /* the record of an earlier download, which need not come again; or NULL */
+    json_t *record;  /* gets what identifies this one's content */
+    bool unchanged;  /* the earlier one is current */
+    bool refused;    /* the source answered, and its answer was no */
+    uint64_t bytes;
+} td_transfer;
+
+/* store.c: a new reference to {path, name, temporary, fresh, warning?}; or NULL. */
+json_t *td_fetch(const td_fetch_job *job, td_error *err);
+
+/* transfer.c */
+bool td_transfer_run(td_transfer *t, td_error *err);
+
+/* address.c */
+/* A new handle; NULL if the URL is malformed. */
+CURLU *td_url_parse(const char *url);
+/* A new string, empty if the URL lacks that part. */
+char *td_url_part(CURLU *url, CURLUPart part, unsigned flags);
+bool td_url_check(const td_fetch_job *job, const char *url, td_error *err);
+/* A new string: the last segment of its path, made fit for a file's name. */
+char *td_url_file_name(const char *url);
+/* A new string: a digest that is equal for URLs that differ only in their credentials. */
+char *td_url_identity(const char *url);
+
+/* s3.c */
+bool td_is_s3_url(const char *url);
+/* A new string: the http(s) URL of s3://bucket/key. */
+char *td_s3_http_url(const char *url);
+/* Has `curl` sign its request. Without credentials it fails if `required`, and else does nothing.
+ */
+bool td_s3_sign(CURL *curl, CURLU *url, struct curl_slist **headers, bool required, td_error *err);

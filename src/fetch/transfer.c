@@ -1,0 +1,206 @@
+/* Getting the bytes. Redirects are followed here and not by libcurl, so that each is checked. */
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/url.h"
+#include "fetch/fetch.h"
+
+enum { MAX_REDIRECTS = 10, CONNECT_SECONDS = 30, SILENT_SECONDS = 120, MAX_REFUSAL_BYTES = 4096 };
+
+/* What tells one content of a URL from the next, in the order of trust. */
+static const struct {
+    const char *answer, *question;
+} validators[] = {{"ETag", "If-None-Match"}, {"Last-Modified", "If-Modified-Since"}};
+
+typedef struct {
+    td_transfer *transfer;
+    CURL *curl;
+    struct curl_slist *headers;
+    td_buf refusal; /* the start of a body that is not the file */
+    bool stopped;   /* by us, and `err` says why */
+    td_error *err;
+} hop;
+
+static long status_of(const hop *h) {
+    long status = 0;
+    curl_easy_getinfo(h->curl, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static bool fail_size(const td_fetch_job *job, td_error *err) {
+    return td_fail(err, TD_TOO_LARGE, "It is larger than max_download_size, %" PRIu64 " bytes",
+                   job->max_bytes);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl's signature */
+static size_t on_data(char *bytes, size_t one, size_t len, void *data) {
+    (void)one;
+    hop *h = data;
+    td_transfer *t = h->transfer;
+    long status = status_of(h);
+    if (status != 0 && status != 200) { /* a file has no status */
+        td_buf_add(&h->refusal, bytes, len);
+        return h->refusal.len < MAX_REFUSAL_BYTES ? len : 0;
+    }
+    t->bytes += len;
+    h->stopped = t->bytes > t->job->max_bytes
+                     ? !fail_size(t->job, h->err)
+                     : !td_draft_write(t->draft, (td_str){bytes, len}, h->err);
+    return h->stopped ? 0 : len;
+}
+
+static void trust_authorities(CURL *curl) {
+    static const char *const names[] = {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"};
+    for (size_t i = 0; i < TD_COUNT(names); i++) {
+        const char *file = getenv(names[i]);
+        if (file && *file) curl_easy_setopt(curl, CURLOPT_CAINFO, file);
+    }
+}
+
+static void ask_if_changed(hop *h) {
+    for (size_t i = 0; i < TD_COUNT(validators); i++) {
+        const char *value = td_json_get_text(h->transfer->earlier, validators[i].answer);
+        if (!value) continue;
+        char *header = td_format("%s: %s", validators[i].question, value);
+        h->headers = curl_slist_append(h->headers, header);
+        free(header);
+        return;
+    }
+}
+
+static void note_validators(const hop *h) {
+    for (size_t i = 0; i < TD_COUNT(validators); i++) {
+        struct curl_header *header = NULL;
+        if (curl_easy_header(h->curl, validators[i].answer, 0, CURLH_HEADER, -1, &header) ==
+            CURLHE_OK)
+            json_object_set_new(h->transfer->record, validators[i].answer,
+                                td_json_text(header->value));
+    }
+}
+
+/* Of S3's error document only the code is safe to show: the rest repeats the request. */
+static bool fail_status(hop *h, long status) {
+    const char *code = strstr(td_buf_cstr(&h->refusal), "<Code>");
+    code = code ? code + strlen("<Code>") : "";
+    int len = 0;
+    while (len < 64 && isalnum((unsigned char)code[len])) len++;
+    h->transfer->refused = status < 500 && status != 408 && status != 429;
+    return td_fail(h->err, TD_INVALID, "The server answered %ld%s%.*s", status, len ? " " : "", len,
+                   code);
+}
+
+static bool perform(hop *h, CURLU *url, uint64_t deadline_us, char **redirect) {
+    td_transfer *t = h->transfer;
+    CURL *curl = h->curl;
+    char cause[CURL_ERROR_SIZE] = "";
+    uint64_t now_us = td_now_us(),
+             left_ms = deadline_us > now_us ? (deadline_us - now_us) / TD_MS : 0;
+    trust_authorities(curl);
+    ask_if_changed(h);
+    curl_easy_setopt(curl, CURLOPT_CURLU, url);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, h->headers);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "torchd/" TORCHD_VERSION);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, cause);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, h);
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L * 1024);
+    curl_easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)t->job->max_bytes);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)left_ms + 1);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)SILENT_SECONDS);
+    CURLcode result = curl_easy_perform(curl);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
+
+    long status = status_of(h);
+    const char *next = NULL;
+    curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &next);
+    if (h->stopped) return false;
+    if (status == 304 && t->earlier) return t->unchanged = true;
+    if (status / 100 == 3 && next) {
+        *redirect = td_strdup(next);
+        return true;
+    }
+    if (status >= 201) return fail_status(h, status);
+    if (result == CURLE_FILESIZE_EXCEEDED) return fail_size(t->job, h->err);
+    if (result == CURLE_OPERATION_TIMEDOUT && td_now_us() + 100 * TD_MS >= deadline_us)
+        return td_fail(h->err, TD_EXPIRED, "It took longer than download_timeout, %" PRIu64 " s",
+                       t->job->timeout_s);
+    if (result != CURLE_OK)
+        return td_fail(h->err, TD_UNAVAILABLE, "%s", *cause ? cause : curl_easy_strerror(result));
+    if (status) note_validators(h);
+    return true;
+}
+
+/* A local file has no validators of HTTP's kind, so its size and time stand in. */
+static bool check_file(td_transfer *t, CURLU *url, td_error *err) {
+    char *path = td_url_part(url, CURLUPART_PATH, CURLU_URLDECODE);
+    struct stat info;
+    bool exists = stat(path, &info) == 0;
+    const char *cause = exists ? "It is no plain file" : strerror(errno);
+    free(path);
+    if (!exists || !S_ISREG(info.st_mode)) return td_fail(err, TD_INVALID, "%s", cause);
+    json_t *state = json_pack("[III]", (json_int_t)info.st_size, (json_int_t)info.st_ctim.tv_sec,
+                              (json_int_t)info.st_ctim.tv_nsec);
+    t->unchanged = json_equal(json_object_get(t->earlier, "sourceFile"), state);
+    json_object_set_new(t->record, "sourceFile", state);
+    return true;
+}
+
+/* A new string; libcurl takes no space in a URL, and people write them. */
+static char *escape_spaces(const char *url) {
+    td_buf out = {0};
+    for (; *url; url++) td_buf_add_str(&out, *url == ' ' ? TD_STR("%20") : (td_str){url, 1});
+    return td_buf_cstr(&out);
+}
+
+/* Only the first request is signed, and only it may read a file. */
+static bool get(td_transfer *t, const char *text, bool first, uint64_t deadline_us, char **redirect,
+                td_error *err) {
+    bool s3 = first && td_is_s3_url(text);
+    char *address = s3 ? td_s3_http_url(text) : escape_spaces(text);
+    td_str start = td_str_of(address);
+    bool is_file = first && !s3 && td_str_starts_i(start, "file://");
+    CURLU *url = td_url_parse(address);
+    hop h = {.transfer = t, .curl = curl_easy_init(), .err = err};
+    bool ok = url || td_fail(err, TD_INVALID, "The URL is malformed");
+    ok =
+        ok && (is_file || td_str_starts_i(start, "http://") || td_str_starts_i(start, "https://") ||
+               td_fail(err, TD_INVALID, "%s",
+                       s3      ? "AWS_ENDPOINT_URL must start with http:// or https://"
+                       : first ? "torchd downloads from http, https, file and s3 URLs"
+                               : "It redirects to a URL that is not http or https"));
+    if (ok && is_file) ok = check_file(t, url, err);
+    if (ok && !is_file && first && (s3 || t->job->sign))
+        ok = td_s3_sign(h.curl, url, &h.headers, t->job->sign, err);
+    if (ok && !t->unchanged) ok = perform(&h, url, deadline_us, redirect);
+    curl_easy_cleanup(h.curl);
+    curl_slist_free_all(h.headers);
+    curl_url_cleanup(url);
+    td_buf_fini(&h.refusal);
+    free(address);
+    return ok;
+}
+
+bool td_transfer_run(td_transfer *t, td_error *err) {
+    uint64_t deadline_us = td_now_us() + t->job->timeout_s * TD_SECOND;
+    char *url = td_strdup(t->job->url);
+    bool ok = true;
+    for (int redirects = 0; ok && url; redirects++) {
+        char *next = NULL;
+        ok = get(t, url, redirects == 0, deadline_us, &next, err);
+        free(url);
+        url = next;
+        if (next && redirects == MAX_REDIRECTS)
+            ok = td_fail(err, TD_INVALID, "It redirects more than %d times", MAX_REDIRECTS);
+        if (ok && next && td_is_url(next) && !td_url_check(t->job, next, err))
+            ok = td_fail(err, err->code, "%s. The registered URL redirects there", err->message);
+    }
+    free(url);
+    return ok;
+}
