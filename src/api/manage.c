@@ -1,4 +1,5 @@
 /* The routes that change what is being served. */
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -78,24 +79,59 @@ static json_t *register_params(td_exchange *x, td_error *err) {
     return params;
 }
 
-/* As in TorchServe, a number that is not one leaves the default. */
-static void apply_params(td_settings *settings, json_t *params) {
-    static const char *const others[] = {"url", "model_name", "handler", "runtime", "synchronous"};
+/* Choosing the interpreter is choosing a program for the server to run, whatever the store and
+ * allowed_urls hold. No wildcard matches a slash or a leading dot, so none leads elsewhere. */
+static bool check_python(const td_settings *settings, td_error *err) {
+    if (td_source_of(settings, TD_S_PYTHON) != TD_FROM_API) return true;
+    const char *python = td_text(settings, TD_S_PYTHON);
+    bool allowed = false;
+    for (td_str globs = td_str_of(td_text(settings, TD_S_ALLOWED_PYTHONS));
+         !allowed && globs.len;) {
+        char *glob = td_str_dup(td_str_trim(td_str_cut(&globs, ',')));
+        allowed = *glob && fnmatch(glob, python, FNM_PATHNAME | FNM_PERIOD) == 0;
+        free(glob);
+    }
+    return allowed ||
+           td_fail(err, TD_FORBIDDEN,
+                   "A registration may not choose the interpreter '%s'. Add it to allowed_pythons, "
+                   "or set python in the model's entry of the models setting",
+                   python);
+}
+
+/* Any per-model setting, by its YAML name or its key. */
+static td_setting find_model_setting(td_str name) {
+    td_setting id = td_setting_find(offsetof(td_setting_row, yaml), name);
+    if (id == TD_SETTING_COUNT) id = td_setting_find(offsetof(td_setting_row, key), name);
+    return id != TD_SETTING_COUNT && td_setting_rows[id].yaml ? id : TD_SETTING_COUNT;
+}
+
+static bool apply_param(td_settings *settings, const char *key, td_str value, td_error *err) {
+    static const char *const others[] = {"url",     "model_name",  "handler",
+                                         "runtime", "synchronous", "s3_sse_kms"};
+    for (size_t i = 0; i < TD_COUNT(others); i++)
+        if (strcmp(key, others[i]) == 0) return true;
+    td_setting id = td_setting_find(offsetof(td_setting_row, param), td_str_of(key));
+    /* In TorchServe's own parameters, a number that is not one leaves the default. */
+    bool lenient = id != TD_SETTING_COUNT;
+    if (!lenient) id = find_model_setting(td_str_of(key));
+    if (id == TD_SETTING_COUNT) {
+        const char *guess = td_setting_suggest(offsetof(td_setting_row, yaml), td_str_of(key));
+        td_log(TD_WARN, "%.100s in a registration is ignored: torchd has no such parameter%s%s%s",
+               key, guess ? "; did you mean " : "", guess ? guess : "", guess ? "?" : "");
+    } else if (!td_settings_set(settings, id, value, TD_FROM_API, err)) {
+        if (!lenient) return td_error_prefix(err, "Parameter %s: ", key);
+        td_log(TD_WARN, "%s in a registration is ignored: %s", key, err->message);
+    }
+    return true;
+}
+
+static bool apply_params(td_settings *settings, json_t *params, td_error *err) {
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach(params, key, value) {
-        td_setting id = td_setting_find(offsetof(td_setting_row, param), td_str_of(key));
-        td_error err;
-        bool used = false;
-        for (size_t i = 0; i < TD_COUNT(others); i++) used |= strcmp(key, others[i]) == 0;
-        if (id == TD_SETTING_COUNT) {
-            td_fail(&err, TD_INVALID, "torchd has no such parameter");
-        } else {
-            used = td_settings_set(settings, id, td_str_of(json_string_value(value)), TD_FROM_API,
-                                   &err);
-        }
-        if (!used) td_log(TD_WARN, "%.100s in a registration is ignored: %s", key, err.message);
+        if (!apply_param(settings, key, td_str_of(json_string_value(value)), err)) return false;
     }
+    return check_python(settings, err);
 }
 
 static void on_registered(void *data, td_model *m, const td_error *err) {
@@ -116,35 +152,37 @@ static void on_registered(void *data, td_model *m, const td_error *err) {
                      m->min_workers ? "" : ". Use scale workers API to add workers for the model.");
 }
 
-void td_route_register(td_exchange *x) {
-    td_error err;
-    json_t *params = register_params(x, &err);
-    const char *url = td_json_get_text(params, "url");
-    if (!url) {
-        if (params)
-            td_fail(&err, TD_INVALID,
-                    "Parameter url is required. Give it in the query, or in a body of type "
-                    "application/json.");
-        td_answer_error(x, &err);
-        json_decref(params);
-        return;
-    }
-    td_settings settings;
-    td_settings_copy(&settings, x->api->settings);
-    apply_params(&settings, params);
+static void start_registration(td_exchange *x, const json_t *params, const td_settings *settings) {
     waiter *w = start_waiting(x);
     w->synchronous = is_true(td_json_get_text(params, "synchronous"), true);
     td_load_args args = {
-        .location = url,
+        .location = td_json_get_text(params, "url"),
         .name = td_json_get_text(params, "model_name"),
         .handler = td_json_get_text(params, "handler"),
         .runtime = td_json_get_text(params, "runtime"),
-        .settings = &settings,
+        .settings = settings,
+        .sign = is_true(td_json_get_text(params, "s3_sse_kms"), false),
         .wait = w->synchronous,
         .done = on_registered,
         .data = w,
     };
     w->load = td_load_start(x->api->registry, &args);
+}
+
+void td_route_register(td_exchange *x) {
+    td_error err;
+    json_t *params = register_params(x, &err);
+    td_settings settings;
+    td_settings_copy(&settings, x->api->settings);
+    bool ok = params && (td_json_get_text(params, "url") ||
+                         td_fail(&err, TD_INVALID,
+                                 "Parameter url is required. Give it in the query, or in a body of "
+                                 "type application/json."));
+    if (ok && apply_params(&settings, params, &err)) {
+        start_registration(x, params, &settings);
+    } else {
+        td_answer_error(x, &err);
+    }
     td_settings_fini(&settings);
     json_decref(params);
 }
@@ -202,7 +240,8 @@ void td_route_scale(td_exchange *x) {
     if (!m) return;
     td_log(TD_INFO, "Model %s version %s is being scaled to %" PRId64 " workers", m->package.name,
            m->package.version, least);
-    td_model_scale(m, (unsigned)least, (unsigned)TD_MIN(most, limit), drain_us(m));
+    td_registry_scale(x->api->registry, m, (unsigned)least, (unsigned)TD_MIN(most, limit),
+                      drain_us(m));
     if (is_true(td_exchange_param(x, "synchronous"), false)) {
         wait_for(x, m, on_scaling);
     } else {

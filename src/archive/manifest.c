@@ -5,8 +5,6 @@
 #include <stdlib.h>
 
 #include "base/fs.h"
-#include "base/json.h"
-#include "base/log.h"
 #include "config/yaml.h"
 
 /* Finds `name` in `dir`, in whatever letter case it has there. `*path` stays NULL if it is missing,
@@ -97,10 +95,7 @@ bool td_manifest_read(td_package *p, td_error *err) {
     p->version = field_text(model, "modelVersion");
     p->handler = field_text(model, "handler");
     p->model_file = field_text(model, "serializedFile");
-    const char *requirements = td_json_get_text(model, "requirementsFile");
-    if (requirements)
-        td_log(TD_WARN, "%s: requirementsFile is ignored: install %s in the workers' environment",
-               td_str_of(p->name).ptr, requirements);
+    p->requirements = field_text(model, "requirementsFile");
 
     char *config_name = field_text(model, "configFile");
     ok = !config_name || read_config(p, config_name, err);

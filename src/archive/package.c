@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "archive/manifest.h"
 #include "base/fs.h"
@@ -47,6 +49,16 @@ char *td_name_from_path(const char *path) {
     for (char *c = name; *c; c++)
         if (!isalnum((unsigned char)*c) && !strchr("-.", *c)) *c = '_';
     free(real);
+    return name;
+}
+
+char *td_legacy_name_from_path(const char *path) {
+    td_str base = td_base_name(path);
+    bool keeps_suffix = td_str_ends_i(base, ".tar.gz");
+    char *name = keeps_suffix ? td_str_dup(base) : td_name_from_path(path);
+    if (is_python_file(path) || native_runtime_for(path)) return name;
+    for (char *c = name; *c; c++)
+        if (!isalnum((unsigned char)*c)) *c = '_';
     return name;
 }
 
@@ -120,7 +132,7 @@ static void override(char **field, const char *value) {
     *field = td_strdup(value);
 }
 
-static bool choose_runner(td_package *p, const td_package_args *args, td_error *err) {
+bool td_package_choose_runner(td_package *p, const td_package_args *args, td_error *err) {
     static const char *const python_names[] = {"python", "python3"};
     bool known = false;
     for (size_t i = 0; i < TD_COUNT(python_names); i++)
@@ -167,19 +179,24 @@ bool td_package_open(td_package *p, const td_package_args *args, td_error *err) 
         ok =
             td_fail(err, TD_INVALID_MODEL,
                     "Model name is not defined. Set modelName in the manifest, or pass model_name");
+    if (!p->name) override(&p->name, args->fallback_name);
     if (!p->name) p->name = td_name_from_path(args->path);
     if (!p->version) p->version = td_strdup("1.0");
     if (!p->runtime) p->runtime = td_strdup("python");
-    if (ok && choose_runner(p, args, err)) return true;
-    td_package_fini(p);
-    return false;
+    if (!ok) td_package_fini(p);
+    return ok;
 }
 
 void td_package_fini(td_package *p) {
     td_scratch_remove(&p->unpacked);
     json_decref(p->manifest);
     json_decref(p->config);
-    char *texts[] = {p->dir, p->name, p->version, p->runtime, p->handler, p->model_file};
+    if (p->packages_dir || p->venv_python) {
+        futimens(p->install_lock_fd, NULL); /* its age counts from its last use */
+        close(p->install_lock_fd);
+    }
+    char *texts[] = {p->dir,        p->name,         p->version,      p->runtime,    p->handler,
+                     p->model_file, p->requirements, p->packages_dir, p->venv_python};
     for (size_t i = 0; i < TD_COUNT(texts); i++) free(texts[i]);
     *p = (td_package){0};
 }

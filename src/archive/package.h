@@ -19,6 +19,10 @@ typedef struct {
     char *handler;
     const char *native;
     char *model_file;
+    char *requirements; /* the file that the manifest names, or NULL */
+    /* Once they are installed: a folder for PYTHONPATH, or else an interpreter that has them. */
+    char *packages_dir, *venv_python;
+    int install_lock_fd; /* with either: keeps the install from being pruned */
 } td_package;
 
 typedef struct {
@@ -26,14 +30,19 @@ typedef struct {
     const char *name, *handler, *runtime; /* beat the manifest; NULL if not given */
     const char *default_handler;          /* or NULL */
     bool needs_name;                      /* a manifest must give it, where `name` does not */
+    const char *fallback_name;            /* if neither does; NULL to make one from `path` */
     const char *scratch;                  /* where archives are unpacked */
     td_unpack_limits limits;
 } td_package_args;
 
 /* After a failure the package holds nothing, and nothing is left on disk. */
 bool td_package_open(td_package *p, const td_package_args *args, td_error *err);
+/* The second step, once `runtime` is final: sets `handler` or `native`. */
+bool td_package_choose_runner(td_package *p, const td_package_args *args, td_error *err);
 /* Also removes what was unpacked. */
 void td_package_fini(td_package *p);
 
 /* A new string: the name of a model at `path` whose manifest gives none. */
 char *td_name_from_path(const char *path);
+/* The same as TorchServe makes it, where TorchServe can load such a path. */
+char *td_legacy_name_from_path(const char *path);

@@ -34,6 +34,11 @@ bool td_scratch_make(td_scratch *s, const char *parent, td_error *err) {
     return true;
 }
 
+void td_scratch_adopt(td_scratch *s, const char *path) {
+    *s = (td_scratch){td_strdup(path), open_folder(path)};
+    if (s->lock_fd >= 0) flock(s->lock_fd, LOCK_SH);
+}
+
 void td_scratch_remove(td_scratch *s) {
     if (!s->path) return;
     td_remove_tree(s->path);

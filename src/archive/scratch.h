@@ -10,6 +10,8 @@ typedef struct {
 } td_scratch;
 
 bool td_scratch_make(td_scratch *s, const char *parent, td_error *err);
+/* Takes over a folder that another process made with the above. */
+void td_scratch_adopt(td_scratch *s, const char *path);
 void td_scratch_remove(td_scratch *s);
 /* Removes this user's folders in `parent` that no running server holds. */
 void td_scratch_sweep(const char *parent);

@@ -22,11 +22,6 @@ static bool check_location(const char *location, bool trusted, td_error *err) {
     if (!*location) return td_fail(err, TD_NO_MODEL, "empty url");
     if (!trusted && strstr(location, ".."))
         return td_fail(err, TD_NO_MODEL, "Relative path is not allowed in url: %s", location);
-    if (strstr(location, "://"))
-        return td_fail(err, TD_INVALID,
-                       "Failed to download archive from: %s. torchd does not download models yet; "
-                       "put the file in the model store",
-                       location);
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fs.h"
 #include "base/log.h"
 
 enum { BLOCK_BYTES = 256 * 1024 };
@@ -94,7 +95,8 @@ static bool unpack_entry(unpacker *u, struct archive_entry *entry) {
     mode_t mode = archive_entry_perm(entry) & S_IXUSR ? 0755 : 0644;
     int fd = openat(u->dir_fd, name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
     if (fd < 0) return fail_write(u, name);
-    bool ok = copy_data(u, fd, name);
+    bool skipped = u->limits->skim && archive_entry_size(entry) > TD_MAX_TEXT_FILE_BYTES;
+    bool ok = skipped || copy_data(u, fd, name);
     if (close(fd) != 0 && ok) return fail_write(u, name);
     return ok;
 }

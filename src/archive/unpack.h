@@ -11,6 +11,7 @@ enum { TD_UNPACK_MAX_ENTRIES = 1000000 };
 typedef struct {
     uint64_t max_bytes;
     const atomic_bool *cancelled; /* looked at between blocks */
+    bool skim;                    /* files too large to be a manifest or a YAML stay empty */
 } td_unpack_limits;
 
 /* `dir` must be an empty folder. Only plain files and folders are made, and none outside it.

@@ -16,6 +16,8 @@ int td_cli_model_archiver(const char *command, int argc, char **argv);
 int td_cli_workflow_archiver(const char *command, int argc, char **argv);
 /* Puts TorchServe's commands and packages into a Python environment, or takes them out. */
 int td_cli_compat(const char *command, int argc, char **argv);
+/* Prints the effective settings and their sources. */
+int td_cli_config(const char *command, int argc, char **argv);
 /* Prints the settings reference, as Markdown. */
 int td_cli_reference(const char *command, int argc, char **argv);
 
@@ -26,6 +28,7 @@ void td_cli_print_wrapped(int column, td_str words);
 bool td_cli_is_torchserve(void);
 
 typedef struct {
+    td_door door;
     td_settings settings;
     char **positional;
     size_t positional_count;
@@ -34,8 +37,11 @@ typedef struct {
 /* Reads the flags. False if the command is over already, with `status`: after --help, --version or
  * a usage error. Call `td_invocation_fini` either way. */
 bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv, int *status);
-/* Adds the properties file, which may be NULL, and the environment. Reports its own errors. */
-bool td_invocation_configure(td_invocation *in, const char *file);
+/* Adds the properties file, the environment and the newest snapshot. Reports its own errors. */
+bool td_invocation_configure(td_invocation *in);
+/* Both of the above, for the arguments of a start: `serve MODEL... FLAGS`, or TorchServe's flags.
+ * The settings are then exactly that start's, and cli/plan.h gives its models. Writes nothing. */
+bool td_cli_resolve(td_invocation *in, int argc, char **argv, int *status);
 void td_invocation_fini(td_invocation *in);
 
 /* Both print to standard error, and return the exit status. As `torchserve`, a failure goes to

@@ -12,14 +12,17 @@ static const char usage[] =
     "       torchd --start --model-store DIR [--models MODEL...] [FLAGS]\n"
     "       torchd --stop\n"
     "       torchd archive --model-name NAME --version VERSION --handler HANDLER [FLAGS]\n"
+    "       torchd config [--json] [serve MODEL...] [FLAGS]\n"
     "       torchd compat link|unlink [ENVIRONMENT]\n"
     "       torchd reference\n"
     "\n"
     "serve      Serve models in the foreground, until Ctrl-C. A MODEL is a "
     ".mar or .tar.gz archive,\n"
-    "           a model folder, a handler's .py file, or an .onnx file.\n"
+    "           a model folder, a handler's .py file, an .onnx file, or a URL of such a file.\n"
     "--start    Start with TorchServe's flags and defaults.\n"
     "archive    Pack a model, as torch-model-archiver does. It has a --help of its own.\n"
+    "config     Print the settings that a start with those arguments would have, and their "
+    "sources.\n"
     "compat     Put torchserve, the two archivers, ts and model_archiver into a Python "
     "environment,\n"
     "           by default that of python3 on PATH; or take them out.\n"
@@ -66,7 +69,9 @@ static void print_names(const char *const *names, size_t count) {
     const char *separator = "";
     for (size_t i = 0; i < count; i++) {
         if (!names[i] || !*names[i]) continue;
-        printf("%s`%s`", separator, names[i]);
+        printf("%s`", separator);
+        for (const char *c = names[i]; *c; c++) printf(*c == '|' ? "\\%c" : "%c", *c);
+        putchar('`');
         separator = ", ";
     }
     fputs(" | ", stdout);

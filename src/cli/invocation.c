@@ -2,11 +2,14 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/buf.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "cli/cli.h"
+#include "config/pattern.h"
+#include "config/snapshot.h"
 #include "config/sources.h"
 
 bool td_cli_is_torchserve(void) {
@@ -41,6 +44,7 @@ int td_cli_fail(const char *format, ...) {
 }
 
 bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv, int *status) {
+    in->door = door;
     td_settings_init(&in->settings, door);
     in->positional = td_calloc((size_t)argc, sizeof *in->positional);
     td_error err;
@@ -62,10 +66,42 @@ bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv,
     return false;
 }
 
-bool td_invocation_configure(td_invocation *in, const char *file) {
+/* The file that the operator names, or NULL. */
+static const char *named_file(const td_invocation *in) {
+    const char *from_flag = td_text(&in->settings, TD_S_CONFIG_FILE);
+    const char *from_env = in->door == TD_DOOR_TORCHSERVE ? getenv("TS_CONFIG_FILE") : NULL;
+    if (!from_env || !*from_env) return *from_flag ? from_flag : NULL;
+    if (*from_flag && strcmp(from_env, from_flag) != 0)
+        td_log(TD_WARN, "--ts-config is ignored: TS_CONFIG_FILE names %s", from_env);
+    return from_env;
+}
+
+static bool read_sources(td_settings *s, const char *file, bool may_restore, td_error *err) {
+    if ((file && !td_settings_read_file(s, file, err)) || !td_settings_read_env(s, err))
+        return false;
+    /* A TS_ variable may say where the snapshots are, and a snapshot that such variables count. */
+    bool ts_env_first = td_enabled(s, TD_S_ENABLE_ENVVARS);
+    if (ts_env_first && !td_settings_read_ts_env(s, err)) return false;
+    td_log_set_level((td_level)td_number(s, TD_S_LOG_LEVEL));
+    if (may_restore && td_snapshots_enabled(s)) td_settings_read_snapshot(s);
+    if (!ts_env_first && !td_settings_read_ts_env(s, err)) return false;
+    td_snapshot_report_beaten(s);
+    return td_patterns_check(td_text(s, TD_S_ALLOWED_URLS), err) ||
+           td_error_prefix(err, "allowed_urls: ");
+}
+
+bool td_invocation_configure(td_invocation *in) {
     td_settings *s = &in->settings;
+    const char *named = named_file(in), *file = named;
+    if (named && access(named, F_OK) != 0) {
+        td_cli_fail("--ts-config file not found: %s", named);
+        return false;
+    }
+    if (!named && in->door == TD_DOOR_TORCHSERVE && td_is_file(TD_DEFAULT_CONFIG_FILE))
+        file = TD_DEFAULT_CONFIG_FILE;
     td_error err;
-    bool ok = (!file || td_settings_read_file(s, file, &err)) && td_settings_read_env(s, &err);
+    /* As in TorchServe, a file that is named is the whole configuration. */
+    bool ok = read_sources(s, file, !named, &err);
     const char *store = td_text(s, TD_S_MODEL_STORE);
     if (!ok) {
         td_cli_fail("Invalid configuration: %s", err.message);
@@ -75,6 +111,19 @@ bool td_invocation_configure(td_invocation *in, const char *file) {
     }
     td_log_set_level((td_level)td_number(s, TD_S_LOG_LEVEL));
     return ok;
+}
+
+bool td_cli_resolve(td_invocation *in, int argc, char **argv, int *status) {
+    bool serve = argc > 0 && strcmp(argv[0], "serve") == 0;
+    td_door door = serve ? TD_DOOR_SERVE : TD_DOOR_TORCHSERVE;
+    if (!td_invocation_parse(in, door, argc - serve, argv + serve, status)) return false;
+    if (!serve && in->positional_count) {
+        *status = td_cli_usage_error("unexpected '%s'; name models with --models, or after 'serve'",
+                                     in->positional[0]);
+    } else if (!td_invocation_configure(in)) {
+        *status = TD_EXIT_FAILURE;
+    }
+    return *status == 0;
 }
 
 void td_invocation_fini(td_invocation *in) {

@@ -3,8 +3,8 @@
 
 #include "model/load.h"
 
-/* Starts to register `models` and those of `load_models`. `done` is called for each, when its
- * workers have loaded or it has failed. */
+/* Starts to register the models that cli/plan.h finds, and to keep snapshots. `done` is called for
+ * each, when its workers have loaded or it has failed; but not for one that is only skipped. */
 bool td_startup_load(td_registry *r, char *const *models, size_t count,
                      void (*done)(void *data, td_model *model, const td_error *err), void *data,
                      td_error *err);

@@ -69,17 +69,6 @@ static int run_in_background(const char *command, const td_settings *s) {
     return TD_EXIT_FAILURE;
 }
 
-static const char *config_file(const td_settings *s) {
-    const char *from_env = getenv("TS_CONFIG_FILE"), *from_flag = td_text(s, TD_S_CONFIG_FILE);
-    if (from_env && *from_env) {
-        if (*from_flag && strcmp(from_env, from_flag) != 0)
-            td_log(TD_WARN, "--ts-config is ignored: TS_CONFIG_FILE names %s", from_env);
-        return from_env;
-    }
-    if (*from_flag) return from_flag;
-    return td_is_file("config.properties") ? "config.properties" : NULL;
-}
-
 static int run(const char *command, td_invocation *in) {
     const td_settings *s = &in->settings;
     if (in->positional_count)
@@ -92,14 +81,9 @@ static int run(const char *command, td_invocation *in) {
     if (temp && *temp && !td_is_dir(temp))
         return td_cli_fail("Invalid temp directory: %s, please check TEMP environment variable.",
                            temp);
-    const char *file = config_file(s);
-    if (file && access(file, F_OK) != 0) return td_cli_fail("--ts-config file not found: %s", file);
-    if (!td_invocation_configure(in, file)) return TD_EXIT_FAILURE;
+    if (!td_invocation_configure(in)) return TD_EXIT_FAILURE;
     if (!*td_text(s, TD_S_MODEL_STORE))
         return td_cli_fail("Missing mandatory parameter --model-store");
-    if (!td_enabled(s, TD_S_NO_SNAPSHOTS))
-        td_log(TD_WARN, "Snapshots are neither written nor restored: torchd does not support them "
-                        "yet. Pass --ncs to silence this");
     return td_enabled(s, TD_S_FOREGROUND) ? run_server(command, s, -1)
                                           : run_in_background(command, s);
 }

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/fs.h"
 #include "base/log.h"
 #include "config/properties.h"
+#include "config/snapshot.h"
 #include "config/sources.h"
 
 #define KEY_COLUMN offsetof(td_setting_row, key)
@@ -58,7 +58,7 @@ static bool read_entry(td_settings *s, const char *path, const char *key, const 
     td_buf expanded = {0};
     bool ok = true;
     if (id == TD_SETTING_COUNT) {
-        warn_unused(where, key);
+        if (!td_snapshot_is_label(key)) warn_unused(where, key);
     } else if (!expand(value, &expanded, err)) {
         ok = td_error_prefix(err, "%s: ", where);
     } else {
@@ -70,28 +70,29 @@ static bool read_entry(td_settings *s, const char *path, const char *key, const 
 }
 
 bool td_settings_read_file(td_settings *s, const char *path, td_error *err) {
-    td_buf text = {0};
-    json_t *entries = NULL, *value = NULL;
-    bool ok = td_read_text(path, &text, err);
-    if (ok) entries = td_properties_parse(td_buf_str(&text), err);
-    if (ok && !entries) ok = td_error_prefix(err, "%s: ", path);
+    json_t *entries = td_properties_read(path, err), *value = NULL;
+    if (!entries) return false;
+    s->file = (td_document){td_strdup(path), entries};
     const char *key = NULL;
     json_object_foreach(entries, key, value) {
-        ok = ok && read_entry(s, path, key, json_string_value(value), err);
+        if (!read_entry(s, path, key, json_string_value(value), err)) return false;
     }
-    json_decref(entries);
-    td_buf_fini(&text);
-    return ok;
+    return true;
 }
 
-static bool read_variable(td_settings *s, const char *name, td_str value, td_error *err) {
+static bool read_own_variable(td_settings *s, const char *name, td_str value, td_error *err) {
     td_setting id = td_setting_find(offsetof(td_setting_row, env), td_str_of(name));
-    if (id != TD_SETTING_COUNT)
-        return value.len == 0 || set_key(s, id, value, TD_FROM_ENV, name, err);
-    if (strncmp(name, "TS_", 3) != 0) return true;
+    return id == TD_SETTING_COUNT || value.len == 0 ||
+           set_key(s, id, value, TD_FROM_ENV, name, err);
+}
+
+static bool read_ts_variable(td_settings *s, const char *name, td_str value, td_error *err) {
+    if (strncmp(name, "TS_", 3) != 0 ||
+        td_setting_find(offsetof(td_setting_row, env), td_str_of(name)) != TD_SETTING_COUNT)
+        return true;
 
     const char *key = name + 3;
-    id = td_setting_find(offsetof(td_setting_row, ts_env), td_str_of(name));
+    td_setting id = td_setting_find(offsetof(td_setting_row, ts_env), td_str_of(name));
     if (id == TD_SETTING_COUNT) id = td_setting_find(KEY_COLUMN, td_str_of(key));
     if (id == TD_SETTING_COUNT) {
         /* Other programs use this prefix too, so only near misses and known keys are reported. */
@@ -102,6 +103,10 @@ static bool read_variable(td_settings *s, const char *name, td_str value, td_err
     } else if (!td_enabled(s, TD_S_ENABLE_ENVVARS) || id == TD_S_ENABLE_ENVVARS) {
         td_log(TD_WARN, "%s is ignored: set enable_envvars_config=true in the properties file",
                name);
+    } else if (id == TD_S_USE_ENV_ALLOWED_URLS ||
+               (id == TD_S_ALLOWED_URLS && !td_enabled(s, TD_S_USE_ENV_ALLOWED_URLS))) {
+        td_log(TD_WARN, "%s is ignored: set use_env_allowed_urls=true in the properties file",
+               name);
     } else if (td_setting_rows[id].type == TD_TYPE_INT && td_str_starts_i(value, "tcp://")) {
         td_log(TD_WARN, "%s is ignored: Kubernetes set it, for a service named ts", name);
     } else {
@@ -110,7 +115,9 @@ static bool read_variable(td_settings *s, const char *name, td_str value, td_err
     return true;
 }
 
-bool td_settings_read_env(td_settings *s, td_error *err) {
+typedef bool variable_reader(td_settings *s, const char *name, td_str value, td_error *err);
+
+static bool read_variables(td_settings *s, variable_reader *read_variable, td_error *err) {
     bool ok = true;
     for (char **entry = environ; ok && *entry; entry++) {
         td_str value = td_str_of(*entry);
@@ -119,4 +126,12 @@ bool td_settings_read_env(td_settings *s, td_error *err) {
         free(name);
     }
     return ok;
+}
+
+bool td_settings_read_env(td_settings *s, td_error *err) {
+    return read_variables(s, read_own_variable, err);
+}
+
+bool td_settings_read_ts_env(td_settings *s, td_error *err) {
+    return read_variables(s, read_ts_variable, err);
 }

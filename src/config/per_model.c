@@ -58,17 +58,25 @@ static bool holds_only_objects(json_t *object, int depth) {
     return true;
 }
 
+bool td_is_by_name_and_version(json_t *models) {
+    return holds_only_objects(models, 2);
+}
+
+json_t *td_lenient_json(const char *text, td_error *err) {
+    json_error_t syntax;
+    json_t *value = json_loads(text, 0, &syntax);
+    /* Unquoted names and single quotes make it YAML's flow style. */
+    if (!value) value = td_yaml_parse(td_str_of(text), err);
+    if (!value) td_fail(err, TD_INVALID, "%s", syntax.text);
+    return value;
+}
+
 json_t *td_settings_models_json(const td_settings *s, td_error *err) {
     const char *text = td_text(s, TD_S_MODELS);
-    if (!*text) return json_object();
-    json_error_t syntax;
-    json_t *models = json_loads(text, 0, &syntax);
-    bool is_json = models != NULL;
-    /* TorchServe also takes unquoted names and single quotes, which is YAML's flow style. */
-    if (!is_json) models = td_yaml_parse(td_str_of(text), err);
-    if (holds_only_objects(models, 2)) return models;
-    json_decref(models);
+    json_t *models = *text ? td_lenient_json(text, err) : json_object();
+    if (td_is_by_name_and_version(models)) return models;
     td_fail(err, TD_INVALID, "models: expected {\"NAME\": {\"VERSION\": {\"batchSize\": 8}}}%s%s",
-            is_json ? "" : "; ", is_json ? "" : syntax.text);
+            models ? "" : "; ", models ? "" : err->message);
+    json_decref(models);
     return NULL;
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/fs.h"
 #include "base/json.h"
 
 static bool is_blank(char c) {
@@ -106,4 +107,35 @@ json_t *td_properties_parse(td_str text, td_error *err) {
     if (ok) return entries;
     json_decref(entries);
     return NULL;
+}
+
+json_t *td_properties_read(const char *path, td_error *err) {
+    td_buf text = {0};
+    bool read = td_read_text(path, &text, err);
+    json_t *entries = read ? td_properties_parse(td_buf_str(&text), err) : NULL;
+    if (read && !entries) td_error_prefix(err, "%s: ", path);
+    td_buf_fini(&text);
+    return entries;
+}
+
+/* JSON's escapes are those of a properties file, but for \b. */
+void td_properties_write(td_buf *out, const char *key, const char *value) {
+    td_buf quoted = {0};
+    json_t *string = td_json_text(value);
+    td_json_write(&quoted, string, JSON_ENSURE_ASCII);
+    td_buf_printf(out, "%s=", key);
+    for (size_t i = 1; i + 1 < quoted.len; i++) {
+        const char *c = quoted.ptr + i;
+        if (*c != '\\') {
+            td_buf_add_char(out, *c);
+            continue;
+        }
+        td_buf_add_str(out, c[1] == '"'   ? TD_STR("\"")
+                            : c[1] == 'b' ? TD_STR("\\u0008")
+                                          : (td_str){c, 2});
+        i++;
+    }
+    td_buf_add_char(out, '\n');
+    json_decref(string);
+    td_buf_fini(&quoted);
 }

@@ -72,8 +72,7 @@ bool td_settings_set(td_settings *s, td_setting id, td_str text, td_source sourc
     if (!parse(row, text, &number, err)) return false;
 
     if (row->yaml && source == TD_FROM_TS_ENV) source = TD_FROM_ENV;
-    bool for_one_model =
-        source == TD_FROM_MODELS_JSON || source == TD_FROM_YAML || source == TD_FROM_API;
+    bool for_one_model = source >= TD_FROM_MODELS_JSON && source != TD_FROM_FLAG;
     td_value *value = &s->values[id];
     if (source < value->source || (for_one_model && row->zero_is_unset && number == 0)) return true;
     char *copy = canonical(row, text);
@@ -93,14 +92,33 @@ void td_settings_init(td_settings *s, td_door door) {
     }
 }
 
+void td_settings_revert(td_settings *s, td_setting id, const td_settings *from) {
+    free(s->values[id].text);
+    s->values[id] = from->values[id];
+    s->values[id].text = td_strdup(from->values[id].text);
+}
+
+static td_document document_copy(td_document d) {
+    return (td_document){d.path ? td_strdup(d.path) : NULL, json_incref(d.entries)};
+}
+
+static void document_fini(td_document d) {
+    free(d.path);
+    json_decref(d.entries);
+}
+
 void td_settings_copy(td_settings *to, const td_settings *from) {
     *to = *from;
+    to->file = document_copy(from->file);
+    to->snapshot = document_copy(from->snapshot);
     for (td_setting id = 0; id < TD_SETTING_COUNT; id++)
         to->values[id].text = td_strdup(from->values[id].text);
 }
 
 void td_settings_fini(td_settings *s) {
     for (td_setting id = 0; id < TD_SETTING_COUNT; id++) free(s->values[id].text);
+    document_fini(s->file);
+    document_fini(s->snapshot);
     *s = (td_settings){0};
 }
 

@@ -11,12 +11,15 @@
 /* From the weakest to the strongest. */
 typedef enum {
     TD_FROM_DEFAULT,
+    TD_FROM_SNAPSHOT, /* a server-wide key of the snapshot that was found at start-up */
     TD_FROM_FILE,
     TD_FROM_ENV,
     TD_FROM_MODELS_JSON,
     TD_FROM_YAML,
+    TD_FROM_MODELS_OVERRIDE, /* the `models` JSON, with overrideYaml */
     TD_FROM_FLAG,
     TD_FROM_TS_ENV, /* beats flags, as in TorchServe; for per-model rows it counts as TD_FROM_ENV */
+    TD_FROM_RESTORED, /* a model's entry in a snapshot */
     TD_FROM_API,
 } td_source;
 
@@ -26,8 +29,15 @@ typedef struct {
     td_source source;
 } td_value;
 
+/* A properties file as it was read; all zeros if none was. */
+typedef struct {
+    char *path;
+    json_t *entries;
+} td_document;
+
 typedef struct {
     td_value values[TD_SETTING_COUNT];
+    td_document file, snapshot;
 } td_settings;
 
 void td_settings_init(td_settings *s, td_door door);
@@ -37,6 +47,9 @@ void td_settings_fini(td_settings *s);
 /* Checks `text`, and takes it unless a stronger source has spoken. On failure nothing changes, and
  * the message says what is expected: the caller puts the setting's name before it. */
 bool td_settings_set(td_settings *s, td_setting id, td_str text, td_source source, td_error *err);
+
+/* Gives one setting the value and the source that it has in `from`. */
+void td_settings_revert(td_settings *s, td_setting id, const td_settings *from);
 
 /* Never NULL. */
 static inline const char *td_text(const td_settings *s, td_setting id) {

@@ -49,6 +49,14 @@ char *td_host_find_python(const td_host *h, const td_settings *settings, td_erro
     return found;
 }
 
+bool td_host_hides_variable(const td_host *h, td_str name) {
+    td_setting id = td_setting_find(offsetof(td_setting_row, env), name);
+    if (id == TD_SETTING_COUNT && td_str_starts_i(name, "TS_"))
+        id = td_setting_find(offsetof(td_setting_row, key), (td_str){name.ptr + 3, name.len - 3});
+    return (id != TD_SETTING_COUNT && td_setting_rows[id].secret) ||
+           td_pattern_matches(h->hidden_env, name);
+}
+
 const char *td_temp_dir(void) {
     static const char *const variables[] = {"TMPDIR", "TEMP", "TMP"};
     for (size_t i = 0; i < TD_COUNT(variables); i++) {

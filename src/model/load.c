@@ -1,12 +1,17 @@
+/* A load takes two turns. In the first it downloads and opens the files, and learns the model's
+ * name. The model is then added with its workers held back, so that requests queue. In the second
+ * it installs requirements and starts the workers. Each step's time limit starts with the step. */
 #include "model/load.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "archive/store.h"
 #include "base/arena.h"
+#include "base/json.h"
 #include "base/log.h"
-#include "config/sources.h"
+#include "base/url.h"
+#include "model/prepare.h"
+#include "model/supply.h"
 
 struct td_load {
     td_link link; /* in the registry until the model is added or has failed */
@@ -14,54 +19,82 @@ struct td_load {
     td_load_args args;
     td_arena strings;
     td_settings settings;
+    const char *url; /* as it may be shown */
+    unsigned rank;
+    uint64_t asked_wall_us;
+    td_turn turn;
     td_timer *deadline;
-    td_watcher watcher;
-    bool finished;
+    td_helper *helper;
+    bool overdue, finished;
+    bool downloaded_anew; /* into the store, so that a failure removes it */
 
-    /* While `on_thread`, these are the thread's, and the rest does not change under it. */
+    td_model *model; /* once it is added */
+    td_watcher watcher;
+    bool must_install;
+
+    /* While `on_thread`, these and the settings are the thread's. */
     bool on_thread;
     atomic_bool cancelled;
-    bool opened;
+    td_prepare_args preparation;
+    bool prepared, opened;
     td_package package;
+    char *path;
     td_error err;
 };
 
-/* A thread that a deadline gave up on may still hold the load. */
+/* A thread or a process that was given up on may still hold the load. */
 static void free_if_unused(td_load *load) {
-    if (!load->finished || load->on_thread) return;
-    if (load->package.dir) td_registry_discard(load->registry, &load->package);
+    if (!load->finished || load->on_thread || load->helper) return;
+    td_registry *r = load->registry;
+    if (load->package.dir) td_registry_discard(r, &load->package);
+    if (load->downloaded_anew && !r->stopping)
+        td_registry_drop_download(r, load->preparation.download, load->url);
+    json_decref(load->args.restored.entry);
     td_settings_fini(&load->settings);
     td_arena_fini(&load->strings);
+    free(load->path);
     free(load);
+}
+
+static void report(td_load *load, td_model *model, const td_error *err) {
+    if (load->args.done) load->args.done(load->args.data, model, err);
+    load->args.done = NULL;
 }
 
 static void finish(td_load *load, td_model *model, const td_error *err) {
     td_list_remove(&load->watcher.link);
-    if (load->args.done) load->args.done(load->args.data, model, err);
+    td_turn_end(&load->turn);
+    td_helper_kill(load->helper);
+    report(load, model, err);
+    load->model = NULL;
     load->finished = true;
     free_if_unused(load);
 }
 
-static void leave_queue(td_load *load) {
+/* A model that only an earlier run asked for is reported, and then it is as if it were not there.
+ */
+static void note_failure(td_load *load, const char *name, const td_error *err) {
+    const td_load_args *args = &load->args;
     td_registry *r = load->registry;
-    td_list_remove(&load->link);
-    td_timer_free(load->deadline);
-    r->opening_at_startup -= load->args.at_startup;
-    td_task_post(r->host->loop, &r->changed);
+    if (args->restored.dispensable) load->args.done = NULL;
+    if (r->stopping) return;
+    td_log(args->at_startup ? TD_ERROR : TD_WARN, "Failed to load model: %s: %s", load->url,
+           err->message);
+    if (args->restored.dispensable)
+        td_log(TD_WARN, "%s is skipped and left out of later snapshots; %s still has it", name,
+               r->host->settings->snapshot.path);
+    /* After a conflict the name is served. A caller's wrong url says nothing of any model. */
+    if (err->code != TD_CONFLICT && (args->at_startup || load->model))
+        td_registry_note_failure(r, name, err, args->at_startup && !args->restored.dispensable);
 }
 
-static void fail_to_add(td_load *load, const td_error *err) {
-    const td_load_args *args = &load->args;
-    if (!load->registry->stopping)
-        td_log(args->at_startup ? TD_ERROR : TD_WARN, "Failed to load model: %s: %s",
-               args->location, err->message);
-    /* After a conflict the name is served. A caller's wrong url says nothing of any model. */
-    if (err->code != TD_CONFLICT && args->at_startup) {
-        char *name = args->name ? td_strdup(args->name) : td_name_from_path(args->location);
-        td_registry_note_failure(load->registry, name, err, true);
-        free(name);
-    }
-    finish(load, NULL, err);
+/* ---- The second turn ---- */
+
+static void undo(td_load *load) {
+    td_registry *r = load->registry;
+    td_origin *origin = td_registry_origin(r, load->model);
+    origin->owns_download = origin->downloaded_anew;
+    td_registry_remove(r, load->model, 0);
 }
 
 static void on_model_changed(td_watcher *watcher, td_model *m) {
@@ -69,140 +102,306 @@ static void on_model_changed(td_watcher *watcher, td_model *m) {
     td_registry *r = load->registry;
     td_error err;
     td_scaling scaling = td_model_scaling(m, &err);
-    if (scaling == TD_SCALING) return;
-    if (scaling == TD_SCALED && !load->args.at_startup)
-        td_registry_forget_failure(r, td_str_of(m->package.name));
-    if (scaling == TD_SCALING_FAILED && !load->args.at_startup && !m->removed) {
+    if (scaling == TD_SCALING || (m->held && !m->removed)) return;
+    bool undoable = load->args.wait && !load->args.at_startup;
+    if (scaling == TD_SCALED && undoable) td_registry_forget_failure(r, td_str_of(m->package.name));
+    if (scaling == TD_SCALING_FAILED && undoable && !m->removed) {
         if (m->is_default) td_registry_note_failure(r, m->package.name, &err, false);
-        td_registry_remove(r, m, 0);
+        undo(load);
     }
     finish(load, scaling == TD_SCALED ? m : NULL, &err);
 }
 
-static void read_model_settings(td_load *load) {
-    const td_package *p = &load->package;
-    json_t *versions = json_object_get(load->registry->host->model_settings, p->name);
-    char *in_models = td_format("the models setting for %s", p->name);
-    char *in_yaml = td_format("the YAML of %s", p->name);
-    td_settings_read_model(&load->settings, json_object_get(versions, p->version),
-                           TD_FROM_MODELS_JSON, in_models);
-    td_settings_read_model(&load->settings, p->config, TD_FROM_YAML, in_yaml);
-    free(in_models);
-    free(in_yaml);
+/* As in TorchServe, even a caller who does not wait for the workers learns of a failed install. */
+static void answer_if_impatient(td_load *load) {
+    if (load->args.wait || load->must_install) return;
+    td_registry_forget_failure(load->registry, td_str_of(load->model->package.name));
+    report(load, load->model, NULL);
+}
+
+static void release_workers(td_load *load) {
+    td_model *m = load->model;
+    load->must_install = m->held = false;
+    td_model_scale(m, m->min_workers, m->max_workers, 0);
+    answer_if_impatient(load);
+}
+
+static void fail_to_install(td_load *load, const td_error *err) {
+    note_failure(load, load->model->package.name, err);
+    undo(load);
+    finish(load, NULL, err);
+}
+
+static void work_ended(td_load *load) {
+    td_registry *r = load->registry;
+    r->on_threads--;
+    td_task_post(r->host->loop, &r->changed);
+}
+
+static void on_installed(void *data, const td_helper_result *result) {
+    td_load *load = data;
+    load->helper = NULL;
+    work_ended(load);
+    td_error err;
+    if (load->finished) {
+        free_if_unused(load);
+    } else if (load->model->removed) {
+        return; /* the watcher is about to hear of it */
+    } else if (td_install_finish(load->model, result, &err)) {
+        release_workers(load);
+    } else {
+        fail_to_install(load, &err);
+    }
+}
+
+static void install_and_start(void *data) {
+    td_load *load = data;
+    if (load->model->removed) return;
+    if (!load->must_install) {
+        release_workers(load);
+        return;
+    }
+    td_error err;
+    load->helper = td_install_start(load->model, load->asked_wall_us, on_installed, load, &err);
+    if (load->helper) {
+        load->registry->on_threads++;
+    } else {
+        fail_to_install(load, &err);
+    }
+}
+
+/* ---- Between the turns ---- */
+
+static void leave_queue(td_load *load) {
+    td_registry *r = load->registry;
+    td_list_remove(&load->link);
+    td_timer_free(load->deadline);
+    r->opening_at_startup -= load->args.at_startup;
+    if (load->args.at_startup && !r->opening_at_startup) td_registry_save(r, TD_SNAPSHOT_STARTUP);
+    td_task_post(r->host->loop, &r->changed);
+}
+
+static void give_up(td_load *load, const td_error *err) {
+    atomic_store(&load->cancelled, true);
+    leave_queue(load);
+    const char *known = load->args.name ? load->args.name : load->args.restored.name;
+    char *name = known ? td_strdup(known) : td_name_from_path(load->url);
+    note_failure(load, name, err);
+    free(name);
+    finish(load, NULL, err);
+}
+
+static td_origin origin_of(const td_load *load) {
+    const td_load_args *args = &load->args;
+    return (td_origin){
+        .path = load->path,
+        .handler = (char *)args->handler,
+        .runtime = (char *)args->runtime,
+        .rank = load->rank,
+        .by_api = !td_load_is_trusted(args),
+        .sign = args->sign,
+        .scaled = args->restored.scaled || !args->at_startup,
+        .owns_download = td_is_url(load->url) && !load->preparation.temporary,
+        .downloaded_anew = load->downloaded_anew,
+    };
+}
+
+static void set_workers(const td_load *load, td_model *m) {
+    const td_restored *restored = &load->args.restored;
+    const td_host *host = m->host;
+    unsigned least = (unsigned)td_number(&m->settings, TD_S_WORKERS);
+    unsigned most = (unsigned)td_number(&m->settings, TD_S_MAX_WORKERS);
+    if (restored->scaled) {
+        least = restored->min_workers;
+        most = restored->max_workers;
+    } else if (least == 0 && load->args.at_startup) {
+        least = m->gpus.on_gpu ? host->gpus.count : host->cpus;
+    }
+    td_model_scale(m, least, TD_MAX(least, most), 0);
 }
 
 static void add_model(td_load *load) {
     td_registry *r = load->registry;
-    leave_queue(load);
-    if (load->opened) read_model_settings(load);
-    td_model *m = load->opened ? td_registry_add(r, &load->package, &load->settings,
-                                                 load->args.location, &load->err)
+    td_origin origin = origin_of(load);
+    td_model *m = load->opened ? td_registry_add(r, &load->package, &load->settings, load->url,
+                                                 &origin, &load->err)
                                : NULL;
     if (!m) {
-        fail_to_add(load, &load->err);
+        give_up(load, &load->err);
         return;
     }
-    m->at_startup = load->args.at_startup;
-    unsigned workers = (unsigned)td_number(&m->settings, TD_S_WORKERS);
-    unsigned most = (unsigned)td_number(&m->settings, TD_S_MAX_WORKERS);
-    if (workers == 0 && m->at_startup)
-        workers = m->gpus.on_gpu ? r->host->gpus.count : r->host->cpus;
-    td_model_scale(m, workers, TD_MAX(workers, most), 0);
-    if (load->args.wait) {
-        load->watcher.changed = on_model_changed;
-        td_model_watch(m, &load->watcher);
+    load->model = m;
+    load->downloaded_anew = false; /* the registry's to remove now */
+    m->at_startup = load->args.at_startup && !load->args.restored.only_there;
+    m->held = true;
+    set_workers(load, m);
+    leave_queue(load);
+    if (!load->args.at_startup) td_registry_save(r, TD_SNAPSHOT_CHANGE);
+
+    load->must_install = td_install_is_needed(m);
+    load->watcher.changed = on_model_changed;
+    td_model_watch(m, &load->watcher);
+    if (load->must_install || m->min_workers) {
+        load->turn.granted = install_and_start;
+        td_turn_request(&r->turns, &load->turn);
+        answer_if_impatient(load);
     } else {
-        td_registry_forget_failure(r, td_str_of(m->package.name));
-        finish(load, m, NULL);
+        release_workers(load);
     }
 }
 
+/* Until a start-up model is open, it may turn out to be an earlier version of any later one. */
 static void add_opened_models(td_registry *r) {
     bool earlier_is_opening = false;
     TD_EACH(td_load, load, &r->loads, link) {
         bool in_order = load->args.at_startup;
-        if (load->on_thread) {
-            earlier_is_opening |= in_order;
+        if (load->on_thread || !load->prepared) {
+            earlier_is_opening |= in_order && !load->overdue;
         } else if (!in_order || !earlier_is_opening) {
             add_model(load);
         }
     }
 }
 
+static void on_overdue(void *data) {
+    td_load *load = data;
+    load->overdue = true;
+    td_log(TD_INFO, "%s is still loading after load_patience; other models go ahead", load->url);
+    add_opened_models(load->registry);
+}
+
+static bool has_requests(const void *data) {
+    const td_load *load = data;
+    return load->model && load->model->sched.queued;
+}
+
+/* ---- The first turn ---- */
+
+static void fail_to_open(td_load *load, const td_error *err) {
+    td_registry *r = load->registry;
+    give_up(load, err);
+    add_opened_models(r);
+}
+
 static void open_files(void *data) {
     td_load *load = data;
-    const td_load_args *args = &load->args;
-    const td_settings *s = &load->settings;
-    char *path =
-        td_store_find(td_text(s, TD_S_MODEL_STORE), args->location, args->at_startup, &load->err);
-    if (!path) return;
-    const char *default_handler = td_text(s, TD_S_DEFAULT_HANDLER);
-    char *scratch = td_absolute_path(td_temp_dir());
-    td_package_args package = {
-        .path = path,
-        .name = args->name,
-        .handler = args->handler,
-        .runtime = args->runtime,
-        .default_handler = *default_handler ? default_handler : NULL,
-        .needs_name = !args->at_startup,
-        .scratch = scratch,
-        .limits = {td_number(s, TD_S_MAX_UNPACKED_SIZE), &load->cancelled},
-    };
-    load->opened = td_package_open(&load->package, &package, &load->err);
-    free(scratch);
-    free(path);
+    load->opened =
+        td_prepare(&load->preparation, &load->package, &load->settings, &load->path, &load->err);
+    load->prepared = true;
 }
 
 static void on_opened(void *data) {
     td_load *load = data;
     td_registry *r = load->registry;
     load->on_thread = false;
-    r->on_threads--;
-    td_task_post(r->host->loop, &r->changed);
+    work_ended(load);
+    td_turn_end(&load->turn);
+    if (!load->finished) td_timer_set(load->deadline, TD_NEVER);
     free_if_unused(load);
     add_opened_models(r);
 }
 
-static void give_up(td_load *load, const td_error *err) {
-    atomic_store(&load->cancelled, true);
-    leave_queue(load);
-    fail_to_add(load, err);
-}
-
 static void on_deadline(void *data) {
     td_load *load = data;
-    td_registry *r = load->registry;
-    if (!load->on_thread) return; /* it only waits for its turn */
     td_error err;
     td_fail(&err, TD_INTERNAL, "Opening %s took longer than unpack_timeout, %" PRIu64 " s",
-            load->args.location, td_number(&load->settings, TD_S_UNPACK_TIMEOUT));
-    give_up(load, &err);
-    add_opened_models(r);
+            load->url, td_number(&load->settings, TD_S_UNPACK_TIMEOUT));
+    fail_to_open(load, &err);
+}
+
+static void start_opening(td_load *load) {
+    td_registry *r = load->registry;
+    if (!load->finished)
+        td_timer_set(load->deadline,
+                     td_now_us() + td_number(&load->settings, TD_S_UNPACK_TIMEOUT) * TD_SECOND);
+    r->on_threads++;
+    load->on_thread = true;
+    td_loop_offload(r->host->loop, open_files, on_opened, load);
 }
 
 static const char *keep(td_load *load, const char *text) {
     return text && *text ? td_arena_copy(&load->strings, td_str_of(text)).ptr : NULL;
 }
 
+static void on_downloaded(void *data, const td_helper_result *result) {
+    td_load *load = data;
+    load->helper = NULL;
+    work_ended(load);
+    td_error err;
+    if (td_download_check(result, load->url, &load->settings, &err)) {
+        td_prepare_args *p = &load->preparation;
+        p->download = keep(load, td_json_get_text(result->answer, "path"));
+        p->download_name = keep(load, td_json_get_text(result->answer, "name"));
+        p->temporary = json_is_true(json_object_get(result->answer, "temporary"));
+        load->downloaded_anew =
+            !p->temporary && json_is_true(json_object_get(result->answer, "fresh"));
+        start_opening(load); /* even if it was given up: that removes a scratch folder */
+    } else if (load->finished) {
+        free_if_unused(load);
+    } else {
+        fail_to_open(load, &err);
+    }
+}
+
+static void download_and_open(void *data) {
+    td_load *load = data;
+    td_registry *r = load->registry;
+    const char *location = load->args.location;
+    td_error err;
+    if (!td_is_url(location)) {
+        start_opening(load);
+        return;
+    }
+    if (load->args.restored.entry && strstr(location, TD_URL_HIDDEN)) {
+        td_fail(&err, TD_NO_MODEL,
+                "The store has no copy of it, and snapshots do not keep a URL's password or "
+                "query; register it again");
+    } else {
+        td_log(TD_INFO, "Downloading %s", load->url);
+        load->helper = td_download_start(r->host, &load->args, on_downloaded, load, &err);
+    }
+    if (load->helper) {
+        r->on_threads++;
+    } else {
+        fail_to_open(load, &err);
+    }
+}
+
+static void copy_args(td_load *load, const td_load_args *args) {
+    td_load_args *own = &load->args;
+    *own = *args;
+    own->location = td_arena_copy(&load->strings, td_str_of(args->location)).ptr;
+    own->name = keep(load, args->name);
+    own->handler = keep(load, args->handler);
+    own->runtime = keep(load, args->runtime);
+    own->restored.name = keep(load, args->restored.name);
+    own->restored.version = keep(load, args->restored.version);
+    own->restored.url = keep(load, args->restored.url);
+    json_incref(own->restored.entry);
+    td_settings_copy(&load->settings, args->settings);
+    own->settings = &load->settings;
+    char *shown = td_hide_url_secrets(own->restored.url ? own->restored.url : own->location);
+    load->url = td_arena_copy(&load->strings, td_str_of(shown)).ptr;
+    free(shown);
+}
+
 td_load *td_load_start(td_registry *r, const td_load_args *args) {
     td_load *load = td_calloc(1, sizeof *load);
     load->registry = r;
-    load->args = *args;
-    load->args.location = td_arena_copy(&load->strings, td_str_of(args->location)).ptr;
-    load->args.name = keep(load, args->name);
-    load->args.handler = keep(load, args->handler);
-    load->args.runtime = keep(load, args->runtime);
-    td_settings_copy(&load->settings, args->settings);
-    load->args.settings = &load->settings;
-
+    copy_args(load, args);
+    load->rank = args->at_startup ? ++r->last_rank : 0;
+    load->asked_wall_us = td_wall_us();
+    load->preparation = (td_prepare_args){.load = &load->args,
+                                          .model_settings = r->host->model_settings,
+                                          .cancelled = &load->cancelled};
     load->deadline = td_timer_new(r->host->loop, on_deadline, load);
-    td_timer_set(load->deadline,
-                 td_now_us() + td_number(args->settings, TD_S_UNPACK_TIMEOUT) * TD_SECOND);
+    load->turn = (td_turn){.granted = download_and_open,
+                           .overdue = on_overdue,
+                           .is_urgent = has_requests,
+                           .data = load};
     td_list_append(&r->loads, &load->link);
     r->opening_at_startup += args->at_startup;
-    r->on_threads++;
-    load->on_thread = true;
-    td_loop_offload(r->host->loop, open_files, on_opened, load);
+    td_turn_request(&r->turns, &load->turn);
     return load;
 }
 
@@ -214,4 +413,20 @@ void td_load_stop_all(td_registry *r) {
     td_error err;
     td_fail(&err, TD_UNAVAILABLE, "The server is stopping");
     TD_EACH(td_load, load, &r->loads, link) give_up(load, &err);
+}
+
+bool td_load_wants_url(const td_registry *r, const char *url) {
+    TD_EACH(td_load, load, &r->loads, link) {
+        if (strcmp(load->url, url) == 0) return true;
+    }
+    return false;
+}
+
+void td_load_add_unopened(const td_registry *r, json_t *models) {
+    TD_EACH(td_load, load, &r->loads, link) {
+        const td_restored *restored = &load->args.restored;
+        if (restored->entry)
+            td_snapshot_put(models, restored->name, restored->version,
+                            json_deep_copy(restored->entry));
+    }
 }

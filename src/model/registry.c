@@ -2,17 +2,22 @@
 
 #include <stdlib.h>
 
+#include "archive/download.h"
+#include "base/fs.h"
 #include "base/json.h"
 #include "model/load.h"
 #include "model/worker.h"
 
 enum { MAX_NAME_BYTES = 255, MAX_REMEMBERED_FAILURES = 64 };
+/* Past a few, loads only fight over the disk; and each starts several workers. */
+enum { LEAST_PARALLEL_LOADS = 2, MOST_PARALLEL_LOADS = 8 };
 
 typedef struct {
     td_link link;
     td_watcher watcher;
     td_registry *registry;
     td_model *model;
+    td_origin origin;
 } entry;
 
 typedef struct {
@@ -24,10 +29,37 @@ typedef struct {
 typedef struct {
     td_registry *registry;
     td_package package;
+    char *download;
 } discarded;
 
+static void save_now(void *registry) {
+    td_registry *r = registry;
+    json_t *models = json_object();
+    td_load_add_unopened(r, models);
+    TD_EACH(entry, e, &r->entries, link) {
+        const td_model *m = e->model;
+        if (!m->removed)
+            td_snapshot_put(models, m->package.name, m->package.version,
+                            td_snapshot_entry(m, &e->origin));
+    }
+    td_snapshot_submit(&r->snapshots, models, r->unsaved);
+    r->unsaved = TD_SNAPSHOT_NONE;
+}
+
+void td_registry_save(td_registry *r, td_snapshot_kind kind) {
+    if (!r->keeps_snapshots || r->stopping) return;
+    r->unsaved = TD_MAX(r->unsaved, kind);
+    td_task_post(r->host->loop, &r->save);
+}
+
 void td_registry_init(td_registry *r, td_host *host) {
-    *r = (td_registry){.host = host};
+    *r = (td_registry){.host = host,
+                       .save = {.run = save_now, .data = r},
+                       .snapshots = {.host = host, .written = &r->changed}};
+    unsigned at_once = (unsigned)td_number(host->settings, TD_S_PARALLEL_LOADS);
+    if (!at_once) at_once = TD_MIN(TD_MAX(host->cpus, LEAST_PARALLEL_LOADS), MOST_PARALLEL_LOADS);
+    td_turns_init(&r->turns, host->loop, at_once,
+                  td_number(host->settings, TD_S_LOAD_PATIENCE) * TD_SECOND);
     td_list_init(&r->models);
     td_list_init(&r->entries);
     td_list_init(&r->loads);
@@ -35,6 +67,11 @@ void td_registry_init(td_registry *r, td_host *host) {
 }
 
 void td_registry_stop(td_registry *r, uint64_t drain_us) {
+    if (r->keeps_snapshots && !r->stopping) {
+        td_task_cancel(&r->save);
+        r->unsaved = TD_SNAPSHOT_SHUTDOWN;
+        save_now(r);
+    }
     r->stopping = true;
     td_load_stop_all(r);
     TD_EACH(entry, e, &r->entries, link) {
@@ -45,7 +82,7 @@ void td_registry_stop(td_registry *r, uint64_t drain_us) {
 }
 
 bool td_registry_is_empty(const td_registry *r) {
-    return td_list_empty(&r->entries) && r->on_threads == 0;
+    return td_list_empty(&r->entries) && r->on_threads == 0 && !r->snapshots.busy;
 }
 
 static void failure_free(failure *f) {
@@ -57,7 +94,12 @@ static void failure_free(failure *f) {
 }
 
 void td_registry_fini(td_registry *r) {
+    /* After a start that failed, before the loop ran. */
+    r->stopping = true;
+    td_load_stop_all(r);
     td_task_cancel(&r->changed);
+    td_task_cancel(&r->save);
+    td_task_cancel(&r->turns.grant);
     TD_EACH(failure, f, &r->failures, link) failure_free(f);
 }
 
@@ -137,20 +179,38 @@ void td_registry_sweep(td_registry *r) {
 }
 
 static void remove_files(void *data) {
-    td_package_fini(&((discarded *)data)->package);
+    discarded *d = data;
+    if (d->download) td_download_remove(d->download);
+    td_package_fini(&d->package);
 }
 
 static void on_files_removed(void *data) {
-    on_thread_done(((discarded *)data)->registry);
-    free(data);
+    discarded *d = data;
+    on_thread_done(d->registry);
+    free(d->download);
+    free(d);
+}
+
+static void discard(discarded files) {
+    discarded *d = td_malloc(sizeof *d);
+    *d = files;
+    d->registry->on_threads++;
+    td_loop_offload(d->registry->host->loop, remove_files, on_files_removed, d);
 }
 
 void td_registry_discard(td_registry *r, td_package *package) {
-    discarded *d = td_malloc(sizeof *d);
-    *d = (discarded){r, *package};
+    discard((discarded){.registry = r, .package = *package});
     *package = (td_package){0};
-    r->on_threads++;
-    td_loop_offload(r->host->loop, remove_files, on_files_removed, d);
+}
+
+void td_registry_drop_download(td_registry *r, const char *path, const char *url) {
+    if (td_load_wants_url(r, url)) return;
+    TD_EACH(entry, e, &r->entries, link) {
+        /* By base name: the store's path is spelt in several ways. */
+        if (!e->model->removed && td_str_eq(td_base_name(e->origin.path), td_base_name(path)))
+            return;
+    }
+    discard((discarded){.registry = r, .download = td_strdup(path)});
 }
 
 static void on_model_changed(td_watcher *watcher, td_model *m) {
@@ -158,7 +218,21 @@ static void on_model_changed(td_watcher *watcher, td_model *m) {
     entry *e = TD_CONTAINER(watcher, entry, watcher);
     td_registry_discard(e->registry, &m->package);
     td_list_remove(&e->link);
+    free(e->origin.path);
+    free(e->origin.handler);
+    free(e->origin.runtime);
     free(e);
+}
+
+td_origin *td_registry_origin(const td_registry *r, const td_model *m) {
+    TD_EACH(entry, e, &r->entries, link) {
+        if (e->model == m) return &e->origin;
+    }
+    abort(); /* every model has an entry for as long as it exists */
+}
+
+static char *copy_or_null(const char *text) {
+    return text ? td_strdup(text) : NULL;
 }
 
 static bool check_name(const char *what, const char *name, td_error *err) {
@@ -174,7 +248,7 @@ static bool comes_before(const td_model *a, const td_model *b) {
 }
 
 td_model *td_registry_add(td_registry *r, td_package *package, td_settings *settings,
-                          const char *url, td_error *err) {
+                          const char *url, const td_origin *origin, td_error *err) {
     if (!check_name("name", package->name, err) || !check_name("version", package->version, err))
         return NULL;
     if (td_registry_find(r, td_str_of(package->name), td_str_of(package->version), err)) {
@@ -183,20 +257,35 @@ td_model *td_registry_add(td_registry *r, td_package *package, td_settings *sett
         return NULL;
     }
     td_model *m = td_model_new(r->host, package, settings, url);
-    m->is_default = !td_registry_find(r, td_str_of(m->package.name), TD_STR(""), err);
+    td_model *rival = td_registry_find(r, td_str_of(m->package.name), TD_STR(""), err);
+    /* A start-up model that was slow to open still comes before those named after it. */
+    m->is_default = !rival || (origin->rank && origin->rank < td_registry_origin(r, rival)->rank);
+    if (rival && m->is_default) rival->is_default = false;
     td_link *place = r->models.next;
     while (place != &r->models && comes_before(TD_CONTAINER(place, td_model, link), m))
         place = place->next;
     td_list_insert_before(place, &m->link);
 
     entry *e = td_malloc(sizeof *e);
-    *e = (entry){.watcher.changed = on_model_changed, .registry = r, .model = m};
+    *e = (entry){.watcher.changed = on_model_changed, .registry = r, .model = m, .origin = *origin};
+    e->origin.path = td_strdup(origin->path);
+    e->origin.handler = copy_or_null(origin->handler);
+    e->origin.runtime = copy_or_null(origin->runtime);
     td_list_append(&r->entries, &e->link);
     td_model_watch(m, &e->watcher);
     return m;
 }
 
+void td_registry_scale(td_registry *r, td_model *m, unsigned min_workers, unsigned max_workers,
+                       uint64_t drain_us) {
+    td_registry_origin(r, m)->scaled = true;
+    td_model_scale(m, min_workers, max_workers, drain_us);
+    td_registry_save(r, TD_SNAPSHOT_CHANGE);
+}
+
 void td_registry_set_default(td_registry *r, td_model *m) {
+    td_registry_origin(r, m)->rank = 0;
+    td_registry_save(r, TD_SNAPSHOT_CHANGE);
     TD_EACH(td_model, other, &r->models, link) {
         if (strcmp(other->package.name, m->package.name) == 0) other->is_default = other == m;
     }
@@ -211,13 +300,16 @@ void td_registry_remove(td_registry *r, td_model *m, uint64_t drain_us) {
         m->is_default = false;
     }
     td_model_remove(m, drain_us);
+    const td_origin *origin = td_registry_origin(r, m);
+    if (origin->owns_download) td_registry_drop_download(r, origin->path, m->url);
+    td_registry_save(r, TD_SNAPSHOT_CHANGE);
 }
 
 bool td_registry_is_healthy(const td_registry *r) {
     TD_EACH(td_model, m, &r->models, link) {
         unsigned left = 0;
         TD_EACH(td_worker, w, &m->workers, link) left += w->state != TD_WORKER_GIVEN_UP;
-        if (m->is_default && left < m->min_workers) return false;
+        if (m->is_default && !m->held && left < m->min_workers) return false;
     }
     return true;
 }
@@ -235,6 +327,8 @@ json_t *td_registry_not_ready(const td_registry *r) {
     TD_EACH(td_model, m, &r->models, link) {
         td_model_state state = td_model_state_of(m);
         /* Loading a further version must not take a serving replica out of its balancer. */
+        /* Nor must a registration that is only waiting or installing. */
+        if (m->held && !m->at_startup && !td_registry_origin(r, m)->rank) continue;
         bool counts = state == TD_STATE_FAILED ||
                       (state == TD_STATE_LOADING && (m->is_default || m->at_startup));
         if (counts && !td_model_check_ready(m, &err))

@@ -1,7 +1,8 @@
 /* Every model of the server, by name and version. Loop thread only. */
 #pragma once
 
-#include "model/model.h"
+#include "model/snapshots.h"
+#include "model/turns.h"
 
 typedef struct {
     td_host *host;
@@ -10,7 +11,13 @@ typedef struct {
     td_link loads;    /* registrations under way */
     td_link failures; /* registrations that left no model behind */
     unsigned opening_at_startup;
-    unsigned on_threads; /* pieces of work that another thread holds */
+    unsigned last_rank;
+    unsigned on_threads; /* pieces of work that another thread or process holds */
+    td_turns turns;
+    bool keeps_snapshots; /* set by the owner */
+    td_snapshot_kind unsaved;
+    td_task save;
+    td_snapshot_writer snapshots;
     bool stopping;
     td_task changed; /* set by the owner: posted when start-up or stopping gets further */
 } td_registry;
@@ -24,15 +31,25 @@ void td_registry_fini(td_registry *r);
 
 /* An empty `version` means the default. The error tells why a model that failed is missing. */
 td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td_error *err);
-/* Takes `package` and `settings` on success. The first version of a name is its default. */
+/* Takes `package` and `settings` on success, and copies `origin`. The first version of a name is
+ * its default. */
 td_model *td_registry_add(td_registry *r, td_package *package, td_settings *settings,
-                          const char *url, td_error *err);
+                          const char *url, const td_origin *origin, td_error *err);
+td_origin *td_registry_origin(const td_registry *r, const td_model *m);
+/* These three changes are the ones that snapshots keep. */
+void td_registry_scale(td_registry *r, td_model *m, unsigned min_workers, unsigned max_workers,
+                       uint64_t drain_us);
 void td_registry_set_default(td_registry *r, td_model *m);
 /* The model takes no more requests, drains, and is freed; watch it to learn when. */
 void td_registry_remove(td_registry *r, td_model *m, uint64_t drain_us);
-/* Both work off the loop. The first removes what killed servers left unpacked. */
+/* Has a snapshot written soon, if they are kept. */
+void td_registry_save(td_registry *r, td_snapshot_kind kind);
+
+/* These work off the loop. The first removes what killed servers left unpacked. */
 void td_registry_sweep(td_registry *r);
 void td_registry_discard(td_registry *r, td_package *package);
+/* Removes a download from the store, unless another model has that file or is fetching `url`. */
+void td_registry_drop_download(td_registry *r, const char *path, const char *url);
 
 /* Remembered until that name is registered or forgotten; at start-up it bars readiness too. */
 void td_registry_note_failure(td_registry *r, const char *name, const td_error *err,
