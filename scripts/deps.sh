@@ -19,6 +19,7 @@ build   libyaml-dev        have_library yaml-0.1
 build   libpcre2-dev       have_library libpcre2-8
 build   libarchive-dev     have_library libarchive
 build   zlib1g-dev         have_library zlib
+build   libcurl4-gnutls-dev  have_library libcurl
 build   libsimdjson-dev    have_library simdjson
 unit    libcmocka-dev      have_library cmocka
 format  clang-format       have_command clang-format
