@@ -25,24 +25,19 @@ static bool is_thread_variable(td_str name) {
     return false;
 }
 
-static bool is_hidden(const td_host *host, td_str name) {
-    td_setting id = td_setting_find(offsetof(td_setting_row, env), name);
-    if (id == TD_SETTING_COUNT && td_str_starts_i(name, "TS_"))
-        id = td_setting_find(offsetof(td_setting_row, key), (td_str){name.ptr + 3, name.len - 3});
-    return (id != TD_SETTING_COUNT && td_setting_rows[id].secret) ||
-           td_pattern_matches(host->hidden_env, name);
-}
-
 /* A new array of new strings, ending in NULL. */
 static char **worker_environment(const td_model *m) {
     size_t count = 0;
     while (environ[count]) count++;
-    char **env = td_calloc(count + TD_COUNT(thread_variables) + 1, sizeof *env), **next = env;
+    char **env = td_calloc(count + TD_COUNT(thread_variables) + 2, sizeof *env), **next = env;
+    const char *packages = m->package.packages_dir, *path = td_str_of(getenv("PYTHONPATH")).ptr;
+    if (packages) *next++ = td_format("PYTHONPATH=%s%s%s", packages, *path ? ":" : "", path);
     /* Thread counts that the user exported stand, unless the setting was given too. */
     bool forced = td_enabled(&m->settings, TD_S_THREADS), user_chose = false;
     for (size_t i = 0; i < count; i++) {
         td_str entry = td_str_of(environ[i]), name = td_str_cut(&entry, '=');
-        if (is_hidden(m->host, name) || (forced && is_thread_variable(name))) continue;
+        if (td_host_hides_variable(m->host, name) || (forced && is_thread_variable(name))) continue;
+        if (packages && td_str_is(name, "PYTHONPATH")) continue;
         user_chose |= is_thread_variable(name);
         *next++ = td_strdup(environ[i]);
     }
@@ -138,7 +133,8 @@ static size_t max_frame_bytes(const td_settings *s) {
 bool td_launch(td_worker *w, td_error *err) {
     td_model *m = w->model;
     /* A native worker runs no Python, but looks for its runtime's library in that environment. */
-    char *python = td_host_find_python(m->host, &m->settings, err);
+    const char *venv = m->package.venv_python;
+    char *python = venv ? td_strdup(venv) : td_host_find_python(m->host, &m->settings, err);
     bool needed = !m->package.native || *td_text(&m->settings, TD_S_PYTHON);
     if (!python && needed) return false;
 
