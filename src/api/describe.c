@@ -72,7 +72,7 @@ static void set(json_t *doc, const char *key, json_t *value) {
 
 /* TorchServe's fields for the modes that torchd does not run in. */
 static void add_absent_modes(json_t *doc) {
-    static const char *const off[] = {"continuousBatching", "useJobTicket", "useVenv", "stateful"};
+    static const char *const off[] = {"continuousBatching", "useJobTicket", "stateful"};
     static const char *const zero[] = {"sequenceMaxIdleMSec", "sequenceTimeoutMSec",
                                        "maxNumSequence", "maxSequenceJobQueueSize"};
     set(doc, "parallelType", json_string(""));
@@ -82,9 +82,9 @@ static void add_absent_modes(json_t *doc) {
 }
 
 json_t *td_describe_model(const td_model *m) {
-    static const td_setting shown[] = {TD_S_BATCH_SIZE,       TD_S_MAX_BATCH_DELAY,
-                                       TD_S_RESPONSE_TIMEOUT, TD_S_STARTUP_TIMEOUT,
-                                       TD_S_RETRY_WINDOW,     TD_S_CLIENT_TIMEOUT};
+    static const td_setting shown[] = {
+        TD_S_BATCH_SIZE,   TD_S_MAX_BATCH_DELAY, TD_S_RESPONSE_TIMEOUT, TD_S_STARTUP_TIMEOUT,
+        TD_S_RETRY_WINDOW, TD_S_CLIENT_TIMEOUT,  TD_S_USE_VENV};
     const td_package *p = &m->package;
     json_t *doc = json_object(), *workers = json_array();
     set(doc, "modelName", td_json_text(p->name));

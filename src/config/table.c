@@ -28,8 +28,8 @@ const td_ignored_row td_ignored_keys[] = {
     {"grpc_inference_address grpc_management_address grpc_inference_port grpc_management_port "
      "grpc_inference_max_connection_age_ms grpc_management_max_connection_age_ms "
      "grpc_inference_max_connection_age_grace_ms grpc_management_max_connection_age_grace_ms "
-     "enable_grpc_ssl workflow_store model_snapshot "
-     "install_py_dep_per_model allowed_urls use_env_allowed_urls metrics_config "
+     "enable_grpc_ssl workflow_store "
+     "metrics_config "
      "disable_system_metrics metric_time_interval system_metrics_cmd "
      "ts_header_key_sequence_id ts_header_key_sequence_start "
      "ts_header_key_sequence_end initial_distribution_port ipex_enable ipex_gpu_enable "
@@ -47,8 +47,8 @@ const td_ignored_row td_ignored_flags[] = {
 
 const td_ignored_row td_ignored_yaml[] = {
     {"parallelType parallelLevel torchrun useJobTicket continuousBatching "
-     "sequenceBatching asyncCommunication useVenv sequenceMaxIdleMSec sequenceTimeoutMSec "
-     "maxNumSequence maxSequenceJobQueueSize runtimeType", not_yet},
+     "sequenceBatching asyncCommunication sequenceMaxIdleMSec sequenceTimeoutMSec "
+     "maxNumSequence maxSequenceJobQueueSize", not_yet},
     {"defaultVersion marName", "TorchServe reads it only in snapshots, too"},
     {0},
 };
