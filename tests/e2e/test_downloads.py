@@ -1,0 +1,343 @@
+"""Models from http, https, file and s3 URLs."""
+
+import datetime
+import hashlib
+import json
+import os
+import re
+import shutil
+import ssl
+import subprocess
+import urllib.parse
+from pathlib import Path
+
+import pytest
+from harness import TORCHD, free_ports, request, run_torchd, wait_until, write_mar
+from harness.origin import NO_AWS, NO_PROXY, Origin, s3_authorization
+
+from bench import ports as bench_ports
+from bench.processes import Command, ProcessTree
+
+KEYS = {"AWS_ACCESS_KEY_ID": "AKIDTEST", "AWS_SECRET_ACCESS_KEY": "very/secret"}
+
+
+@pytest.fixture(autouse=True)
+def direct(monkeypatch):
+    for name in NO_AWS:
+        monkeypatch.delenv(name, raising=False)
+    for name, value in NO_PROXY.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def origin():
+    with Origin() as server:
+        yield server
+
+
+@pytest.fixture
+def archive(tmp_path):
+    """The bytes of an archive whose model answers `word`."""
+
+    def make(word, name="m", **options):
+        source = f"def handle(data, context): return data and [{word!r}] * len(data)"
+        return write_mar(tmp_path / "made/m.mar", source, name=name, **options).read_bytes()
+
+    return make
+
+
+def register(server, url, **params):
+    return server.manage("POST", "/models?" + urllib.parse.urlencode({"url": url, **params}))
+
+
+def redirect(to):
+    return lambda request: request.reply(302, b"moved", Location=to)
+
+
+def test_download_lies_in_the_store_until_its_last_model_is_unregistered(
+    start, store, origin, archive
+):
+    origin.paths["/a/m.mar"] = archive("one")
+    server = start()
+    assert "Set allowed_urls" in server.log
+    url = f"{origin.url}/a/m.mar"
+    assert register(server, url).status == 200
+    assert register(server, url).status == 409
+    assert register(server, url, model_name="n").status == 200
+    assert server.describe("m")["modelUrl"] == url
+    assert server.manage("DELETE", "/models/m").status == 200
+    assert server.predict("n", "x").text == "one"
+    assert (store / "m.mar").read_bytes() == origin.paths["/a/m.mar"]
+    assert server.manage("DELETE", "/models/n").status == 200
+    wait_until(lambda: not list(store.iterdir()), "an empty store")
+
+
+def test_other_file_of_that_name_is_neither_served_nor_touched(start, store, origin, archive):
+    (store / "m.mar").write_bytes(mine := archive("mine"))
+    origin.paths = {f"/{v}/m.mar": archive(v, version=v) for v in "12"}
+    server = start("--models", f"{origin.url}/1/m.mar", f"{origin.url}/2/m.mar")
+    assert [server.predict(m, "x").text for m in ("m", "m/2")] == ["1", "2"]
+    for version in "21":
+        assert server.manage("DELETE", f"/models/m/{version}").status == 200
+    wait_until(lambda: os.listdir(store) == ["m.mar"], "the downloads to go")
+    assert (store / "m.mar").read_bytes() == mine
+
+
+def test_second_start_reuses_refreshes_or_does_without_the_source(start, store, origin, archive):
+    def answer(signature):
+        server = start("--models", f"{origin.url}/m.mar?a=b&X-Amz-Signature={signature}")
+        text = server.predict("m", "x").text
+        server.stop()
+        return text, origin.requests[-1].status, server.log
+
+    origin.paths["/m.mar"] = archive("old")
+    assert answer(1)[:2] == ("old", 200)
+    assert answer(2)[:2] == ("old", 304)
+    origin.paths["/m.mar"] = archive("new")
+    assert answer(3)[:2] == ("new", 200)
+    origin.paths["/m.mar"] = lambda request: request.reply(503)
+    text, _, log = answer(4)
+    assert text == "new"
+    assert "An earlier download stands in" in log
+    assert sorted(os.listdir(store)) == [".m.mar.download", "m.mar"]
+
+
+def test_every_hop_must_be_allowed(start, origin, archive, tmp_path):
+    origin.paths = {
+        "/ok/m.mar": archive("one"),
+        "/no/m.mar": archive("two"),
+        "/ok/in": redirect("m.mar"),
+        "/ok/out": redirect("/no/m.mar"),
+        "/ok/file": redirect(f"file://{tmp_path}/made/m.mar"),
+        "/ok/loop": redirect("/ok/loop"),
+    }
+    server = start(config=f"allowed_urls=file://{tmp_path}/made/.*, {origin.url.upper()}/ok/.*")
+    assert "Set allowed_urls" not in server.log
+    for url, status, message in [
+        (f"{origin.url}/no/m.mar", 404, "does not match any allowed URL(s)"),
+        (f"{origin.url}/ok/out", 404, f"Given URL {origin.url}/no/m.mar does not match"),
+        (f"{origin.url}/ok/../no/m.mar", 404, "Relative path is not allowed"),
+        (f"{origin.url}/ok/%0a/%2e%2e/%2e%2e/no/m.mar", 404, "Relative path is not allowed"),
+        (f"file://{tmp_path}/made/%2e%2e/x.mar", 404, "Relative path is not allowed"),
+        (f"{origin.url}/ok/file", 400, "not http or https"),
+        (f"{origin.url}/ok/loop", 400, "more than 10 times"),
+    ]:
+        reply = register(server, url)
+        assert reply.status == status, reply.text
+        assert message in reply.json()["message"]
+    assert not any("/no/" in request.path for request in origin.requests)
+    assert register(server, f"{origin.url}/ok/in").status == 200
+    assert register(server, f"file://{tmp_path}/made/m.mar", model_name="f").status == 200
+    assert server.manage("DELETE", "/models/f").status == 200
+    assert (tmp_path / "made/m.mar").exists()
+
+
+def test_serve_takes_the_operators_url_but_no_clients(serve, origin, archive, tmp_path):
+    origin.paths = {
+        "/m.mar": redirect("/cdn"),
+        "/cdn": archive("one"),
+        "/my%20h.py": b"def handle(data, context): return data and ['py']",
+    }
+    server = serve(f"{origin.url}/m.mar", f"{origin.url}/my h.py", "--enable-model-api")
+    assert [server.predict(m, "x").text for m in ("m", "my_h")] == ["one", "py"]
+    refused = register(server, f"{origin.url}/m.mar", model_name="n")
+    assert (refused.status, "allowed_urls" in refused.text) == (404, True)
+    assert "libcurl" not in Path(f"/proc/{server.process.pid}/maps").read_text()
+    server.stop()
+    assert not list((tmp_path / "tmp").iterdir())
+
+
+@pytest.mark.parametrize(("switch", "status"), [("false", 404), ("true", 200)])
+def test_variable_sets_allowed_urls_only_with_its_own_switch(
+    start, origin, archive, switch, status
+):
+    origin.paths["/m.mar"] = archive("one")
+    config = f"enable_envvars_config=true\nallowed_urls=x\nuse_env_allowed_urls={switch}"
+    server = start(config=config, env={"TS_ALLOWED_URLS": ".*"})
+    assert register(server, f"{origin.url}/m.mar").status == status
+
+
+def test_failed_download_names_its_cause_and_leaves_nothing(start, store, origin, archive):
+    origin.paths = {
+        "/long": bytes(2001),
+        "/endless": lambda r: r.reply(200, bytes(2001), **{"Content-Length": None}),
+        "/cut": lambda r: r.reply(200, bytes(10), **{"Content-Length": 20}),
+        "/slow": origin.held(archive("one")),
+        "/page.mar": b"<html>Sign in</html>",
+    }
+    server = start(config="max_download_size=2000\ndownload_timeout=1")
+    for url, message in [
+        (f"{origin.url}/none", "The server answered 404 NoSuchKey"),
+        (f"{origin.url}/long", "max_download_size"),
+        (f"{origin.url}/endless", "max_download_size"),
+        (f"{origin.url}/cut", "10 bytes"),
+        (f"{origin.url}/slow", "download_timeout"),
+        (f"file://{store}", "no plain file"),
+        (f"file://{store}/none", "No such file"),
+        ("http://127.0.0.1:port/m.mar", "malformed"),
+    ]:
+        reply = register(server, url)
+        assert (reply.status, reply.json()["type"]) == (400, "DownloadArchiveException")
+        assert reply.json()["message"].startswith(f"Failed to download archive from: {url}")
+        assert message in reply.json()["message"]
+    assert register(server, f"{origin.url}/page.mar").json()["type"] == "InvalidModelException"
+    wait_until(lambda: not list(store.iterdir()), "an empty store")
+
+
+def test_half_a_download_is_never_seen_and_holds_up_nobody(
+    start, store, origin, archive, later, tmp_path
+):
+    write_mar(store / "other.mar", "def handle(data, context): return data and ['other']")
+    origin.paths["/m.mar"] = origin.held(archive("one"))
+    server = start()
+    waiting = later(register, server, f"{origin.url}/m.mar")
+    wait_until(lambda: origin.requests, "the download")
+    assert register(server, "other.mar").status == 200
+    assert server.predict("other", "x").text == "other"
+    assert [name for name in os.listdir(store) if name[0] != "."] == ["other.mar"]
+    server.stop()
+    assert waiting.result().status == 503
+    assert not (store / "m.mar").exists()
+
+
+def test_read_only_store_still_takes_downloads(launch, store, origin, archive):
+    origin.paths["/m.mar"] = archive("one")
+    store.chmod(0o555)
+    port = free_ports()
+    args = ["serve", "--model-store", store, "--port", port, f"{origin.url}/m.mar"]
+    # Without this capability, modes bind root too.
+    as_mortal = ["--bounding-set=-dac_override"] * (os.geteuid() == 0)
+    server = launch([*as_mortal, TORCHD, *args], port, command="setpriv")
+    server.wait_ready()
+    assert server.predict("m", "x").text == "one"
+    assert not list(store.iterdir())
+
+
+def test_credentials_reach_the_source_and_nothing_else(start, origin, archive):
+    with Origin() as other:
+        other.paths["/cdn"] = archive("one")
+        origin.paths = {
+            "/m.mar": redirect(f"{other.url}/cdn?sig=SECRET"),
+            "/out": redirect("ftp://u:SECRET@127.0.0.1/?sig=SECRET"),
+        }
+        base = origin.url.replace("://", "://user:SECRET@")
+        server = start("--log-level", "debug", "--access-log", "--models", f"{base}/no?t=SECRET")
+        replies = [register(server, f"{base}/{p}?t=SECRET") for p in ("m.mar", "none", "out")]
+        assert [reply.status for reply in replies] == [200, 400, 404]
+        assert origin.requests[-1].path == "/out?t=SECRET"
+        assert origin.requests[-1].headers["Authorization"] == "Basic dXNlcjpTRUNSRVQ="
+        assert other.requests[0].headers["Authorization"] is None
+    replies += [server.manage("GET", "/models"), server.infer("GET", "/v2/health/ready")]
+    server.stop()
+    assert "SECRET" not in server.log + "".join(reply.text for reply in replies)
+
+
+def test_https_checks_the_certificate(serve, archive, tmp_path, ports):
+    make = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -keyout key -out crt"
+    names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(f"openssl {make} {names}".split(), cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "crt", tmp_path / "key")
+    with Origin(tls) as origin:
+        origin.paths["/m.mar"] = archive("one")
+        refused = run_torchd(tmp_path, "serve", f"{origin.url}/m.mar", *ports)
+        assert (refused.returncode, "certificate" in refused.stdout) == (1, True)
+        server = serve(f"{origin.url}/m.mar", env={"CURL_CA_BUNDLE": tmp_path / "crt"})
+        assert server.predict("m", "x").text == "one"
+
+
+def test_s3_requests_are_signed(start, origin, archive):
+    def guarded(request):
+        given = request.headers["Authorization"] or "SignedHeaders=x-amz-content-sha256;x-amz-date,"
+        names = re.search("SignedHeaders=(.*?),", given)[1].split(";")
+        signed = {name: request.headers[name] or "" for name in names}
+        wanted = s3_authorization("GET", request.path, signed, *KEYS.values(), "eu-west-3")
+        if given == wanted and signed["x-amz-security-token"] == "TOKEN":
+            request.send_file(archive("one"))
+        else:
+            request.reply(403, b"<Error><Code>AccessDenied</Code><Token>TOKEN</Token></Error>")
+
+    origin.paths["/bucket/a%20b%2Bc/m.mar"] = guarded
+    env = {"AWS_DEFAULT_REGION": "eu-west-3", "AWS_SESSION_TOKEN": "TOKEN", **KEYS}
+    server = start(
+        "--models", "s3://bucket/a b+c/m.mar", env={**env, "AWS_ENDPOINT_URL": origin.url}
+    )
+    assert server.predict("m", "x").text == "one"
+    url = f"{origin.url}/bucket/a%20b%2Bc/m.mar?versionId=3&partNumber=1"
+    assert "403 AccessDenied" in register(server, url, model_name="n").text
+    assert register(server, url, model_name="n", s3_sse_kms="true").status == 200
+    assert "Add it to allowed_urls" in register(server, "s3://bucket/m.mar").text
+    assert not re.search("TOKEN|AKIDTEST|very/secret", server.log)
+
+
+def test_signing_without_credentials_names_the_variables(start, origin):
+    reply = register(start(), f"{origin.url}/m.mar", s3_sse_kms="true")
+    assert (reply.status, "Set AWS_ACCESS_KEY_ID" in reply.text) == (400, True)
+
+
+def find_weed():
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "torchd")
+    prefix = Path(os.environ.get("TORCHD_CACHE", cache), "programs/seaweedfs")
+    if not shutil.which("weed") and not (prefix / "bin/weed").exists():
+        assert shutil.which("micromamba"), "put SeaweedFS's weed, or micromamba, on PATH"
+        create = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "seaweedfs"]
+        subprocess.run(create, check=True)
+    return shutil.which("weed") or prefix / "bin/weed"
+
+
+def put_object(port, path, body):
+    headers = {
+        "host": f"127.0.0.1:{port}",
+        "x-amz-date": datetime.datetime.now(datetime.timezone.utc).strftime("%Y%m%dT%H%M%SZ"),
+        "x-amz-content-sha256": hashlib.sha256(body).hexdigest(),
+    }
+    signature = s3_authorization("PUT", path, headers, *KEYS.values(), "us-east-1")
+    try:
+        return request(port, "PUT", path, body, headers={**headers, "Authorization": signature})
+    except ConnectionError:
+        return None
+
+
+@pytest.fixture
+def seaweedfs(tmp_path):
+    """The port of an S3 server that wants KEYS, and has a bucket named models."""
+    folder, port = tmp_path / "weed", bench_ports.free_ports(9)
+    folder.mkdir()
+    credentials = dict(zip(["accessKey", "secretKey"], KEYS.values(), strict=True))
+    identity = {"name": "test", "credentials": [credentials], "actions": ["Admin", "Read", "Write"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    args = "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -s3 "
+    args += (
+        "-s3.config=s3.json -s3.ip.bind=127.0.0.1 -master.volumeSizeLimitMB=16 -s3.port.iceberg=0"
+    )
+    for i, part in enumerate(["s3", "master", "volume", "filer"]):
+        args += f" -{part}.port={port + 2 * i} -{part}.port.grpc={port + 2 * i + 1}"
+    with ProcessTree(Command([find_weed(), *args.split()]), folder, grace_s=1) as weed:
+
+        def has_bucket():
+            assert not weed.has_exited(), weed.log_tail()
+            reply = put_object(port, "/models", b"")
+            return reply and reply.status == 200
+
+        wait_until(has_bucket, "SeaweedFS", timeout=120)
+        yield port
+
+
+@pytest.mark.full
+@pytest.mark.timeout(600)
+def test_models_come_from_a_real_s3_server(seaweedfs, start, archive):
+    path, endpoint = "/models/team%20a/m%2B1.mar", f"http://127.0.0.1:{seaweedfs}"
+
+    def serve_from_s3(**env):
+        env = {**KEYS, "AWS_ENDPOINT_URL_S3": endpoint, **env}
+        return start("--models", "s3://models/team a/m+1.mar", env=env)
+
+    for word in ("old", "old", "new"):
+        assert put_object(seaweedfs, path, archive(word)).status == 200
+        server = serve_from_s3()
+        assert server.predict("m", "x").text == word
+        assert "403 AccessDenied" in register(server, endpoint + path, model_name="n").text
+        assert register(server, endpoint + path, model_name="n", s3_sse_kms="true").status == 200
+        assert server.predict("n", "x").text == word
+        server.stop()
+    assert "403 SignatureDoesNotMatch" in serve_from_s3(AWS_SECRET_ACCESS_KEY="wrong").log
