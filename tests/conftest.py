@@ -53,6 +53,7 @@ def start(launch, store, tmp_path):
             f"inference_address=http://127.0.0.1:{port}\n"
             f"management_address=http://127.0.0.1:{port + 1}\n"
             f"metrics_address=http://127.0.0.1:{port + 2}\n"
+            "allowed_urls=file://.*|https?://127.0.0.1:.*\n"
             f"default_workers_per_model=1\n{config}\n"
         )
         common = ["--start", "--foreground", "--ncs", "--model-store", store]
