@@ -16,9 +16,18 @@
 
 #define STOP_WAIT_US (60 * TD_SECOND)
 
+static void remove_orphan_pid_file(void) {
+    td_pid_file pid_file;
+    td_error ignored;
+    if (td_pid_file_claim(&pid_file, &ignored) && pid_file.was_orphan)
+        puts("Removing orphan pid file.");
+    td_pid_file_release(&pid_file);
+}
+
 static int stop(const td_settings *s) {
     pid_t pid = td_pid_file_holder();
     if (!pid) {
+        remove_orphan_pid_file();
         puts("TorchServe is not currently running.");
         return 0;
     }

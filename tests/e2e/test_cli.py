@@ -49,7 +49,9 @@ def test_stop_never_signals_the_process_in_a_stale_pid_file(tmp_path):
         done = run_torchd(tmp_path, "--stop")
         assert bystander.poll() is None
         bystander.kill()
-    assert (done.returncode, done.stdout) == (0, "TorchServe is not currently running.\n")
+    assert done.returncode == 0
+    assert done.stdout == "Removing orphan pid file.\nTorchServe is not currently running.\n"
+    assert not (tmp_path / "tmp/.model_server.pid").exists()
 
 
 @pytest.mark.parametrize("command", [["serve"], ["--start", "--ncs"]])
