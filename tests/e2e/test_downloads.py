@@ -59,7 +59,6 @@ def test_download_lies_in_the_store_until_its_last_model_is_unregistered(
 ):
     origin.paths["/a/m.mar"] = archive("one")
     server = start()
-    assert "Set allowed_urls" in server.log
     url = f"{origin.url}/a/m.mar"
     assert register(server, url).status == 200
     assert register(server, url).status == 409
@@ -130,6 +129,14 @@ def test_every_hop_must_be_allowed(start, origin, archive, tmp_path):
     assert register(server, f"file://{tmp_path}/made/m.mar", model_name="f").status == 200
     assert server.manage("DELETE", "/models/f").status == 200
     assert (tmp_path / "made/m.mar").exists()
+
+
+@pytest.mark.parametrize("api", [["--enable-model-api"], []])
+def test_torchserves_open_default_is_warned_of_where_clients_can_register(launch, store, api):
+    port = free_ports()
+    server = launch(["--foreground", "--model-store", store, "--port", port, *api], port)
+    server.wait_log("Model server started.")
+    assert ("Set allowed_urls" in server.log) == bool(api)
 
 
 def test_serve_takes_the_operators_url_but_no_clients(serve, origin, archive, tmp_path):
