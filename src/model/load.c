@@ -1,49 +1,17 @@
-/* A load takes two turns. In the first it downloads and opens the files, and learns the model's
- * name. The model is then added with its workers held back, so that requests queue. In the second
- * it installs requirements and starts the workers. Each step's time limit starts with the step. */
+/* A load up to the end of its first turn. */
 #include "model/load.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/arena.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/url.h"
-#include "model/prepare.h"
+#include "model/load_private.h"
 #include "model/supply.h"
 
-struct td_load {
-    td_link link; /* in the registry until the model is added or has failed */
-    td_registry *registry;
-    td_load_args args;
-    td_arena strings;
-    td_settings settings;
-    const char *url; /* as it may be shown */
-    unsigned rank;
-    uint64_t asked_wall_us;
-    td_turn turn;
-    td_timer *deadline;
-    td_helper *helper;
-    bool overdue, finished;
-    bool downloaded_anew; /* into the store, so that a failure removes it */
-
-    td_model *model; /* once it is added */
-    td_watcher watcher;
-    bool must_install;
-
-    /* While `on_thread`, these and the settings are the thread's. */
-    bool on_thread;
-    atomic_bool cancelled;
-    td_prepare_args preparation;
-    bool prepared, opened;
-    td_package package;
-    char *path;
-    td_error err;
-};
-
 /* A thread or a process that was given up on may still hold the load. */
-static void free_if_unused(td_load *load) {
+void td_load_free_if_unused(td_load *load) {
     if (!load->finished || load->on_thread || load->helper) return;
     td_registry *r = load->registry;
     if (load->package.dir) td_registry_discard(r, &load->package);
@@ -56,24 +24,24 @@ static void free_if_unused(td_load *load) {
     free(load);
 }
 
-static void report(td_load *load, td_model *model, const td_error *err) {
+void td_load_report(td_load *load, td_model *model, const td_error *err) {
     if (load->args.done) load->args.done(load->args.data, model, err);
     load->args.done = NULL;
 }
 
-static void finish(td_load *load, td_model *model, const td_error *err) {
+void td_load_finish(td_load *load, td_model *model, const td_error *err) {
     td_list_remove(&load->watcher.link);
     td_turn_end(&load->turn);
     td_helper_kill(load->helper);
-    report(load, model, err);
+    td_load_report(load, model, err);
     load->model = NULL;
     load->finished = true;
-    free_if_unused(load);
+    td_load_free_if_unused(load);
 }
 
 /* A model that only an earlier run asked for is reported, and then it is as if it were not there.
  */
-static void note_failure(td_load *load, const char *name, const td_error *err) {
+void td_load_note_failure(td_load *load, const char *name, const td_error *err) {
     const td_load_args *args = &load->args;
     td_registry *r = load->registry;
     if (args->restored.dispensable) load->args.done = NULL;
@@ -88,89 +56,11 @@ static void note_failure(td_load *load, const char *name, const td_error *err) {
         td_registry_note_failure(r, name, err, args->at_startup && !args->restored.dispensable);
 }
 
-/* ---- The second turn ---- */
-
-static void undo(td_load *load) {
-    td_registry *r = load->registry;
-    td_origin *origin = td_registry_origin(r, load->model);
-    origin->owns_download = origin->downloaded_anew;
-    td_registry_remove(r, load->model, 0);
-}
-
-static void on_model_changed(td_watcher *watcher, td_model *m) {
-    td_load *load = TD_CONTAINER(watcher, td_load, watcher);
-    td_registry *r = load->registry;
-    td_error err;
-    td_scaling scaling = td_model_scaling(m, &err);
-    if (scaling == TD_SCALING || (m->held && !m->removed)) return;
-    bool undoable = load->args.wait && !load->args.at_startup;
-    if (scaling == TD_SCALED && undoable) td_registry_forget_failure(r, td_str_of(m->package.name));
-    if (scaling == TD_SCALING_FAILED && undoable && !m->removed) {
-        if (m->is_default) td_registry_note_failure(r, m->package.name, &err, false);
-        undo(load);
-    }
-    finish(load, scaling == TD_SCALED ? m : NULL, &err);
-}
-
-/* As in TorchServe, even a caller who does not wait for the workers learns of a failed install. */
-static void answer_if_impatient(td_load *load) {
-    if (load->args.wait || load->must_install) return;
-    td_registry_forget_failure(load->registry, td_str_of(load->model->package.name));
-    report(load, load->model, NULL);
-}
-
-static void release_workers(td_load *load) {
-    td_model *m = load->model;
-    load->must_install = m->held = false;
-    td_model_scale(m, m->min_workers, m->max_workers, 0);
-    answer_if_impatient(load);
-}
-
-static void fail_to_install(td_load *load, const td_error *err) {
-    note_failure(load, load->model->package.name, err);
-    undo(load);
-    finish(load, NULL, err);
-}
-
-static void work_ended(td_load *load) {
+void td_load_work_ended(td_load *load) {
     td_registry *r = load->registry;
     r->on_threads--;
     td_task_post(r->host->loop, &r->changed);
 }
-
-static void on_installed(void *data, const td_helper_result *result) {
-    td_load *load = data;
-    load->helper = NULL;
-    work_ended(load);
-    td_error err;
-    if (load->finished) {
-        free_if_unused(load);
-    } else if (load->model->removed) {
-        return; /* the watcher is about to hear of it */
-    } else if (td_install_finish(load->model, result, &err)) {
-        release_workers(load);
-    } else {
-        fail_to_install(load, &err);
-    }
-}
-
-static void install_and_start(void *data) {
-    td_load *load = data;
-    if (load->model->removed) return;
-    if (!load->must_install) {
-        release_workers(load);
-        return;
-    }
-    td_error err;
-    load->helper = td_install_start(load->model, load->asked_wall_us, on_installed, load, &err);
-    if (load->helper) {
-        load->registry->on_threads++;
-    } else {
-        fail_to_install(load, &err);
-    }
-}
-
-/* ---- Between the turns ---- */
 
 static void leave_queue(td_load *load) {
     td_registry *r = load->registry;
@@ -186,9 +76,9 @@ static void give_up(td_load *load, const td_error *err) {
     leave_queue(load);
     const char *known = load->args.name ? load->args.name : load->args.restored.name;
     char *name = known ? td_strdup(known) : td_name_from_path(load->url);
-    note_failure(load, name, err);
+    td_load_note_failure(load, name, err);
     free(name);
-    finish(load, NULL, err);
+    td_load_finish(load, NULL, err);
 }
 
 static td_origin origin_of(const td_load *load) {
@@ -237,17 +127,7 @@ static void add_model(td_load *load) {
     set_workers(load, m);
     leave_queue(load);
     if (!load->args.at_startup) td_registry_save(r, TD_SNAPSHOT_CHANGE);
-
-    load->must_install = td_install_is_needed(m);
-    load->watcher.changed = on_model_changed;
-    td_model_watch(m, &load->watcher);
-    if (load->must_install || m->min_workers) {
-        load->turn.granted = install_and_start;
-        td_turn_request(&r->turns, &load->turn);
-        answer_if_impatient(load);
-    } else {
-        release_workers(load);
-    }
+    td_load_bring_up(load);
 }
 
 /* Until a start-up model is open, it may turn out to be an earlier version of any later one. */
@@ -275,8 +155,6 @@ static bool has_requests(const void *data) {
     return load->model && load->model->sched.queued;
 }
 
-/* ---- The first turn ---- */
-
 static void fail_to_open(td_load *load, const td_error *err) {
     td_registry *r = load->registry;
     give_up(load, err);
@@ -294,10 +172,10 @@ static void on_opened(void *data) {
     td_load *load = data;
     td_registry *r = load->registry;
     load->on_thread = false;
-    work_ended(load);
+    td_load_work_ended(load);
     td_turn_end(&load->turn);
     if (!load->finished) td_timer_set(load->deadline, TD_NEVER);
-    free_if_unused(load);
+    td_load_free_if_unused(load);
     add_opened_models(r);
 }
 
@@ -326,7 +204,7 @@ static const char *keep(td_load *load, const char *text) {
 static void on_downloaded(void *data, const td_helper_result *result) {
     td_load *load = data;
     load->helper = NULL;
-    work_ended(load);
+    td_load_work_ended(load);
     td_error err;
     if (td_download_check(result, load->url, &load->settings, &err)) {
         td_prepare_args *p = &load->preparation;
@@ -337,7 +215,7 @@ static void on_downloaded(void *data, const td_helper_result *result) {
             !p->temporary && json_is_true(json_object_get(result->answer, "fresh"));
         start_opening(load); /* even if it was given up: that removes a scratch folder */
     } else if (load->finished) {
-        free_if_unused(load);
+        td_load_free_if_unused(load);
     } else {
         fail_to_open(load, &err);
     }
