@@ -78,7 +78,6 @@ static void add_modes(json_t *doc, const td_model *m) {
     set(doc, "continuousBatching", json_boolean(policy->lanes == TD_LANES_STEPPING));
     set(doc, "asyncCommunication", json_boolean(policy->lanes == TD_LANES_CONCURRENT));
     set(doc, "useJobTicket", json_boolean(policy->tickets));
-    set(doc, "useVenv", json_false());
     set(doc, "stateful", json_boolean(sequences->most_open));
     set(doc, "sequenceMaxIdleMSec", json_integer((json_int_t)(sequences->idle_us / TD_MS)));
     set(doc, "sequenceTimeoutMSec", json_integer((json_int_t)(sequences->life_us / TD_MS)));
@@ -87,9 +86,9 @@ static void add_modes(json_t *doc, const td_model *m) {
 }
 
 json_t *td_describe_model(const td_model *m) {
-    static const td_setting shown[] = {TD_S_BATCH_SIZE,       TD_S_MAX_BATCH_DELAY,
-                                       TD_S_RESPONSE_TIMEOUT, TD_S_STARTUP_TIMEOUT,
-                                       TD_S_RETRY_WINDOW,     TD_S_CLIENT_TIMEOUT};
+    static const td_setting shown[] = {
+        TD_S_BATCH_SIZE,   TD_S_MAX_BATCH_DELAY, TD_S_RESPONSE_TIMEOUT, TD_S_STARTUP_TIMEOUT,
+        TD_S_RETRY_WINDOW, TD_S_CLIENT_TIMEOUT,  TD_S_USE_VENV};
     const td_package *p = &m->package;
     json_t *doc = json_object(), *workers = json_array();
     set(doc, "modelName", td_json_text(p->name));

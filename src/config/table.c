@@ -26,8 +26,7 @@ const td_ignored_row td_ignored_keys[] = {
     {"grpc_inference_address grpc_management_address grpc_inference_port grpc_management_port "
      "grpc_inference_max_connection_age_ms grpc_management_max_connection_age_ms "
      "grpc_inference_max_connection_age_grace_ms grpc_management_max_connection_age_grace_ms "
-     "enable_grpc_ssl workflow_store model_snapshot "
-     "install_py_dep_per_model allowed_urls use_env_allowed_urls cpp_log_config", not_yet},
+     "enable_grpc_ssl workflow_store cpp_log_config", not_yet},
     {"cpu_launcher_args", "torchd pins workers itself, with no launcher"},
     {"ts_open_inference_protocol", "the /v2 routes are always on"},
     {0},
@@ -42,7 +41,6 @@ const td_ignored_row td_ignored_flags[] = {
 };
 
 const td_ignored_row td_ignored_yaml[] = {
-    {"useVenv runtimeType", not_yet},
     {"defaultVersion marName", "TorchServe reads it only in snapshots, too"},
     {0},
 };

@@ -15,22 +15,23 @@ unsigned td_thread_share(const td_model *m) {
     return chosen ? chosen : TD_MAX(m->host->cpus / processes, 1U);
 }
 
-static bool is_hidden(const td_host *host, td_str name) {
-    td_setting id = td_setting_find(offsetof(td_setting_row, env), name);
-    if (id == TD_SETTING_COUNT && td_str_starts_i(name, "TS_"))
-        id = td_setting_find(offsetof(td_setting_row, key), (td_str){name.ptr + 3, name.len - 3});
-    return (id != TD_SETTING_COUNT && td_setting_rows[id].secret) ||
-           td_pattern_matches(host->hidden_env, name);
-}
-
 /* Thread counts that the user exported stand, unless a setting was given too. */
 static void add_thread_counts(json_t *own, const td_model *m) {
     bool forced = td_enabled(&m->settings, TD_S_THREADS) || m->modes.rank_threads;
     for (size_t i = 0; !forced && i < TD_COUNT(thread_variables); i++)
-        if (getenv(thread_variables[i]) && !is_hidden(m->host, td_str_of(thread_variables[i])))
+        if (getenv(thread_variables[i]) && !td_host_hides_variable(m->host, td_str_of(thread_variables[i])))
             return;
     for (size_t i = 0; i < TD_COUNT(thread_variables); i++)
         json_object_set_new(own, thread_variables[i], json_sprintf("%u", td_thread_share(m)));
+}
+
+static void add_installed_packages(json_t *own, const td_model *m) {
+    if (!m->package.packages_dir) return;
+    const char *others = td_str_of(getenv("PYTHONPATH")).ptr;
+    if (td_host_hides_variable(m->host, TD_STR("PYTHONPATH"))) others = "";
+    char *path = td_format("%s%s%s", m->package.packages_dir, *others ? ":" : "", others);
+    json_object_set_new(own, "PYTHONPATH", td_json_text(path));
+    free(path);
 }
 
 static json_t *own_variables(const td_worker *w) {
@@ -43,6 +44,7 @@ static json_t *own_variables(const td_worker *w) {
         if (row->worker_env) json_object_set_new(own, row->worker_env, td_json_text(text));
     }
     add_thread_counts(own, m);
+    add_installed_packages(own, m);
     char *devices = td_gpus_visible_to(&m->gpus, w->place);
     if (devices) json_object_set_new(own, "CUDA_VISIBLE_DEVICES", td_json_text(devices));
     free(devices);
@@ -56,7 +58,7 @@ char **td_environment_new(const td_worker *w) {
     char **env = td_calloc(count + json_object_size(own) + 1, sizeof *env), **next = env;
     for (size_t i = 0; i < count; i++) {
         td_str entry = td_str_of(environ[i]), name = td_str_cut(&entry, '=');
-        if (!is_hidden(w->model->host, name) && !json_object_getn(own, name.ptr, name.len))
+        if (!td_host_hides_variable(w->model->host, name) && !json_object_getn(own, name.ptr, name.len))
             *next++ = td_strdup(environ[i]);
     }
     const char *name = NULL;

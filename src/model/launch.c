@@ -119,7 +119,8 @@ bool td_launch(td_worker *w, td_error *err) {
                        "No enough gpu devices for model:%s parallelLevel:%u; it may use %u",
                        m->package.name, m->gpus.per_worker, m->gpus.usable);
     /* A native worker runs no Python, but looks for its runtime's library in that environment. */
-    char *python = td_host_find_python(m->host, &m->settings, err);
+    const char *venv = m->package.venv_python;
+    char *python = venv ? td_strdup(venv) : td_host_find_python(m->host, &m->settings, err);
     bool needed = !m->package.native || *td_text(&m->settings, TD_S_PYTHON);
     if (!python && needed) return false;
 

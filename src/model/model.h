@@ -34,6 +34,7 @@ struct td_model {
     unsigned min_workers, max_workers;
     unsigned target_workers;
     td_modes modes;
+    bool held; /* its load waits for its turn or installs: no worker starts, and requests queue */
     td_gpu_choice gpus;
     td_link workers;
     td_error failure; /* the latest, until every worker is well again; it owns its `detail` */
