@@ -15,6 +15,11 @@ if [ "$1" = --path ]; then
     echo "$env"
     exit
 fi
+# Checkouts share the cache, so an environment that this one does not describe is left alone.
+if [ ! -f "$requirements" ]; then
+    echo "There is no environment '$name': $requirements is missing." >&2
+    exit 1
+fi
 
 site_packages() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }
 
