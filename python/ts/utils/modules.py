@@ -1,4 +1,4 @@
-"""Imports a model's Python file, whatever it is called."""
+"""Imports a model's Python file, whatever it is called, and packages that may be missing."""
 
 from __future__ import annotations
 
@@ -10,8 +10,27 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
+    from typing import Any
 
-__all__ = ["import_file"]
+__all__ = ["import_file", "is_installed", "require"]
+
+
+def is_installed(name: str) -> bool:
+    """Whether a top-level package could be imported, which this does not do."""
+    if name in sys.modules:
+        return sys.modules[name] is not None
+    spec = importlib.util.find_spec(name)
+    # Any folder passes for a namespace package, which has no origin.
+    return spec is not None and spec.origin is not None
+
+
+def require(name: str, user: str, package: str = "") -> Any:
+    """Imports a module, or says that `user` needs it. `package` is pip's name, if another."""
+    top = name.partition(".")[0]
+    if not is_installed(top):
+        message = f"No module named '{top}', which {user} needs: pip install {package or top}"
+        raise ModuleNotFoundError(message, name=top)
+    return importlib.import_module(name)
 
 
 def import_file(path: str) -> ModuleType:

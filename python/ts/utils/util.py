@@ -2,21 +2,58 @@
 
 from __future__ import annotations
 
+import enum
+import functools
 import json
+import logging
 import os
+import re
+import warnings
+
+from ts.utils.modules import require
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
-    from typing import Any, Sequence
+    from typing import Any, Callable, Sequence
 
 __all__ = [
+    "CLEANUP_REGEX",
     "InvalidRequest",
+    "PT2Backend",
     "PredictionException",
+    "check_valid_pt2_backend",
+    "deprecated",
+    "get_yaml_config",
     "list_classes_from_module",
     "load_label_mapping",
     "map_class_to_label",
+    "read_json",
 ]
+
+logger = logging.getLogger(__name__)
+
+# HTML's tags, and its entities in lower case.
+CLEANUP_REGEX = re.compile(r"<[^>\n]*>|&([a-z0-9]+|#[0-9]{1,6}|#x[0-9a-f]{1,6});")
+
+
+class PT2Backend(str, enum.Enum):
+    """The backends that TorchServe knows. BaseHandler takes any that torch does."""
+
+    EAGER = "eager"
+    AOT_EAGER = "aot_eager"
+    INDUCTOR = "inductor"
+    NVFUSER = "nvfuser"
+    AOT_NVFUSER = "aot_nvfuser"
+    AOT_CUDAGRAPHS = "aot_cudagraphs"
+    OFI = "ofi"
+    FX2TRT = "fx2trt"
+    ONNXRT = "onnxrt"
+    IPEX = "ipex"
+    TORCHXLA_TRACE_ONCE = "torchxla_trace_once"
+    OPENVINO = "openvino"
+    TENSORRT = "tensorrt"
+    HPU_BACKEND = "hpu_backend"
 
 
 class PredictionException(Exception):
@@ -45,6 +82,15 @@ def list_classes_from_module(module: ModuleType, parent_class: type | None = Non
     ]
 
 
+def read_json(path: str) -> Any:
+    """The file may be in UTF-8, with or without a BOM, or in UTF-16."""
+    with open(path, "rb") as file:
+        try:
+            return json.load(file)
+        except ValueError as error:
+            raise ValueError(f"{path} is not JSON: {error}") from error
+
+
 def load_label_mapping(mapping_file_path: str) -> dict[str, Any] | None:
     """Labels by class number, as a str; None if there is no such file.
 
@@ -52,11 +98,7 @@ def load_label_mapping(mapping_file_path: str) -> dict[str, Any] | None:
     """
     if not os.path.isfile(mapping_file_path):
         return None
-    with open(mapping_file_path, encoding="utf-8-sig") as file:
-        try:
-            document = json.load(file)
-        except ValueError as error:
-            raise ValueError(f"{mapping_file_path} is not JSON: {error}") from error
+    document = read_json(mapping_file_path)
     if not isinstance(document, dict):
         raise ValueError(f'{mapping_file_path} must hold an object, such as {{"0": "cat"}}')
     names = document.get("object_type_names")
@@ -77,9 +119,47 @@ def map_class_to_label(
     if lbl_classes is None:
         lbl_classes = [range(len(row)) for row in probs]
     return [
-        {
-            str(number) if mapping is None else mapping[str(number)]: probability
-            for number, probability in zip(numbers, row)
-        }
+        {_label(mapping, str(number)): probability for number, probability in zip(numbers, row)}
         for numbers, row in zip(lbl_classes, probs)
     ]
+
+
+def _label(mapping: dict[str, Any] | None, number: str) -> Any:
+    if mapping is None:
+        return number
+    if number not in mapping:
+        raise KeyError(f"class {number} has no label; add it to index_to_name.json")
+    return mapping[number]
+
+
+def check_valid_pt2_backend(backend: object) -> bool:
+    known = backend in list(PT2Backend)
+    if not known:
+        logger.warning("%s is not a supported backend", backend)
+    return known
+
+
+def get_yaml_config(yaml_file_path: str) -> Any:
+    yaml = require("yaml", "get_yaml_config", package="pyyaml")
+    with open(yaml_file_path, "rb") as file:
+        return yaml.safe_load(file)
+
+
+def deprecated(
+    version: str, replacement: str = "", klass: type[Warning] = PendingDeprecationWarning
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Makes a function warn at each call."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        message = f"{function.__name__} is deprecated in {version}"
+        if replacement:
+            message += f" and moved to {replacement}"
+
+        @functools.wraps(function)
+        def warn_and_call(*args: Any, **kwargs: Any) -> Any:
+            warnings.warn(message, klass, stacklevel=2)
+            return function(*args, **kwargs)
+
+        return warn_and_call
+
+    return decorate
