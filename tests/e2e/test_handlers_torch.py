@@ -4,9 +4,13 @@ Importing torch takes seconds, so each test gets as much as it can from one work
 """
 
 import json
+import math
+import shutil
 import subprocess
+import uuid
 import zipfile
 from io import BytesIO
+from pathlib import Path
 
 import pytest
 from harness import environment, python_of
@@ -58,7 +62,7 @@ def made(tmp_path_factory):
     (folder / "model.py").write_text(MODEL)
     (folder / "handler.py").write_text(HANDLER)
     (folder / "index_to_name.json").write_text('{"0": "cat", "1": "dog"}')
-    (folder / "config.yaml").write_text("handler: {profile: true}\npt2: {compile: {enable: true}}")
+    (folder / "config.yaml").write_text("handler: {profile: true}")
     output = subprocess.check_output([python_of("torch"), "-c", MAKE], cwd=folder)
     return folder, dict(zip(["cat", "dog"], json.loads(output), strict=True))
 
@@ -75,12 +79,13 @@ def test_an_eager_model_under_torchserves_start(made, start, store):
     folder, expected = made
     options = "--model-file model.py --serialized-file eager.pth --config-file config.yaml"
     archive(folder, store, options)
-    server = start("--models", "net.mar", env={"TORCHD_PYTHON": python_of("torch")})
+    env = {"TORCHD_PYTHON": python_of("torch"), "TS_IPEX_ENABLE": "true"}
+    server = start("--models", "net.mar", config="ipex_enable=true", env=env)
     server.wait_ready()
     assert server.predict("net", json=[1.0, 2.0, 3.0]).json() == pytest.approx(expected)
     for name in ("HandlerTime", "ts_handler_preprocess", "ts_handler_inference"):
         assert f"\n{name}{{" in server.metrics()
-    server.wait_log("Ignored the model YAML's key 'pt2'")
+    server.wait_log("Ignored ipex_enable, since IPEX is missing: pip install")
 
     reply = server.predict("net", json=[1.0])
     assert reply.status == 503
@@ -101,3 +106,29 @@ def test_a_torchscript_model_under_serve(made, serve, store):
     reply = server.predict("net", json=[1.0, 2.0, 3.0], headers={"x-tensor": "1"})
     storage = zipfile.ZipFile(BytesIO(reply.body)).read("archive/data/0")
     assert list(memoryview(storage).cast("f")) == pytest.approx(list(expected.values()))
+
+
+def test_base_handler_itself_takes_json_under_the_profiler_and_a_stand_in_for_ipex(
+    made, start, store, tmp_path
+):
+    folder, expected = made
+    (tmp_path / "intel_extension_for_pytorch.py").write_text(
+        "import torch\ndef optimize(net): return torch.nn.Sequential(net, torch.nn.Softmax(1))"
+    )
+    name = f"test-{uuid.uuid4()}"
+    options = "--model-file model.py --serialized-file eager.pth --handler base_handler"
+    archive(folder, store, f"{options} --model-name {name}")
+    env = {"ENABLE_TORCH_PROFILER": "1", "TS_IPEX_ENABLE": "true", "PYTHONPATH": tmp_path}
+    env["TORCHD_PYTHON"] = python_of("torch")
+    server = start("--models", f"{name}.mar", config="ipex_enable=true", env=env)
+    server.wait_ready()
+    traces = Path("/tmp/pytorch_profiler", name)
+    try:
+        cat, dog = server.predict(name, json=[1.0, 2.0, 3.0]).json()
+        (trace,) = traces.iterdir()
+        events = {event.get("name") for event in json.loads(trace.read_text())["traceEvents"]}
+    finally:
+        shutil.rmtree(traces, ignore_errors=True)
+    assert {"preprocess", "inference", "postprocess", "aten::linear"} <= events
+    assert math.log(cat / dog) == pytest.approx(expected["cat"] - expected["dog"], abs=1e-5)
+    assert cat + dog == pytest.approx(1)

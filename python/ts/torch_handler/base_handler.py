@@ -1,33 +1,62 @@
 """The base class of most handlers: load a model, then preprocess, infer and postprocess.
 
-torch is imported by the methods that use it, so a subclass that overrides them runs without it.
+torch is imported by the methods that use it, so an ONNX model, or a subclass that overrides them,
+runs without it.
 """
 
 from __future__ import annotations
 
 import logging
 import os
+import re
 import sys
 import time
 
 from ts.handler_utils.timer import timed
-from ts.utils.modules import import_file
-from ts.utils.util import list_classes_from_module, load_label_mapping
+from ts.torch_handler import _device, _formats, _optimize, _profiler, _rows
+from ts.utils.modules import import_file, is_installed, require
+from ts.utils.util import InvalidRequest, list_classes_from_module, load_label_mapping, read_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Callable
 
     from ts.context import Context
 
-__all__ = ["BaseHandler"]
+__all__ = ["BaseHandler", "setup_ort_session"]
 
 logger = logging.getLogger(__name__)
+
+_TORCHSCRIPT = (".pt", ".ts")
+_AHEAD_OF_TIME = (".so", ".pt2")
+# Module attributes that are worked out when asked for, as some of them import torch.
+_AVAILABLE: dict[str, Callable[[], bool]] = {
+    "IPEX_AVAILABLE": lambda: _device.is_on("TS_IPEX_ENABLE") and is_installed(_device.IPEX),
+    "ONNX_AVAILABLE": lambda: is_installed("onnxruntime"),
+    "PROFILER_AVAILABLE": _profiler.is_available,
+    "PT2_AVAILABLE": lambda: _torch_version() >= (2, 0),
+    "PT230_AVAILABLE": lambda: _torch_version() >= (2, 3),
+    "XLA_AVAILABLE": lambda: is_installed("torch_xla"),
+}
+
+
+def __getattr__(name: str) -> bool:
+    if name not in _AVAILABLE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _AVAILABLE[name]()
+
+
+def setup_ort_session(model_pt_path: str, map_location: object) -> Any:
+    """An onnxruntime.InferenceSession, on the GPU if `map_location` is "cuda" or "cuda:N"."""
+    from ts.torch_handler import _onnx
+
+    return _onnx.open_session(model_pt_path, map_location)
 
 
 class BaseHandler:
     # On the class, since subclasses often skip __init__, initialize, or both.
     model: Any = None
+    model_config: Any = None
     mapping: dict[str, Any] | None = None
     device: Any = None
     context: Any = None
@@ -45,33 +74,55 @@ class BaseHandler:
         """Loads the model that the manifest names, if it names one, and the labels."""
         self.model_yaml_config = getattr(context, "model_yaml_config", None) or {}
         self.manifest = context.manifest
-        _warn_of_ignored(self.model_yaml_config)
-
+        compile_arguments = _optimize.compile_arguments(self.model_yaml_config.get("pt2"))
         model_dir = context.system_properties["model_dir"]
-        gpu_id = context.system_properties.get("gpu_id")
+        config_path = os.path.join(model_dir, "model_config.json")
+        # A subclass may have a model_config of its own making by now.
+        if self.model_config is None and os.path.isfile(config_path):
+            self.model_config = read_json(config_path)
+
+        if self._load_model(model_dir, context.system_properties.get("gpu_id")):
+            self.model.eval()
+            self.model = _optimize.optimize(self.model, compile_arguments, self.device)
+        else:
+            _optimize.warn_of_unused(compile_arguments)
+        if os.environ.get("ENABLE_TORCH_PROFILER") and not _profiler.is_available():
+            logger.warning("Ignored ENABLE_TORCH_PROFILER, which needs torch 1.8.1 or later")
+        self.mapping = load_label_mapping(os.path.join(model_dir, "index_to_name.json"))
+        self.initialized = True
+
+    def _load_model(self, model_dir: str, gpu_id: object) -> bool:
+        """Sets the device and the model, and tells whether that is eager or TorchScript."""
         files = (self.manifest or {}).get("model") or {}
         model_file = files.get("modelFile")
         weights = files.get("serializedFile") or ""
         if weights:
             self.model_pt_path = weights = os.path.join(model_dir, weights)
+        suffix = os.path.splitext(weights)[1].lower()
 
+        if model_file or suffix in _TORCHSCRIPT + _AHEAD_OF_TIME:
+            require("torch", model_file or os.path.basename(weights))
+            self.map_location, self.device = _device.choose(gpu_id)
         if model_file:
-            self.map_location, self.device = _choose_device(gpu_id)
             self.model = self._load_pickled_model(model_dir, model_file, weights)
             self.model.to(self.device)
-            self.model.eval()
-        elif weights.endswith(".pt"):
-            self.map_location, self.device = _choose_device(gpu_id)
+            return True
+        if suffix in _TORCHSCRIPT:
             self.model = self._load_torchscript_model(weights)
-            self.model.eval()
-        elif weights or type(self) is BaseHandler:
-            raise RuntimeError(f"No model weights could be loaded: {_why_not_loadable(weights)}")
-        elif "torch" in sys.modules:
-            # The subclass builds its own model, and may well want to know where.
-            self.map_location, self.device = _choose_device(gpu_id)
+            return True
+        if suffix in _AHEAD_OF_TIME:
+            self.model = self._load_torch_export_aot_compile(weights)
+            return False
 
-        self.mapping = load_label_mapping(os.path.join(model_dir, "index_to_name.json"))
-        self.initialized = True
+        if suffix == ".onnx":
+            self.model = setup_ort_session(weights, "cpu" if gpu_id is None else f"cuda:{gpu_id}")
+            self.map_location = self.device = "cpu"  # of the inputs, wherever the session runs
+        elif weights or self._is_built_in():
+            raise RuntimeError(f"No model weights could be loaded: {_why_not_loadable(weights)}")
+        if "torch" in sys.modules:
+            # The subclass builds its own model or tensors, and may well want to know where.
+            self.map_location, self.device = _device.choose(gpu_id)
+        return False
 
     def _load_pickled_model(self, model_dir: str, model_file: str, model_pt_path: str) -> Any:
         """Builds the one class of `model_file`, and gives it the state dict if there is one."""
@@ -83,18 +134,29 @@ class BaseHandler:
             raise ValueError(f"{model_file} must define exactly one class, but it has {names}")
         model = classes[0]()
         if model_pt_path:
-            model.load_state_dict(torch.load(model_pt_path, map_location=self.device))
+            # The model is still on the CPU, and torch.load knows no XLA.
+            model.load_state_dict(torch.load(model_pt_path, map_location="cpu"))
         return model
 
     def _load_torchscript_model(self, model_pt_path: str) -> Any:
-        import torch
+        return _formats.load_torchscript(model_pt_path, self.device)
 
-        return torch.jit.load(model_pt_path, map_location=self.device)
+    def _load_torch_export_aot_compile(self, model_so_path: str) -> Any:
+        if model_so_path.lower().endswith(".pt2"):
+            return _formats.load_pt2(model_so_path, self.device)
+        return _formats.load_aot_library(model_so_path, self.device)
 
     @timed
     def preprocess(self, data: Any) -> Any:
+        """Each row's JSON, stacked in a tensor; for ONNX, the inputs of each request."""
+        if self._runs_onnx():
+            from ts.torch_handler import _onnx
+
+            return _rows.read_all(data, lambda row: _onnx.read_request(self.model, row))
         import torch
 
+        if isinstance(data, list) and data and isinstance(data[0], dict):
+            return torch.stack(_rows.read_all(data, _read_tensor, _rows.layout)).to(self.device)
         return torch.as_tensor(data, device=self.device)
 
     @timed
@@ -104,13 +166,21 @@ class BaseHandler:
                 "there is no model to run: name one in the manifest, set self.model in "
                 "initialize, or override inference"
             )
+        if self._runs_onnx():
+            from ts.torch_handler import _onnx
+
+            return _onnx.infer(self.model, (data, *args) if args else data)
         import torch
 
-        with torch.inference_mode():
-            return self.model(data.to(self.device), *args, **kwargs)
+        with getattr(torch, "inference_mode", torch.no_grad)():  # which came with torch 1.9
+            return self.model(_device.move(data, self.device), *args, **kwargs)
 
     @timed
     def postprocess(self, data: Any) -> Any:
+        if self._runs_onnx():
+            from ts.torch_handler import _onnx
+
+            return _onnx.to_answers(data)
         return data.tolist()
 
     def handle(self, data: Any, context: Context) -> Any:
@@ -119,14 +189,35 @@ class BaseHandler:
         if self._is_describe():
             output = [self.describe_handle()]
         else:
-            inputs = self.preprocess(data)
-            if self._is_explain():
-                output = self.explain_handle(inputs, data)
-            else:
-                output = self.postprocess(self.inference(inputs))
+            try:
+                output = self._answer(data)
+            except _rows.MixedBatch as mixed:
+                output = _rows.run_apart(mixed, data, context, self._answer)
         if context.metrics is not None:
             context.metrics.add_time("HandlerTime", round((time.perf_counter() - began) * 1000, 2))
         return output
+
+    def _answer(self, data: Any) -> Any:
+        if os.environ.get("ENABLE_TORCH_PROFILER") and _profiler.is_available():
+            return self._infer_with_profiler(data)[0]
+        inputs = self.preprocess(data)
+        if self._is_explain():
+            return self.explain_handle(inputs, data)
+        return self.postprocess(self.inference(inputs))
+
+    def _infer_with_profiler(self, data: Any) -> tuple[Any, Any]:
+        """The output, and the profile of getting it."""
+
+        def answer() -> Any:
+            inputs = _profiler.stage("preprocess", self.preprocess, data)
+            if self._is_explain():
+                return _profiler.stage("explain", self.explain_handle, inputs, data)
+            outputs = _profiler.stage("inference", self.inference, inputs)
+            return _profiler.stage("postprocess", self.postprocess, outputs)
+
+        name = ((self.manifest or {}).get("model") or {}).get("modelName")
+        name = name or getattr(self.context, "model_name", "")
+        return _profiler.profile(answer, getattr(self, "profiler_args", {}), str(name))
 
     def explain_handle(self, data_preprocess: Any, raw_data: Any) -> Any:
         """Calls the subclass's `get_insights(inputs, raw input, target)`."""
@@ -146,6 +237,13 @@ class BaseHandler:
     def get_device(self) -> Any:
         return self.device
 
+    def _is_built_in(self) -> bool:
+        return type(self).__module__.startswith("ts.torch_handler.")
+
+    def _runs_onnx(self) -> bool:
+        ort = sys.modules.get("onnxruntime")
+        return ort is not None and isinstance(self.model, ort.InferenceSession)
+
     def _is_explain(self) -> bool:
         self.explain = self._header_is_true("explain")
         return self.explain
@@ -157,35 +255,29 @@ class BaseHandler:
         return self.context is not None and self.context.get_request_header(0, name) == "True"
 
 
-def _choose_device(gpu_id: object) -> tuple[str, Any]:
-    """The device's kind, and the device."""
+def _read_tensor(row: Any) -> Any:
     import torch
 
-    if gpu_id is not None and torch.cuda.is_available():
-        device = torch.device(f"cuda:{gpu_id}")
-        if torch.cuda.get_device_capability(device) >= (8, 0):
-            torch.set_float32_matmul_precision("high")  # TF32, for the same answers as TorchServe
-        return "cuda", device
-    return "cpu", torch.device("cpu")
+    value = _rows.parsed(_rows.value_of(row))
+    try:
+        return torch.as_tensor(value)
+    except (TypeError, ValueError, RuntimeError, OverflowError) as error:
+        raise InvalidRequest(f"The input must be numbers in even JSON lists: {error}") from error
+
+
+def _torch_version() -> tuple[int, ...]:
+    """Empty without torch."""
+    if not is_installed("torch"):
+        return ()
+    import torch
+
+    return tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
 
 
 def _why_not_loadable(weights: str) -> str:
     if not weights:
         return "the manifest names neither a modelFile nor a serializedFile"
-    name = os.path.basename(weights)
-    if name.endswith((".onnx", ".so", ".pt2")):
-        return f"torchd's BaseHandler cannot load {name} yet; load it in your own initialize"
     return (
-        f"{name} is no TorchScript file (.pt), and a state dict needs a modelFile; "
-        "load any other kind in your own initialize"
+        f"{os.path.basename(weights)} ends in none of .pt, .ts, .so, .pt2 and .onnx, and a state "
+        "dict needs a modelFile; load any other kind in your own initialize"
     )
-
-
-def _warn_of_ignored(config: dict[Any, Any]) -> None:
-    ignored = ["the model YAML's key 'pt2'"] if "pt2" in config else []
-    if os.environ.get("ENABLE_TORCH_PROFILER"):
-        ignored.append("ENABLE_TORCH_PROFILER")
-    if os.environ.get("TS_IPEX_ENABLE") == "true":
-        ignored.append("TS_IPEX_ENABLE")
-    for setting in ignored:
-        logger.warning("Ignored %s: torchd's BaseHandler does not support it yet", setting)
