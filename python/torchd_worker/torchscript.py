@@ -1,0 +1,89 @@
+"""Gives `torch.jit.load` back to torch 2.16, which has dropped the name but kept the code.
+
+A handler may use the name in the statement after `import torch`, at any time, and most of the
+worker's start would go on importing torch ahead of it. So an import hook waits for `torch.jit`.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import logging
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+logger = logging.getLogger(__name__)
+
+
+def keep_loadable() -> None:
+    if "torch.jit" in sys.modules:
+        _restore(sys.modules["torch.jit"])
+    else:
+        sys.meta_path.insert(0, _Watcher())
+
+
+class _Watcher:
+    """A finder that finds nothing of its own."""
+
+    _asking = False
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name != "torch.jit" or self._asking:
+            return None
+        self._asking = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._asking = False
+        if spec is not None and spec.loader is not None:
+            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._real
+        self._real.exec_module(module)
+        _restore(module)
+
+
+def _restore(jit: ModuleType) -> None:
+    if "load" in vars(jit):
+        return
+    kept = getattr(sys.modules.get("torch.jit._serialization"), "load", None)
+    if kept is None:
+        vars(jit)["load"] = _refuse
+        return
+
+    @functools.wraps(kept)
+    def load(*args: Any, **kwargs: Any) -> Any:
+        _warn_once()
+        return kept(*args, **kwargs)
+
+    vars(jit)["load"] = load
+
+
+@functools.lru_cache(maxsize=None)
+def _warn_once() -> None:
+    logger.warning(
+        "This torch has dropped torch.jit.load. torchd has restored it, which works only while "
+        "torch keeps the code behind it; 'torchd export' is the way forward for this model"
+    )
+
+
+def _refuse(*args: object, **kwargs: object) -> None:
+    raise RuntimeError(
+        "this torch can no longer read TorchScript: run the workers on torch 2.16 or older, "
+        "or convert the model there with 'torchd export'"
+    )
