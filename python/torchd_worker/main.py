@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 
-from torchd_worker import errors, wire
+from torchd_worker import errors, torchscript, wire
 from torchd_worker.channel import Channel
 from torchd_worker.context import ServedContext
 from torchd_worker.gate import Gate
@@ -55,6 +55,7 @@ def _work(channel: Channel, gate: Gate) -> int:
     os.register_at_fork(after_in_child=outbox.disown)
     encoder = Encoder(spec.compact_json, spec.max_response_size)
     context = ServedContext(spec, encoder, outbox)
+    torchscript.keep_loadable()
     try:
         entry = load_handler(spec.handler, spec.model_dir, context)
         entry = put_in_envelope(entry, spec.service_envelope)
