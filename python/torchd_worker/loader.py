@@ -20,10 +20,7 @@ if TYPE_CHECKING:
     Entry = Callable[[Any, Context], object]
 
 _CO_COROUTINE = 0x80
-_MISSING_BUILT_INS = (
-    "dali_handler dali_image_classifier image_classifier image_segmenter object_detector "
-    "text_classifier text_handler trt_llm_handler vision_handler vllm_handler"
-)
+_MISSING_BUILT_INS = "dali_handler dali_image_classifier trt_llm_handler vllm_handler"
 
 _ENVELOPES = {
     "body": "BodyEnvelope",

@@ -152,8 +152,8 @@ BASE = "from ts.torch_handler.base_handler import BaseHandler\nclass H(BaseHandl
         ("class A: ...\nclass B: ...", {}, "exactly one class, but it has A, B"),
         ("class A: ...", {}, "class A has no method handle"),
         ("", {"handler": "absent.py"}, "handler 'absent.py' was not found"),
-        ("", {"handler": "image_classifier"}, "built-in handlers, which torchd does not have yet"),
-        ("import ts.torch_handler.vision_handler", {}, "does not have this part of TorchServe"),
+        ("", {"handler": "image_classifier"}, "an image handler needs: pip install pillow"),
+        ("import ts.torch_handler.absent", {}, "does not have this part of TorchServe"),
         (
             "",
             {"handler": "base_handler", "files": {"base_handler.py": "import absent"}},
