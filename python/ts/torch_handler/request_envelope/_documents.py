@@ -54,7 +54,9 @@ class DocumentEnvelope(BaseEnvelope):
     def format_output(self, data: Any) -> list[Any]:
         answers: dict[int, Any] = dict(self._refused)
         for request, outputs in zip(self._opened, self._deal(data)):
-            answers[request.place] = self._to_answer(request, outputs)
+            rows = outputs if isinstance(outputs, list) else ()
+            refusal = next((row for row in rows if isinstance(row, InvalidRequest)), None)
+            answers[request.place] = refusal or self._to_answer(request, outputs)
         return [answers[place] for place in range(len(answers))]
 
     def _deal(self, outputs: Any) -> list[Any]:
