@@ -34,7 +34,7 @@ all:
 demo: all env-onnx
 	$(call tool,onnx,python) scripts/demo.py '$(BUILD)/bin/torchd'
 
-test: test-unit env-archivers env-bare env-onnx env-test env-torch
+test: test-unit env-archivers env-bare env-onnx env-test env-torch env-models env-onnx-images
 	scripts/deps.sh curl openssl wrk
 	$(pytest) -m 'not full'
 
@@ -47,7 +47,7 @@ test-unit:
 test-sanitize:
 	$(MAKE) --no-print-directory test BUILD='$(BUILD)-sanitize' SANITIZE=ON
 
-test-full: test env-torchserve env-bench
+test-full: test env-torchserve env-bench env-oldest env-newest
 	scripts/deps.sh java
 	$(pytest) -m full
 	$(MAKE) --no-print-directory test-sanitize
