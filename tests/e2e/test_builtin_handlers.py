@@ -8,7 +8,7 @@ import base64
 import numpy as np
 import pytest
 from harness import python_of
-from zoo import BATCHED, assert_close, assert_refused, batch, expected, load, made, pack
+from zoo import BATCHED, assert_close, assert_refused, batch, expected, form, load, made, pack
 
 pytestmark = pytest.mark.timeout(300)
 LABELS = ["index_to_name.json"]
@@ -40,15 +40,6 @@ def serving(start, store, env, tiny):
         return server
 
     return run
-
-
-def form(**fields):
-    parts = [
-        b'--x-x\r\nContent-Disposition: form-data; name="%b"\r\n\r\n%b\r\n' % (name.encode(), value)
-        for name, value in fields.items()
-    ]
-    headers = {"Content-Type": "multipart/form-data; boundary=x-x"}
-    return {"body": b"".join([*parts, b"--x-x--\r\n"]), "headers": headers}
 
 
 def test_image_classifier_takes_any_image_and_refuses_a_bad_one_alone(serving, tiny):

@@ -4,6 +4,7 @@ import json
 import zipfile
 from io import BytesIO
 
+import numpy as np
 import pytest
 from harness import python_of, together
 from zoo import BATCHED, assert_close, assert_refused, batch, expected, load, made, pack, register
@@ -86,6 +87,20 @@ def test_a_model_that_cannot_be_compiled_still_answers(start, store, env, backen
     reply = server.predict("m", (tiny / "rgb.jpg").read_bytes())
     assert_close(reply.json(), expected(tiny)["classifier"]["rgb.jpg"])
     assert "The model runs uncompiled" in server.log and cause in server.log
+
+
+def test_torchscript_with_pt2_answers_and_explains(start, store):
+    tiny = made("tiny")
+    options = {"serializedFile": "classifier.pt", "config": "pt2: eager"}
+    pack(store, "m", tiny, ["index_to_name.json"], handler="image_classifier", **options)
+    server = start(env={"TORCHD_PYTHON": python_of("models")})
+    load(server, "m")
+    jpeg = (tiny / "rgb.jpg").read_bytes()
+    for _ in range(3):  # TorchScript optimizes a graph after its first runs
+        reply = server.predict("m", jpeg, timeout=200)
+        assert_close(reply.json(), expected(tiny)["classifier"]["rgb.jpg"])
+    shares = server.infer("POST", "/explanations/m", jpeg, timeout=200).json()
+    assert np.sum(shares) == pytest.approx(expected(tiny)["gain"][0], rel=0.02)
 
 
 def test_a_file_that_cannot_load_says_what_it_needs(start, store):

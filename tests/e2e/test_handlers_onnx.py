@@ -6,7 +6,18 @@ import numpy as np
 import pytest
 from harness import python_of, write_mar
 from onnx import TensorProto, helper, numpy_helper
-from zoo import BATCHED, assert_close, assert_refused, batch, expected, load, made, pack, register
+from zoo import (
+    BATCHED,
+    assert_close,
+    assert_refused,
+    batch,
+    expected,
+    form,
+    load,
+    made,
+    pack,
+    register,
+)
 
 pytestmark = pytest.mark.timeout(300)
 FLOAT, INT64, STRING = TensorProto.FLOAT, TensorProto.INT64, TensorProto.STRING
@@ -89,6 +100,24 @@ def test_several_inputs_and_outputs_go_by_name(serving):
     assert two.json() == {"value": [0.5, 1.5], "same": ["a", "b"]}
     assert_refused(beyond, "The model refused the input")
     assert_refused(half, "Input 'id' must hold integers")
+
+
+def test_a_form_has_a_field_for_each_input(serving):
+    reply = serving("base_handler", LOOK_UP, "onnx").predict("m", **form(id=b"[1]", word=b'["a"]'))
+    assert reply.json() == {"value": [1.5], "same": ["a"]}
+
+
+@pytest.mark.full
+def test_an_inference_written_for_torchserve_gets_a_tensor(serving):
+    source = """
+        from ts.torch_handler.base_handler import BaseHandler
+
+        class Handler(BaseHandler):
+            def inference(self, data):
+                return self.model.run(None, {"x": data.numpy()})[0]
+    """
+    server = serving("handler.py", DOUBLE, "models", "service_envelope=body", source=source)
+    assert server.predict("m", json=[1.0, 2.0]).json() == [2, 4]
 
 
 def test_a_bad_instance_in_an_envelope_fails_its_own_request(serving):

@@ -5,6 +5,7 @@ import types
 
 import pytest
 
+from ts.context import Context
 from ts.handler_utils.text_utils import get_tokenizer, ngrams_iterator
 from ts.torch_handler import _device, base_handler
 from ts.torch_handler._optimize import compile_arguments
@@ -20,6 +21,7 @@ from ts.utils import util
         ({"mode": "max-autotune"}, {"mode": "max-autotune"}),
         ({"compile": {"enable": True, "dynamic": False}}, {"dynamic": False}),
         ({"compile": {"enable": False, "backend": "eager"}}, None),
+        ({"compile": {"enable": "True"}}, {}),
         ({"export": {"aot_compile": True}}, None),
     ],
 )
@@ -68,6 +70,16 @@ def test_the_module_says_what_is_available():
     names = ("IPEX", "ONNX", "PROFILER", "PT2", "PT230", "XLA")
     assert [name for name in names if getattr(base_handler, f"{name}_AVAILABLE")] == ["ONNX"]
     assert not hasattr(base_handler, "OTHER_AVAILABLE")
+
+
+def test_a_model_config_that_is_no_json_is_named_and_does_not_stop_the_load(tmp_path, caplog):
+    class Handler(base_handler.BaseHandler): ...
+
+    (tmp_path / "model_config.json").write_text("// a comment\n{}")
+    handler = Handler()
+    handler.initialize(Context("m", str(tmp_path), None, 1, None, "0.12.0"))
+    assert handler.initialized and handler.model_config is None
+    assert "model_config.json is not JSON" in caplog.text
 
 
 def test_basic_english_and_ngrams():

@@ -92,3 +92,13 @@ def assert_close(found, wanted, tolerance=1e-5):
 def assert_refused(reply, text):
     assert reply.status == 400, reply.text[:1000]
     assert text in reply.json()["message"]
+
+
+def form(**fields):
+    """The options of a request with a multipart form."""
+    parts = [
+        b'--x-x\r\nContent-Disposition: form-data; name="%b"\r\n\r\n%b\r\n' % (name.encode(), value)
+        for name, value in fields.items()
+    ]
+    headers = {"Content-Type": "multipart/form-data; boundary=x-x"}
+    return {"body": b"".join([*parts, b"--x-x--\r\n"]), "headers": headers}

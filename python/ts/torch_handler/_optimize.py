@@ -34,10 +34,11 @@ def compile_arguments(pt2: object) -> dict[str, Any] | None:
     if "compile" not in pt2:
         return None if "export" in pt2 else dict(pt2)
     section = pt2["compile"]
-    if not (isinstance(section, dict) and section.get("enable") in (True, False)):
+    arguments = dict(section) if isinstance(section, dict) else {}
+    enable = str(arguments.pop("enable", "")).strip().lower()
+    if enable not in ("true", "false", "1", "0"):
         raise ValueError("pt2.compile in the model's YAML needs 'enable: true' or 'enable: false'")
-    arguments = dict(section)
-    return arguments if arguments.pop("enable") else None
+    return arguments if enable in ("true", "1") else None
 
 
 def optimize(model: Any, arguments: dict[str, Any] | None, device: Any) -> Any:

@@ -76,10 +76,8 @@ class BaseHandler:
         self.manifest = context.manifest
         compile_arguments = _optimize.compile_arguments(self.model_yaml_config.get("pt2"))
         model_dir = context.system_properties["model_dir"]
-        config_path = os.path.join(model_dir, "model_config.json")
-        # A subclass may have a model_config of its own making by now.
-        if self.model_config is None and os.path.isfile(config_path):
-            self.model_config = read_json(config_path)
+        if self.model_config is None:  # a subclass may have made its own by now
+            self.model_config = _read_model_config(os.path.join(model_dir, "model_config.json"))
 
         if self._load_model(model_dir, context.system_properties.get("gpu_id")):
             self.model.eval()
@@ -149,7 +147,9 @@ class BaseHandler:
     @timed
     def preprocess(self, data: Any) -> Any:
         """Each row's JSON, stacked in a tensor; for ONNX, the inputs of each request."""
-        if self._runs_onnx():
+        # An `inference` that was written for TorchServe expects a tensor.
+        own_inference = type(self).inference is not BaseHandler.inference
+        if self._runs_onnx() and not (own_inference and is_installed("torch")):
             from ts.torch_handler import _onnx
 
             return _rows.read_all(data, lambda row: _onnx.read_request(self.model, row))
@@ -253,6 +253,15 @@ class BaseHandler:
 
     def _header_is_true(self, name: str) -> bool:
         return self.context is not None and self.context.get_request_header(0, name) == "True"
+
+
+def _read_model_config(path: str) -> Any:
+    try:
+        return read_json(path) if os.path.isfile(path) else None
+    except ValueError as error:
+        # No failure, as TorchServe never opens the file and a handler may read it its own way.
+        logger.warning("model_config is None, since %s", error)
+        return None
 
 
 def _read_tensor(row: Any) -> Any:
