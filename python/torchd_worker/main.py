@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 
-from torchd_worker import errors, wire
+from torchd_worker import errors, torchscript, wire
 from torchd_worker.channel import Channel
 from torchd_worker.gate import Gate
 from torchd_worker.outbox import Outbox
@@ -124,6 +124,7 @@ def _load(spec: Spec, outbox: Outbox, settle: Settle | None, group: Group | None
     log.setFormatter(errors.LogFormatter())
     logging.basicConfig(handlers=[log], level=_LOG_LEVELS[spec.log_level])
     os.register_at_fork(after_in_child=outbox.disown)
+    torchscript.keep_loadable()
     if group:
         group.listen_to_others(outbox)
     try:
