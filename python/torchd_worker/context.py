@@ -12,6 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from torchd_worker.otf_socket import OtfSocket
     from torchd_worker.outbox import Outbox
     from torchd_worker.spec import Spec
     from ts.metrics.metric_cache import MetricCache
@@ -69,6 +70,12 @@ class ServedContext(Context):
         from ts.metrics.metric_cache_yaml_impl import MetricsCacheYamlImpl
 
         return MetricsCacheYamlImpl.served(self, self._outbox, self._metrics_catalog)
+
+    @property
+    def cl_socket(self) -> OtfSocket:
+        from torchd_worker.otf_socket import OtfSocket
+
+        return OtfSocket(self)
 
     def _send_intermediate(self, outputs: dict[str, object], message: str, code: int) -> None:
         batch_id, first_index, requests = self._call

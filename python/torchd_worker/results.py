@@ -83,7 +83,8 @@ class Encoder:
 
 def as_chunk(answer: wire.Result) -> wire.Result:
     index, _, status, headers, body = answer
-    return index, wire.CHUNK, status, headers + _STREAM_NEXT, body
+    # A handler that streams through cl_socket has set the header itself.
+    return index, wire.CHUNK, status, headers.replace(_STREAM_NEXT, b"") + _STREAM_NEXT, body
 
 
 def refusal(index: int, code: object, message: object) -> wire.Result:

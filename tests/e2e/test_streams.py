@@ -75,3 +75,17 @@ def test_streams_stay_unambiguous_for_http_1_0_and_head(serve, puppet):
     with pytest.raises(ConnectionResetError):
         ask("POST", "1.0", {"chunks": ["one"], "raise": "late"})
     assert "Connection: close" in ask("HEAD", "1.1", {"chunks": ["one"]})
+
+
+def test_handler_may_write_its_chunks_to_cl_socket(serve, store):
+    source = """
+        from ts.protocol.otf_message_handler import create_predict_response
+
+        def handle(data, context):
+            for word in ["one ", b"two "] if data else []:
+                reply = create_predict_response([word], context.request_ids, "", 200, context, True)
+                context.cl_socket.sendall(reply)
+            return ["end"]
+    """
+    reply = serve(write_model(store / "m", source)).predict("m")
+    assert (reply.text, reply.headers.get_all("ts_stream_next")) == ("one two end", ["true"])
