@@ -18,6 +18,7 @@ int td_cli_workflow_archiver(const char *command, int argc, char **argv);
 int td_cli_compat(const char *command, int argc, char **argv);
 /* Prints the effective settings and their sources. */
 int td_cli_config(const char *command, int argc, char **argv);
+int td_cli_check(const char *command, int argc, char **argv);
 /* Prints the settings reference, as Markdown. */
 int td_cli_reference(const char *command, int argc, char **argv);
 

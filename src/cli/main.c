@@ -16,8 +16,8 @@ static const command links[] = {
 };
 
 static const command commands[] = {
-    {"serve", td_cli_serve},   {"archive", td_cli_model_archiver}, {"config", td_cli_config},
-    {"compat", td_cli_compat}, {"reference", td_cli_reference},
+    {"serve", td_cli_serve}, {"archive", td_cli_model_archiver}, {"config", td_cli_config},
+    {"check", td_cli_check}, {"compat", td_cli_compat},          {"reference", td_cli_reference},
 };
 
 int main(int argc, char **argv) {

@@ -103,7 +103,7 @@ static void on_startup_model(void *data, td_model *m, const td_error *err) {
 
 static void announce_start(server *s) {
     s->started = true;
-    td_startup_check_settings(&s->registry);
+    if (!s->args->only_model) td_startup_check_settings(&s->registry);
     td_ports_announce(&s->ports, s->args->settings);
     TD_EACH(td_model, m, &s->registry.models, link) {
         if (td_model_state_of(m) != TD_STATE_READY)
@@ -146,7 +146,7 @@ static bool start(server *s, td_error *err) {
     }
     td_task_post(&s->loop, &s->registry.changed);
     return ok && td_ports_open(&s->ports, &s->api, err) &&
-           td_startup_load(&s->registry, args->models, args->model_count, on_startup_model, s, err);
+           td_startup_load(&s->registry, args, on_startup_model, s, err);
 }
 
 static void start_sampler(server *s) {

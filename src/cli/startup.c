@@ -19,7 +19,7 @@ static void start_load(void *data, const td_load_args *model) {
     td_load_start(s->registry, &args);
 }
 
-bool td_startup_load(td_registry *r, char *const *models, size_t count,
+bool td_startup_load(td_registry *r, const td_server_args *args,
                      void (*done)(void *data, td_model *model, const td_error *err), void *data,
                      td_error *err) {
     const td_settings *s = r->host->settings;
@@ -29,7 +29,11 @@ bool td_startup_load(td_registry *r, char *const *models, size_t count,
                "Whoever may register models can run code from any URL, or from any archive "
                "on this machine. Set allowed_urls to the sources that you trust");
     starter all = {r, done, data};
-    if (!td_plan_models(s, models, count, start_load, &all, err)) return false;
+    if (args->only_model) {
+        start_load(&all, args->only_model);
+    } else if (!td_plan_models(s, args->models, args->model_count, start_load, &all, err)) {
+        return false;
+    }
     r->keeps_snapshots = td_snapshots_enabled(s);
     if (!r->opening_at_startup) td_registry_save(r, TD_SNAPSHOT_STARTUP);
     return true;

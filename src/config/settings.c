@@ -83,6 +83,10 @@ bool td_settings_set(td_settings *s, td_setting id, td_str text, td_source sourc
 
 void td_settings_init(td_settings *s, td_door door) {
     *s = (td_settings){0};
+    td_settings_change_door(s, door);
+}
+
+void td_settings_change_door(td_settings *s, td_door door) {
     for (td_setting id = 0; id < TD_SETTING_COUNT; id++) {
         td_error err;
         bool valid =

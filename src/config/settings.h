@@ -41,6 +41,8 @@ typedef struct {
 } td_settings;
 
 void td_settings_init(td_settings *s, td_door door);
+/* Gives that door's default to each setting that no source has set. */
+void td_settings_change_door(td_settings *s, td_door door);
 void td_settings_copy(td_settings *to, const td_settings *from);
 void td_settings_fini(td_settings *s);
 

@@ -69,7 +69,9 @@ const char *td_temp_dir(void) {
 char *td_find_lib_dir(td_error *err) {
     char *binary = realpath("/proc/self/exe", NULL);
     char *bin = td_dir_name(binary ? binary : ".");
-    char *path = td_format("%s/../lib/torchd", bin);
+    /* The helper programs lie in that folder themselves. */
+    bool inside = td_str_ends_i(td_str_of(bin), "/lib/torchd");
+    char *path = inside ? td_strdup(bin) : td_format("%s/../lib/torchd", bin);
     char *lib = realpath(path, NULL);
     if (!lib)
         td_fail(err, TD_INTERNAL,

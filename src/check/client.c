@@ -1,0 +1,62 @@
+#include "check/client.h"
+
+#include <curl/curl.h>
+#include <stdlib.h>
+
+enum { MAX_ANSWER_BYTES = 1 << 30, CONNECT_SECONDS = 10, CALL_SECONDS = 3600 };
+
+static size_t receive(char *bytes, size_t size, size_t count, void *body) {
+    td_buf_add(body, bytes, size * count);
+    return ((td_buf *)body)->len > MAX_ANSWER_BYTES ? 0 : size * count;
+}
+
+static struct curl_slist *add_header(struct curl_slist *headers, char *line) {
+    headers = curl_slist_append(headers, line);
+    free(line);
+    return headers;
+}
+
+bool td_call_make(const td_call *call, td_answer *answer, td_error *err) {
+    *answer = (td_answer){0};
+    CURL *curl = curl_easy_init();
+    if (!curl) return td_fail(err, TD_INTERNAL, "libcurl cannot start");
+    /* A header with no value keeps libcurl from sending its own. */
+    struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
+    headers = add_header(headers, td_format("Content-Type:%s", td_str_of(call->content_type).ptr));
+    if (call->key) headers = add_header(headers, td_format("Authorization: Bearer %s", call->key));
+    char problem[CURL_ERROR_SIZE] = "";
+    curl_easy_setopt(curl, CURLOPT_URL, call->url);
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, call->unix_socket);
+    if (call->unix_socket) curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    if (getenv("CURL_CA_BUNDLE")) curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("CURL_CA_BUNDLE"));
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, problem);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)CALL_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &answer->body);
+    if (call->post) {
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)call->body.len);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call->body.ptr ? call->body.ptr : "");
+    }
+    CURLcode code = curl_easy_perform(curl);
+    long status = 0;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(curl, CURLINFO_TOTAL_TIME, &answer->ms);
+    answer->status = (unsigned)status;
+    answer->ms *= 1000;
+    curl_easy_cleanup(curl);
+    curl_slist_free_all(headers);
+    if (answer->body.len > MAX_ANSWER_BYTES)
+        return td_fail(err, TD_TOO_LARGE, "the answer is over 1 GiB");
+    if (code == CURLE_PARTIAL_FILE) return td_fail(err, TD_INTERNAL, "the answer was cut off");
+    return code == CURLE_OK ||
+           td_fail(err, TD_UNAVAILABLE, "%s", *problem ? problem : curl_easy_strerror(code));
+}
+
+char *td_url_segment(const char *text) {
+    char *escaped = curl_easy_escape(NULL, text, 0), *copy = td_strdup(escaped ? escaped : "");
+    curl_free(escaped);
+    return copy;
+}

@@ -1,0 +1,129 @@
+/* torchd check. A program of its own, so that the server never loads libcurl. Its first argument is
+ * the name that torchd was called by. */
+#include <curl/curl.h>
+#include <locale.h>
+#include <signal.h>
+
+#include "base/log.h"
+#include "check/differences.h"
+#include "check/model.h"
+#include "cli/cli.h"
+#include "cli/plan.h"
+#include "config/sources.h"
+
+static const char usage[] =
+    "usage: torchd check MODEL... [--input FILE] [FLAGS]\n"
+    "       torchd check --model-store DIR [--ts-config FILE] [--models MODEL...] [FLAGS]\n"
+    "\n"
+    "Loads each model as the server would, with one worker and no open port, sends it each input,\n"
+    "and prints the answer or the traceback. The second form takes the flags of torchserve, "
+    "checks\n"
+    "every model of the store unless --models names some, and reports what torchd would treat\n"
+    "differently from TorchServe. The status is 1 if a model, a request or a comparison fails.\n"
+    "\n"
+    "  --input [NAME=]FILE   A request's body, for the model NAME or for each; - for standard\n"
+    "                        input. May be repeated\n"
+    "  --content-type TYPE   The inputs' type; by default application/json for .json, else none\n"
+    "  --against URL         Send the inputs to this server too, and compare the answers. Its\n"
+    "                        inference key, if it needs one, is read from TORCHD_AGAINST_KEY\n"
+    "  --tolerance X         How far numbers in JSON may differ, absolutely or relatively [1e-5]\n";
+
+/* TorchServe's defaults wherever the user is evidently moving from it. */
+static bool choose_door(td_invocation *in, td_check *c, int argc, char **argv, int *status) {
+    if (!td_invocation_parse(in, TD_DOOR_TORCHSERVE, argc, argv, status)) return false;
+    const td_settings *s = &in->settings;
+    c->in_detail = in->positional_count > 0;
+    c->migrating = !c->in_detail || c->request.against || *td_text(s, TD_S_MODEL_STORE) ||
+                   *td_text(s, TD_S_CONFIG_FILE);
+    if (!c->migrating) td_settings_change_door(&in->settings, in->door = TD_DOOR_SERVE);
+    return true;
+}
+
+/* The exit status, if it fails. */
+static int configure(td_invocation *in, const td_check *c) {
+    td_settings *s = &in->settings;
+    td_error ignored;
+    td_settings_set(s, TD_S_LOG_FORMAT, TD_STR("json"), TD_FROM_API, &ignored);
+    if (!td_invocation_configure(in)) return TD_EXIT_FAILURE;
+    if (td_number(s, TD_S_LOG_LEVEL) > TD_WARN)
+        td_settings_set(s, TD_S_LOG_LEVEL, TD_STR("warn"), TD_FROM_API, &ignored);
+    td_log_configure((td_level)td_number(s, TD_S_LOG_LEVEL), TD_LOG_JSON);
+    if (c->in_detail || *td_text(s, TD_S_MODEL_STORE)) return 0;
+    return td_cli_usage_error("name a model to check, or a --model-store");
+}
+
+static bool check_models(td_check *c, td_invocation *in, td_error *err) {
+    td_settings *s = &in->settings;
+    c->model_settings = td_settings_models_json(s, err);
+    if (!c->model_settings) return false;
+    /* Any archive of the store can be registered later, so all are checked, not just a start's. */
+    if (c->in_detail || td_source_of(s, TD_S_LOAD_MODELS) != TD_FROM_FLAG)
+        td_settings_set(s, TD_S_LOAD_MODELS, td_str_of(c->in_detail ? "" : "all"), TD_FROM_API,
+                        err);
+    td_settings_set(s, TD_S_MODEL_SNAPSHOT, TD_STR(""), TD_FROM_API, err);
+    return td_plan_models(s, in->positional, in->positional_count, td_check_model, c, err);
+}
+
+static int run(td_check *c, td_invocation *in) {
+    td_report *r = &c->report;
+    int status = configure(in, c);
+    if (status) return status;
+    if (c->migrating) {
+        td_report_heading(r, "Configuration %s", td_str_of(in->settings.file.path).ptr);
+        td_note_server_differences(r, &in->settings);
+    }
+    td_error err;
+    if (!check_models(c, in, &err)) td_report_failure(r, "%s", err.message);
+    td_report_log(r, TD_SHOW_WARNINGS);
+    json_decref(c->model_settings);
+    for (size_t i = 0; i < c->request.input_count; i++) {
+        const td_check_input *input = &c->request.inputs[i];
+        if (input->model && !input->sent)
+            td_report_failure(r, "%s was not sent: no model %s has loaded", input->path,
+                              input->model);
+    }
+    if (c->migrating)
+        td_report_heading(
+            r,
+            "Models: %u. Failures: %u. Differences and warnings: %u. torchd serves no "
+            "gRPC; the migration guide lists what else differs for every model.",
+            c->models, r->failures, r->differences);
+    return r->failures ? TD_EXIT_FAILURE : 0;
+}
+
+static int run_in_private_folder(td_check *c, td_invocation *in) {
+    td_scratch folder = {0};
+    td_error err;
+    int status = 0;
+    if (td_scratch_make(&folder, td_temp_dir(), &err) &&
+        td_report_open(&c->report, folder.path, &err)) {
+        c->folder = folder.path;
+        status = run(c, in);
+    } else {
+        status = td_cli_fail("%s", err.message);
+    }
+    td_scratch_remove(&folder);
+    return td_report_close(&c->report) ? status : TD_EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2 || curl_global_init(CURL_GLOBAL_DEFAULT) != 0) return TD_EXIT_USAGE;
+    signal(SIGPIPE, SIG_IGN);
+    setlocale(LC_CTYPE, "C.UTF-8"); /* libarchive converts names to it */
+    td_check c = {.command = argv[1]};
+    td_invocation in = {0};
+    td_error err;
+    int status = 0;
+    argc -= 2;
+    if (!td_check_request_init(&c.request, &argc, argv + 2, &err)) {
+        status = td_cli_usage_error("%s", err.message);
+    } else if (c.request.help) {
+        fputs(usage, stdout);
+    } else if (choose_door(&in, &c, argc, argv + 2, &status)) {
+        status = run_in_private_folder(&c, &in);
+    }
+    td_invocation_fini(&in);
+    td_check_request_fini(&c.request);
+    curl_global_cleanup();
+    return status;
+}

@@ -1,0 +1,168 @@
+#include "check/model.h"
+
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "base/url.h"
+#include "check/compare.h"
+#include "check/differences.h"
+#include "check/trial.h"
+#include "model/prepare.h"
+
+enum { BRIEF_BODY_BYTES = 400, MAX_MADE_UP_NUMBERS = 1 << 22 };
+
+typedef struct {
+    td_check *check;
+    td_trial trial;
+    char *route; /* /predictions/NAME/VERSION */
+} subject;
+
+static void note_differences(td_check *c, const td_load_args *model) {
+    static const atomic_bool never = false;
+    td_prepare_args preparation = {
+        .load = model, .model_settings = c->model_settings, .cancelled = &never, .skim = true};
+    td_settings settings;
+    td_settings_copy(&settings, model->settings);
+    td_package package;
+    char *path = NULL;
+    td_error ignored; /* the trial meets the same faults and warnings */
+    if (td_prepare(&preparation, &package, &settings, &path, &ignored))
+        td_note_model_differences(&c->report, &package, &settings);
+    td_report_log(&c->report, TD_SHOW_NOTHING);
+    td_package_fini(&package);
+    td_settings_fini(&settings);
+    free(path);
+}
+
+static void compare(subject *s, td_call call, const td_answer *ours) {
+    const td_check_request *q = &s->check->request;
+    td_report *r = &s->check->report;
+    td_str base = td_str_of(q->against);
+    while (td_str_ends_i(base, "/")) base.len--;
+    char *url =
+        td_format("%.*s%s", TD_STR_ARG(base), strstr(q->against, "/predictions/") ? "" : s->route);
+    call.url = url;
+    call.key = getenv("TORCHD_AGAINST_KEY");
+    td_answer theirs;
+    td_error err;
+    if (!td_call_make(&call, &theirs, &err)) {
+        td_report_failure(r, "the other server gave no answer: %s", err.message);
+    } else if (theirs.status != ours->status) {
+        td_report_failure(r, "the other server answers %u", theirs.status);
+        td_report_body(r, td_buf_str(&theirs.body), BRIEF_BODY_BYTES);
+        if (strstr(td_buf_cstr(&theirs.body), "InvalidKeyException"))
+            td_report_line(r, "Put its inference key in TORCHD_AGAINST_KEY");
+    } else if (ours->status >= 400) {
+        td_report_line(r, "the other server answers %u too", theirs.status);
+    } else if (!td_bodies_agree(td_buf_str(&ours->body), td_buf_str(&theirs.body), q->tolerance,
+                                &err)) {
+        td_report_failure(r, "the other server's answer differs %s", err.message);
+        td_report_body(r, td_buf_str(&theirs.body), BRIEF_BODY_BYTES);
+    } else {
+        td_report_line(r, "the other server's answer is the same");
+    }
+    td_buf_fini(&theirs.body);
+    free(url);
+}
+
+/* Whether it was answered well. A failure counts only for an input of the user's. */
+static bool send_input(subject *s, const char *name, td_str body, const char *type, bool counts) {
+    td_check *c = s->check;
+    td_call call = {.url = s->route, .post = true, .body = body, .content_type = type};
+    td_answer answer;
+    td_error err;
+    bool whole = td_trial_call(&s->trial, call, &answer, &err), ok = whole && answer.status < 400;
+    if (whole) td_fail(&err, TD_OK, "%u in %.0f ms", answer.status, answer.ms);
+    (ok || !counts ? td_report_line : td_report_failure)(&c->report, "%s: %s", name, err.message);
+    td_report_body(&c->report, td_buf_str(&answer.body),
+                   c->in_detail || !ok ? SIZE_MAX : BRIEF_BODY_BYTES);
+    if (whole && c->request.against) compare(s, call, &answer);
+    td_buf_fini(&answer.body);
+    return ok;
+}
+
+static void add_zeros(td_buf *out, const json_t *spec, size_t depth) {
+    const json_t *shape = json_object_get(spec, "shape");
+    if (depth == json_array_size(shape)) {
+        td_str type = td_str_of(td_json_get_text(spec, "datatype"));
+        td_buf_printf(out, td_str_is(type, "BYTES")  ? "\"\""
+                           : td_str_is(type, "BOOL") ? "false"
+                                                     : "0");
+        return;
+    }
+    json_int_t size = json_integer_value(json_array_get(shape, depth));
+    td_buf_add_char(out, '[');
+    for (json_int_t i = 0; i < (size < 0 ? 1 : size) && out->len < MAX_MADE_UP_NUMBERS; i++) {
+        if (i) td_buf_add_char(out, ',');
+        add_zeros(out, spec, depth + 1);
+    }
+    td_buf_add_char(out, ']');
+}
+
+/* Zeros where the model says what it takes, and else nothing. */
+static void send_made_up_input(subject *s, const char *escaped_name) {
+    char *path = td_format("/v2/models/%s", escaped_name);
+    json_t *metadata = td_trial_get(&s->trial, path), *spec = NULL;
+    td_buf body = {0};
+    size_t i = 0;
+    json_array_foreach(json_object_get(metadata, "inputs"), i, spec) {
+        td_buf_add_char(&body, i ? ',' : '{');
+        td_json_write(&body, json_object_get(spec, "name"), 0);
+        td_buf_add_char(&body, ':');
+        add_zeros(&body, spec, 0);
+    }
+    if (body.len) td_buf_add_char(&body, '}');
+    if (!send_input(s, body.len ? "zeros" : "an empty request", td_buf_str(&body), NULL, false))
+        td_report_line(&s->check->report, "That may be the request's fault: give one with --input");
+    td_buf_fini(&body);
+    json_decref(metadata);
+    free(path);
+}
+
+/* Whether all were answered well. */
+static bool send_inputs(subject *s) {
+    td_check *c = s->check;
+    json_t *list = td_trial_get(&s->trial, "/models");
+    const char *name =
+        td_str_of(td_json_get_text(json_array_get(json_object_get(list, "models"), 0), "modelName"))
+            .ptr;
+    char *escaped = td_url_segment(name), *path = td_format("/models/%s", escaped);
+    json_t *versions = td_trial_get(&s->trial, path), *description = json_array_get(versions, 0);
+    const char *version = td_str_of(td_json_get_text(description, "modelVersion")).ptr;
+    char *escaped_version = td_url_segment(version);
+    s->route = td_format("/predictions/%s/%s", escaped, escaped_version);
+    td_report_line(&c->report, "loads as %s %s (%s)", name, version,
+                   td_str_of(td_json_get_text(description, "runtime")).ptr);
+
+    bool ok = true;
+    for (size_t i = 0; i < c->request.input_count; i++) {
+        td_check_input *input = &c->request.inputs[i];
+        if (input->model && strcmp(input->model, name) != 0) continue;
+        input->sent = true;
+        ok &= send_input(s, input->path, td_buf_str(&input->body),
+                         td_check_content_type(&c->request, input), true);
+    }
+    if (c->in_detail && !c->request.input_count) send_made_up_input(s, escaped);
+    char *texts[] = {escaped, path, escaped_version, s->route};
+    for (size_t i = 0; i < TD_COUNT(texts); i++) free(texts[i]);
+    json_decref(versions);
+    json_decref(list);
+    return ok;
+}
+
+void td_check_model(void *check, const td_load_args *model) {
+    td_check *c = check;
+    c->models++;
+    td_report_log(&c->report, TD_SHOW_WARNINGS);
+    char *shown = td_hide_url_secrets(model->location);
+    td_report_heading(&c->report, "Model %s", shown);
+    free(shown);
+    if (c->migrating && !td_is_url(model->location)) note_differences(c, model);
+
+    subject s = {.check = c};
+    bool loaded = td_trial_start(&s.trial, c->command, model, c->folder);
+    if (!loaded) td_report_failure(&c->report, "it does not load");
+    bool well = loaded && send_inputs(&s);
+    td_trial_stop(&s.trial);
+    td_report_log(&c->report, c->in_detail || !well ? TD_SHOW_MODEL : TD_SHOW_WARNINGS);
+}

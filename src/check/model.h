@@ -1,0 +1,20 @@
+/* The check of one model: loads it, sends it its inputs, and compares the answers. */
+#pragma once
+
+#include "check/report.h"
+#include "check/request.h"
+#include "model/load.h"
+
+typedef struct {
+    td_check_request request;
+    td_report report;
+    const char *command;    /* torchd's argv[0] */
+    const char *folder;     /* private, and removed afterwards */
+    json_t *model_settings; /* the `models` setting, parsed */
+    bool migrating;         /* with TorchServe's defaults, so differences from it are reported */
+    bool in_detail;         /* the user named these models, rather than a whole store */
+    unsigned models;
+} td_check;
+
+/* A `td_plan_visitor`. */
+void td_check_model(void *check, const td_load_args *model);

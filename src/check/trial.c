@@ -1,0 +1,101 @@
+#include "check/trial.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/url.h"
+#include "cli/server.h"
+
+enum { POLL_US = 20 * 1000 };
+
+static void impose(td_settings *s, td_setting id, const char *text) {
+    td_error ignored;
+    td_settings_set(s, id, td_str_of(text), TD_FROM_API, &ignored);
+}
+
+static void make_private(td_settings *s, const char *socket) {
+    static const struct {
+        td_setting id;
+        const char *text;
+    } imposed[] = {
+        {TD_S_ENABLE_METRICS_API, "false"},
+        {TD_S_ENABLE_MODEL_API, "false"},
+        {TD_S_DISABLE_TOKENS, "true"},
+        {TD_S_KEYSTORE, ""},
+        {TD_S_PRIVATE_KEY_FILE, ""},
+        {TD_S_CERTIFICATE_FILE, ""},
+        {TD_S_NO_SNAPSHOTS, "true"},
+        {TD_S_LOG_LOCATION, ""},
+        {TD_S_METRICS_LOCATION, ""},
+        {TD_S_ACCESS_LOG, "false"},
+        {TD_S_METRICS_MODE, "prometheus"},
+        {TD_S_DISABLE_SYSTEM_METRICS, "true"},
+        {TD_S_SYSTEM_METRICS_CMD, ""},
+        {TD_S_EXIT_ON_LOAD_FAILURE, "true"},
+        {TD_S_WORKERS, "1"},
+        {TD_S_MAX_BATCH_DELAY, "0"},
+    };
+    for (size_t i = 0; i < TD_COUNT(imposed); i++) impose(s, imposed[i].id, imposed[i].text);
+    char *address = td_format("unix:%s", socket);
+    impose(s, TD_S_INFERENCE_ADDRESS, address);
+    impose(s, TD_S_MANAGEMENT_ADDRESS, address);
+    free(address);
+}
+
+static _Noreturn void serve(const td_trial *t, const char *command, td_load_args model) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    td_settings settings;
+    td_settings_copy(&settings, model.settings);
+    make_private(&settings, t->socket);
+    /* TorchServe refuses to download a file that the store already has. */
+    if (td_is_url(model.location)) impose(&settings, TD_S_MODEL_STORE, "");
+    model.settings = &settings;
+    model.restored.scaled = model.restored.dispensable = false;
+    _exit(td_server_run(&(td_server_args){
+        .settings = &settings, .command = command, .only_model = &model, .started_fd = -1}));
+}
+
+bool td_trial_call(const td_trial *t, td_call call, td_answer *answer, td_error *err) {
+    char *url = td_format("http://localhost%s", call.url);
+    call.url = url;
+    call.unix_socket = t->socket;
+    bool ok = td_call_make(&call, answer, err);
+    free(url);
+    return ok;
+}
+
+json_t *td_trial_get(const td_trial *t, const char *path) {
+    td_answer answer;
+    td_error ignored;
+    bool ok = td_trial_call(t, (td_call){.url = path}, &answer, &ignored) && answer.status == 200;
+    json_t *doc = ok ? json_loadb(answer.body.ptr, answer.body.len, JSON_ALLOW_NUL, NULL) : NULL;
+    td_buf_fini(&answer.body);
+    return doc;
+}
+
+bool td_trial_start(td_trial *t, const char *command, const td_load_args *model,
+                    const char *folder) {
+    /* A socket's path has room for about 100 bytes, which a temporary folder's may use up. */
+    *t = (td_trial){.folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    t->socket = td_format("/proc/self/fd/%d/socket", t->folder_fd);
+    t->pid = fork();
+    if (t->pid == 0) serve(t, command, *model);
+    /* Each stage of loading has a time limit, at which the server exits. */
+    for (; t->pid > 0 && waitpid(t->pid, NULL, WNOHANG) == 0; usleep(POLL_US)) {
+        json_t *ready = td_trial_get(t, "/v2/health/ready");
+        json_decref(ready);
+        if (ready) return true;
+    }
+    t->pid = 0;
+    return false;
+}
+
+void td_trial_stop(td_trial *t) {
+    if (t->pid > 0 && kill(t->pid, SIGTERM) == 0) waitpid(t->pid, NULL, 0);
+    if (t->folder_fd >= 0) close(t->folder_fd);
+    free(t->socket);
+}

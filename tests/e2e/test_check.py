@@ -1,0 +1,132 @@
+"""torchd check."""
+
+import pytest
+from harness import ROOT, run_torchd, write_mar, write_model
+from harness.modes import MEETING
+
+SHOW = """
+    import os
+    def handle(data, context):
+        if data:
+            print("the handler's own line")
+            body = data[0]["body"]
+            if body == b"raise":
+                raise KeyError("no such\\x1b[2J key")
+            shift = float(os.environ.get("SHIFT", 0))
+            return [{"type": type(body).__name__, "scores": [0.25, 0.5 + shift]}]
+"""
+
+
+@pytest.fixture
+def check(tmp_path):
+    for name, body in {"in.json": "[1]", "in.bin": "x", "bad.bin": "raise"}.items():
+        (tmp_path / name).write_text(body)
+
+    def run(*args, status=0, **options):
+        done = run_torchd(tmp_path, "check", *args, **options)
+        assert done.returncode == status, done.stdout
+        assert list((tmp_path / "tmp").iterdir()) == []
+        assert not {"logs", "key_file.json"} & {path.name for path in tmp_path.iterdir()}
+        return done.stdout
+
+    return run
+
+
+def test_answer_is_printed_with_the_models_log(check, store):
+    output = check(write_mar(store / "m.mar", SHOW), "--input", "in.json", "--input=in.bin")
+    assert "loads as m 1.0 (python)" in output
+    assert '{"type":"list","scores":[0.25,0.5]}' in output
+    assert '{"type":"bytearray"' in output
+    assert "| the handler's own line" in output
+
+
+def test_content_type_can_be_given(check, store):
+    model = write_mar(store / "m.mar", SHOW)
+    assert '"type":"str"' in check(model, "--input", "in.json", "--content-type", "text/plain")
+
+
+def test_request_that_fails_gives_its_whole_traceback_as_plain_text(check, store):
+    output = check(write_mar(store / "m.mar", SHOW), "--input", "bad.bin", status=1)
+    assert "FAILED: bad.bin: 500" in output
+    assert 'handler.py", line 8, in handle' in output
+    assert "\x1b" not in output
+
+
+def test_model_that_cannot_load_gives_its_whole_traceback(check, store):
+    files = {"helper.py": "import not_installed\n"}
+    output = check(write_mar(store / "m.mar", "import helper\n", files=files), status=1)
+    assert 'helper.py", line 1' in output
+    assert "No module named 'not_installed'" in output
+    assert "Model not found at: missing.mar" in check("missing.mar", status=1)
+
+
+def test_without_an_input_a_tensor_model_gets_zeros_and_a_handler_an_empty_request(check, store):
+    assert "zeros: 200" in check(next((ROOT / "examples/digits").glob("*.onnx")))
+    output = check(write_model(store / "m", "def handle(data, context): return data and 1 / 0"))
+    assert "an empty request: 500" in output
+    assert "give one with --input" in output
+
+
+def test_store_and_configuration_are_searched_for_what_differs(check, store, tmp_path):
+    write_mar(store / "plain.mar", SHOW)
+    write_mar(store / "lone.mar", SHOW, config="minWorkers: 3\nworkerThreads: 2\nbatchsize: 2")
+    write_mar(store / "async.mar", MEETING, config="asyncCommunication: true\nresponseTimeout: 9")
+    write_mar(store / "llm.mar", None, handler="vllm_handler")
+    (store / "flow.war").touch()
+    (tmp_path / "old.properties").write_text(
+        f"model_store={store}\nload_models=plain.mar\ninference_address=http://0.0.0.0:1\n"
+        "vmargs=-Xmx1g\ngrpc_inference_port=7070\nbatch_size=2\ndefault_response_timeout=300\n"
+    )
+    output = check("--ts-config", "old.properties", "--input", "plain=in.json", status=1)
+    configuration, *models = output.split("\nModel ")
+    by_name = {section.split("\n")[0]: section for section in models}
+    for finding in ("vmargs in", "grpc_inference_port in", "batch_size in", "flow.war is a work"):
+        assert finding in configuration
+    for finding in ("minWorkers in the YAML gives 3", "workerThreads in", "batchsize in", "300 s"):
+        assert finding in by_name["lone.mar"]
+    assert "asyncCommunication: a call is cancelled" in by_name["async.mar"]
+    assert "300 s" not in by_name["async.mar"]
+    assert "FAILED" in by_name["llm.mar"]
+    assert "vLLM" in by_name["llm.mar"]
+    assert "differs:" not in by_name["plain.mar"]
+    assert [name for name, section in by_name.items() if "in.json: 200" in section] == ["plain.mar"]
+    assert "Models: 4. Failures: 1." in output
+    assert "Models: 1. Failures: 0." in check("--model-store", store, "--models", "plain.mar")
+
+
+def test_answers_are_compared_with_another_servers(check, serve, store, tmp_path):
+    model = write_model(store / "m", SHOW)
+    env = {"SHIFT": "0.001", "TORCHD_INFERENCE_KEY": "a-long-enough-secret"}
+    args = [
+        model,
+        "--input",
+        "in.json",
+        "--against",
+        f"http://127.0.0.1:{serve(model, env=env).port}/",
+    ]
+    assert "TORCHD_AGAINST_KEY" in check(*args, status=1)
+    key = {"TORCHD_AGAINST_KEY": env["TORCHD_INFERENCE_KEY"]}
+    assert "differs at .scores[1]: 0.5 here, 0.501 there" in check(*args, status=1, env=key)
+    assert "answer is the same" in check(*args, "--tolerance", "0.01", env=key)
+
+
+def test_other_server_that_is_down_is_a_failure(check, store, ports):
+    args = ["--input", "in.json", "--against", f"http://127.0.0.1:{ports[1]}"]
+    assert "gave no answer" in check(write_model(store / "m", SHOW), *args, status=1)
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "message"),
+    [
+        ([], 2, "name a model to check, or a --model-store"),
+        (["m", "--input"], 2, "--input needs a value"),
+        (["m", "--input", "nowhere"], 2, "cannot read --input nowhere: No such file"),
+        (["m", "--against", "http://127.0.0.1:1"], 2, "--against needs an --input"),
+        (["m", "--against", "ftp://x"], 2, "--against takes a URL"),
+        (["m", "--tolerance", "-1"], 2, "--tolerance takes a number"),
+        (["--model-store", "store", "--input", "typo=in.json"], 1, "no model typo has loaded"),
+        (["--help"], 0, "--against URL"),
+    ],
+)
+def test_wrong_use_is_explained(check, store, args, status, message):
+    assert message in check(*args, status=status)
