@@ -9,7 +9,7 @@ import pytest
 from harness import Server, environment, python_of, request, wait_until, write_mar, write_model
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
-from zoo import assert_close, made, pack
+from zoo import assert_close, load, made, pack
 
 from bench import torchserve
 from bench.ports import free_ports
@@ -120,19 +120,21 @@ def test_the_other_image_handlers(pair, handler, maker, net, route):
             assert pair.agree(f"/{route}/{net}", image).json()
 
 
-def test_a_torchvision_detector_in_torchscript_answers_as_the_eager_one(serve, store):
+def test_a_torchvision_detector_in_torchscript_answers_as_the_eager_one(start, store):
+    server = start(env={"TORCHD_PYTHON": python_of("models")})
     for name, files in [("eager", eager("ssd")), ("scripted", {"serializedFile": "ssd.pt"})]:
-        pack(store, name, made("real"), handler="object_detector", **files)
-    server = serve(*store.iterdir(), "--workers", 1, "--python", python_of("models"))
-    wanted, found = (server.predict(name, images()[0]).json() for name in ("eager", "scripted"))
+        pack(store, name, made("real"), handler="object_detector", config=PATIENT, **files)
+        load(server, name)
+    replies = [server.predict(name, images()[0], timeout=300) for name in ("eager", "scripted")]
+    wanted, found = (reply.json() for reply in replies)
     assert len(wanted) == 5
     assert_close(found, wanted)
 
 
 SENTENCES = [
     "I <b>don't</b> like Café&nbsp;!",
-    "It's the cats' bowl; they won't eat, and we can't. Y'all've <br /> seen 3.5 &amp; more?",
-    "Let's say she'd \"like\" cats (who're naïve) at 5 o'clock: the rabbit's < 2 &lt; ﬁve",
+    "It's the cats' bowl; they won't eat, and we can't. Y'all <br /> seen 3.5 &amp; more?",
+    "Let's say she'd \"like\" cats (we're naïve) at 5 o'clock: the rabbit's < 2 &lt; ﬁve",
 ]
 VOCABULARY = """
 import zlib

@@ -7,7 +7,7 @@ __all__ = ["CONTRACTION_MAP"]
 # An ending, its meaning, and the words that take it.
 _ENDINGS = (
     ("'s", "is", "he how it she that there what when where who why"),
-    ("'re", "are", "they we what you"),
+    ("'re", "are", "they we what who you"),
     ("'ll", "will", "he how i it she they we what who you"),
     ("'ll've", "will have", "he i it she they we what who you"),
     ("'d", "would", "he i it she that there they we you"),
