@@ -29,8 +29,11 @@ class ObjectDetector(VisionHandler):
     def inference(self, data: Any, *args: Any, **kwargs: Any) -> Any:
         if self._runs_onnx():
             return [self._detect_with_onnx(image) for image in data]
+        # In TorchScript, torchvision's detectors take only a list and return (losses, detections).
+        schema = getattr(getattr(self.model, "forward", None), "schema", None)
+        if schema is not None and str(schema.arguments[1].type) == "List[Tensor]":
+            data = list(data)
         output = super().inference(data, *args, **kwargs)
-        # In TorchScript, torchvision's detectors return (losses, detections).
         scripted = isinstance(output, tuple) and len(output) == 2 and isinstance(output[1], list)
         return output[1] if scripted else output
 
