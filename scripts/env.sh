@@ -21,12 +21,6 @@ if [ ! -f "$requirements" ]; then
     exit 1
 fi
 
-# Without this, the environment would count as out of date, and be emptied.
-if [ ! -f "$requirements" ]; then
-    echo "There is no environment '$name': $requirements is missing" >&2
-    exit 1
-fi
-
 site_packages() { "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'; }
 
 # Prints an interpreter of version $1 that can make environments.
