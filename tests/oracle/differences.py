@@ -298,6 +298,90 @@ DIFFERENCES = {
         Row("`download_model`", "caches beside the package", "caches under `~/.cache/torchd`"),
         Row("`ts.model_service_worker`", "is the worker", "raises `ImportError`"),
         Row("The vLLM, TensorRT-LLM and PiPPy modules", "are there", "raise `ImportError`"),
+        Row("`metrics.add_*`", "append to the caller's list of dimensions", "leave it as it is"),
+        Row(
+            "`Metric.update`",
+            "always reports a counter",
+            "reports a gauge, unless made as a counter",
+        ),
+        Row("`get_tokenizer` with an unknown name", "returns `None`", "raises `ValueError`"),
+    ],
+    "BaseHandler and the built-in handlers": [
+        Row("An input that cannot be read", "503 for the batch", "400 for that request"),
+        Row("A grey, palette, 16-bit, RGBA or CMYK image", "fails", "is converted to RGB"),
+        Row("PostScript; an image that would resize past the pixel limit", "is tried", "400"),
+        Row("Images of mixed sizes for a detector; a batch of texts", "fail", "are answered"),
+        Row("Contractions such as `ain't` and `'cause`", "are garbled", "are expanded"),
+        Row("The default `preprocess`, on a request's row", "fails", "reads JSON"),
+        Row(
+            "An `.onnx` file",
+            "needs a custom `inference`; uses every CPU",
+            "needs none; uses the worker's share",
+        ),
+        Row("`.pt2`, `.ts`, and `.so` without `aot_compile`", "are refused", "are loaded"),
+        Row("TorchScript on torch 2.16", "cannot load", "loads, with a warning"),
+        Row("`pt2`", "takes a fixed list of backends", "takes any that torch knows"),
+        Row(
+            "Optional packages, and TF32",
+            "are set up when `base_handler` is imported",
+            "on first use",
+        ),
+        Row("`model_config.json`", "is not read", "is `self.model_config`"),
+    ],
+    "Scheduling modes": [
+        Row(
+            "No ticket, or no room for a sequence",
+            "503 that speaks of no worker",
+            "503 that names the limit",
+        ),
+        Row("A stream that ends at its first step", "is never answered", "gets a plain answer"),
+        Row(
+            "`sequenceBatching` without `sequenceMaxIdleMSec`",
+            "500 for every request",
+            "an idle time of 60 s",
+        ),
+        Row(
+            "A sequence's worker dies", "it is not restarted", "it is, and its sequences get a 503"
+        ),
+        Row("An async call whose clients have left", "goes on", "is cancelled"),
+        Row("An async call's time", "has no limit", "`responseTimeout`, by default one hour"),
+        Row("An async call's context", "is a deep copy", "is a shallow copy"),
+        Row("`gpu_id` of a parallel model", "the offset of the worker's GPUs", "the local rank"),
+        Row("`rdzv-conf`, `monitor-interval`, `node-rank`", "are ignored", "reach torchrun"),
+        Row("A rank that ends", "torchrun restarts the ranks once", "the worker starts again"),
+        Row(
+            "`cpu_launcher_enable`",
+            "runs torch's launcher, with its arguments",
+            "only pins workers to cores",
+        ),
+    ],
+    "Metrics and logs": [
+        Row(
+            "A handler's metric that is not listed",
+            "vanishes",
+            "is reported, unless you give a metrics file or turn auto-detect off",
+        ),
+        Row("A metrics file without `model_metrics`", "kills the workers", "works"),
+        Row("`WorkerLoadTime`", "counts from the slot's creation", "from the process's start"),
+        Row("`QueueTime`, `WorkerThreadTime`", "whole milliseconds", "fractions too"),
+        Row("`Requests2XX`, `4XX`, `5XX`", "appear with their first value", "start at 0"),
+        Row("A large number in `/metrics`", "`1.8E7`", "`18000000.0`"),
+        Row(
+            "`ts_log.log`",
+            "at DEBUG, with Java's threads and classes",
+            "at `log_level`, with one of each",
+        ),
+        Row(
+            "Rolled log files",
+            "one name for each day",
+            "numbered within a day; `log_rolls_kept` stay",
+        ),
+        Row("The caller's `x-request-id`", "is not logged", "gets a line of its own"),
+        Row(
+            "The URI in the access log", "as it came", "encoded again, and cut at 512 bytes a part"
+        ),
+        Row("Separators and control characters in a logged label", "break the line", "become `_`"),
+        Row("`system_metrics_cmd`", "runs in site-packages", "runs in the server's folder"),
     ],
 }
 
