@@ -95,6 +95,7 @@ json_t *td_describe_model(const td_model *m) {
     set(doc, "modelVersion", td_json_text(p->version));
     set(doc, "modelUrl", td_json_text(m->url));
     set(doc, "runtime", td_json_text(p->native ? p->native : p->runtime));
+    set(doc, "runtimeReason", td_json_text(p->why));
     set(doc, "minWorkers", json_integer(m->min_workers));
     set(doc, "maxWorkers", json_integer(m->max_workers));
     for (size_t i = 0; i < TD_COUNT(shown); i++)

@@ -84,12 +84,17 @@ static td_str pack_headers(td_exchange *x, style how) {
     return td_buf_str(&block);
 }
 
+/* As opposed to a handler, or a native worker that acts as one. */
+static bool takes_tensors(const td_model *m) {
+    return m->package.native && !m->package.preset;
+}
+
 static bool is_form(const prediction *p, const td_model *m) {
     if (p->request.kind == TD_KIND_OIP) return false;
     if (td_str_is(p->body.content_type, "multipart/form-data")) return true;
     /* This is the type that `curl -d` gives to anything. */
     if (!td_str_is(p->body.content_type, "application/x-www-form-urlencoded")) return false;
-    bool detect = m->package.native || td_enabled(&m->settings, TD_S_DETECT_FORMS);
+    bool detect = takes_tensors(m) || td_enabled(&m->settings, TD_S_DETECT_FORMS);
     return !detect || td_form_is_plausible(p->body.value);
 }
 
@@ -133,7 +138,7 @@ static void submit(td_exchange *x, style how) {
     bool ok = !is_form(p, m) || td_form_read(x->call, &inputs, &r->input_count, &err);
     r->inputs = inputs;
     /* A native model would take model_name for one of its tensors. */
-    if (how.legacy && !m->package.native) add_query_inputs(x, r);
+    if (how.legacy && !takes_tensors(m)) add_query_inputs(x, r);
     if (ok && td_http_has_room(x->api->http, 0, &err) && td_request_submit(r, m, &err)) {
         x->on_left = on_left;
         x->on_drained = on_drained;

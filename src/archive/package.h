@@ -15,10 +15,13 @@ typedef struct {
     json_t *config;      /* the model's YAML; an empty object without one */
     char *name, *version;
     char *runtime; /* as the manifest or the registration spells it */
-    /* What runs the model: a Python handler, or else a native runtime and its file. */
+    /* What runs the model: a native runtime, or else the Python handler. With both, the handler is
+     * for what the runtime cannot do. */
     char *handler;
     const char *native;
-    char *model_file;
+    const char *preset; /* the handler of TorchServe's that the native worker acts as, or NULL */
+    const char *why;    /* the reason for that choice, as a clause */
+    char *model_file, *plugin_file; /* in `dir`; the second only for a plug-in of the model's own */
     char *requirements; /* the file that the manifest names, or NULL */
     /* Once they are installed: a folder for PYTHONPATH, or else an interpreter that has them. */
     char *packages_dir, *venv_python;
@@ -37,8 +40,6 @@ typedef struct {
 
 /* After a failure the package holds nothing, and nothing is left on disk. */
 bool td_package_open(td_package *p, const td_package_args *args, td_error *err);
-/* The second step, once `runtime` is final: sets `handler` or `native`. */
-bool td_package_choose_runner(td_package *p, const td_package_args *args, td_error *err);
 /* Also removes what was unpacked. */
 void td_package_fini(td_package *p);
 

@@ -127,3 +127,19 @@ void td_remove_tree(const char *path) {
     enum { OPEN_FOLDERS = 16 };
     nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
+
+char *td_only_entry(const char *dir, bool (*wanted)(const char *name)) {
+    td_listing listing;
+    td_error ignored;
+    td_list_dir(dir, &listing, &ignored);
+    const char *found = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < listing.count; i++) {
+        if (!wanted(listing.names[i])) continue;
+        found = listing.names[i];
+        count++;
+    }
+    char *name = count == 1 ? td_strdup(found) : NULL;
+    td_listing_fini(&listing);
+    return name;
+}

@@ -30,6 +30,8 @@ typedef struct {
 /* The names that do not start with a dot, sorted. */
 bool td_list_dir(const char *path, td_listing *listing, td_error *err);
 void td_listing_fini(td_listing *listing);
+/* A new string: the one such name that `wanted` accepts; NULL if there are none or several. */
+char *td_only_entry(const char *dir, bool (*wanted)(const char *name));
 
 /* Removes what it can, and follows no link. */
 void td_remove_tree(const char *path);

@@ -106,10 +106,14 @@ bool td_invocation_configure(td_invocation *in) {
     td_log_configure((td_level)td_number(s, TD_S_LOG_LEVEL),
                      (td_log_format)td_number(s, TD_S_LOG_FORMAT));
     const char *store = td_text(s, TD_S_MODEL_STORE);
+    const char *native_log = td_text(s, TD_S_NATIVE_LOG_CONFIG);
     if (!ok) {
         td_cli_fail("Invalid configuration: %s", err.message);
     } else if (*store && !td_is_dir(store)) {
         td_cli_fail("--model-store directory not found: %s", store);
+        ok = false;
+    } else if (*native_log && !td_is_file(native_log)) {
+        td_cli_fail("--cpp-log-config file not found: %s", native_log);
         ok = false;
     }
     return ok;

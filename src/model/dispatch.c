@@ -50,6 +50,19 @@ void td_dispatch_fail(td_request *request, const td_error *err) {
     request->sink->fail(request, err);
 }
 
+void td_dispatch_pass_on(td_request *request, const td_error *err) {
+    td_model *m = request->model;
+    if (!m->package.native || !m->package.handler) {
+        td_dispatch_fail(request, err);
+        return;
+    }
+    withdraw(request);
+    request->model = NULL;
+    td_model_changed(m);
+    td_error refusal;
+    if (!td_understudy_submit(request, m, &refusal)) request->sink->fail(request, &refusal);
+}
+
 void td_request_cancel(td_request *request) {
     td_model *m = request->model;
     if (!m) return;
@@ -176,7 +189,7 @@ static bool refuse_native(const td_request *request, td_model *m, td_error *err)
 
 bool td_request_submit(td_request *request, td_model *m, td_error *err) {
     if (request->purpose != TD_TO_PREDICT && m->package.native)
-        return refuse_native(request, m, err);
+        return (m->package.handler ? td_understudy_submit : refuse_native)(request, m, err);
     bool expected_to_serve = m->target_workers > 0 && td_pool_has_hope(m);
     if (!expected_to_serve) td_model_check_ready(m, err);
     if (!expected_to_serve || !enqueue(request, m, err)) {

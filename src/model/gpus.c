@@ -65,11 +65,14 @@ static bool read_ids(const td_gpus *g, td_gpu_choice *choice, td_str list) {
 }
 
 void td_gpus_choose(const td_gpus *g, td_gpu_choice *choice, const td_settings *settings,
-                    unsigned per_worker, const char *model_name) {
+                    unsigned per_worker, const char *model_name, bool lenient) {
     uint64_t type = td_number(settings, TD_S_DEVICE_TYPE);
     const char *ids = td_text(settings, TD_S_DEVICE_IDS);
     *choice = (td_gpu_choice){.on_gpu = g->count && type != DEVICE_CPU};
-    if (!choice->on_gpu && (type == DEVICE_GPU || *ids)) {
+    choice->required = type == DEVICE_GPU || (*ids && type != DEVICE_CPU);
+    if (choice->required && !lenient) {
+        choice->missing = !choice->on_gpu || !read_ids(g, choice, td_str_of(ids));
+    } else if (!choice->on_gpu && (type == DEVICE_GPU || *ids)) {
         td_log(TD_WARN, "%s of %s is ignored: it runs on the CPU",
                type == DEVICE_GPU ? "deviceType" : "deviceIds", model_name);
     } else if (!read_ids(g, choice, td_str_of(ids))) {

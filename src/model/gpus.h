@@ -14,6 +14,7 @@ typedef struct {
 /* One model's share. All zeros runs on the CPU. */
 typedef struct {
     bool on_gpu;
+    bool required, missing;
     unsigned char ids[TD_MAX_GPUS];
     unsigned id_count, turn;
     unsigned usable;     /* those named, or else all */
@@ -23,9 +24,10 @@ typedef struct {
 /* May block, for at most 30 s: call it before the loop runs. `smi` is nvidia-smi's path, or NULL.
  */
 void td_gpus_init(td_gpus *g, const td_settings *settings, const char *smi);
-/* Warns of each device setting that cannot be followed. */
+/* A device that is asked for and is not there is a warning if `lenient`, as in TorchServe, and
+ * otherwise sets `missing`. */
 void td_gpus_choose(const td_gpus *g, td_gpu_choice *choice, const td_settings *settings,
-                    unsigned per_worker, const char *model_name);
+                    unsigned per_worker, const char *model_name, bool lenient);
 /* For a new worker. */
 int td_gpus_assign(td_gpus *g, td_gpu_choice *choice);
 unsigned td_gpus_most_workers(const td_gpu_choice *choice);

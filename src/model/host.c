@@ -114,6 +114,7 @@ bool td_host_init(td_host *h, td_loop *loop, const td_settings *settings, const 
     h->lib_dir = td_find_lib_dir(err);
     if (!h->lib_dir) return false;
     read_environments(h);
+    h->native_log_level = td_native_log_level(settings);
     h->model_settings = td_settings_models_json(settings, err);
     if (!h->model_settings) return false;
     const char *hidden = td_text(settings, TD_S_HIDDEN_ENV_VARS);

@@ -24,6 +24,13 @@ void td_sequence_add_opening_headers(td_buf *block, const td_request *request);
 void td_sequence_read_ends(td_model *m, td_str response_headers);
 bool td_sequence_fail_lost(const td_model *m, td_error *err);
 
+/* understudy.c: whether this failure to load has made it a Python model. */
+bool td_understudy_takes_over(td_worker *failed, const td_error *cause);
+/* As `td_request_submit`, for a native model that has a handler too. */
+bool td_understudy_submit(td_request *request, td_model *m, td_error *err);
+/* Stops or removes it, if that is what has just been done to the model. */
+void td_understudy_follow(td_model *m, uint64_t drain_us);
+
 /* environment.c: a new array of strings, ending in NULL. */
 char **td_environment_new(const td_worker *w);
 void td_environment_free(char **env);
@@ -35,6 +42,8 @@ void td_dispatch_pump(void *model);
 /* Both end the request; `reply` only if it is the last. */
 void td_dispatch_reply(td_request *request, const td_reply *reply);
 void td_dispatch_fail(td_request *request, const td_error *err);
+/* A native worker could not read it, which `err` tells its caller if the model has no handler. */
+void td_dispatch_pass_on(td_request *request, const td_error *err);
 
 /* worker.c */
 void td_worker_add(td_model *m);
@@ -42,6 +51,8 @@ void td_worker_add(td_model *m);
 void td_worker_retire(td_worker *w, uint64_t deadline_us);
 /* Forgets its failures, and starts now if it was waiting or given up. */
 void td_worker_retry(td_worker *w);
+/* If it is loading, kills it and starts it again, which counts as no failure. */
+void td_worker_start_over(td_worker *w);
 void td_worker_loaded(td_worker *w);
 /* Its lane may have emptied. */
 void td_worker_batch_ended(td_worker *w);

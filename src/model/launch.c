@@ -40,6 +40,22 @@ static void describe_modes(json_t *load, const td_worker *w) {
                                       modes->torchrun));
 }
 
+static void describe_native(json_t *load, const td_worker *w) {
+    const td_model *m = w->model;
+    const td_package *p = &m->package;
+    json_object_set_new(load, "runtime", json_string(p->native));
+    set_path(load, "plugin",
+             p->plugin_file ? td_format("%s/%s", p->dir, p->plugin_file)
+                            : td_format("%s/runtimes/%s.so", m->host->lib_dir, p->native));
+    if (p->model_file) set_path(load, "model_file", td_format("%s/%s", p->dir, p->model_file));
+    if (p->preset) json_object_set_new(load, "preset", json_string(p->preset));
+    json_object_set_new(load, "gpu_required", json_boolean(m->gpus.required && m->gpus.on_gpu));
+    const char *level = m->host->native_log_level;
+    if (level)
+        json_object_set_new(json_object_get(load, "settings"), td_setting_rows[TD_S_LOG_LEVEL].key,
+                            json_string(level));
+}
+
 static void send_load(td_worker *w, const char *python) {
     const td_model *m = w->model;
     const td_package *p = &m->package;
@@ -51,9 +67,7 @@ static void send_load(td_worker *w, const char *python) {
                   (int)td_thread_share(m), "settings", worker_settings(&m->settings));
     if (w->gpu_id != TD_NO_GPU) json_object_set_new(load, "gpu_id", json_integer(w->gpu_id));
     if (p->native) {
-        json_object_set_new(load, "runtime", json_string(p->native));
-        set_path(load, "plugin", td_format("%s/runtimes/%s.so", m->host->lib_dir, p->native));
-        set_path(load, "model_file", td_format("%s/%s", p->dir, p->model_file));
+        describe_native(load, w);
     } else {
         json_object_set_new(load, "handler", td_json_text(p->handler));
         describe_modes(load, w);
@@ -114,6 +128,11 @@ static size_t max_frame_bytes(const td_settings *s) {
 
 bool td_launch(td_worker *w, td_error *err) {
     td_model *m = w->model;
+    if (m->gpus.missing)
+        return td_fail(err, TD_INTERNAL,
+                       "deviceType or deviceIds asks for a GPU that is not there: the server sees "
+                       "%u. Check nvidia-smi and CUDA_VISIBLE_DEVICES, or set deviceType: cpu",
+                       m->host->gpus.count);
     if (td_gpus_most_workers(&m->gpus) == 0)
         return td_fail(err, TD_INTERNAL,
                        "No enough gpu devices for model:%s parallelLevel:%u; it may use %u",

@@ -28,6 +28,7 @@ static void model_free(td_model *m) {
     forget_failure(m);
     json_decref(m->metadata);
     free(m->url);
+    free(m->why_python);
     free(m);
 }
 
@@ -38,7 +39,7 @@ static void review(void *model) {
     TD_EACH(td_worker, w, &m->workers, link) all_well &= w->state == TD_WORKER_READY;
     if (all_well) forget_failure(m);
 
-    m->gone = m->removed && td_list_empty(&m->workers);
+    m->gone = m->removed && td_list_empty(&m->workers) && !m->understudy;
     TD_EACH(td_watcher, watcher, &m->watchers, link) {
         if (m->gone) td_list_remove(&watcher->link);
         watcher->changed(watcher, m);
@@ -72,9 +73,8 @@ td_model *td_model_new(td_host *host, td_package *package, td_settings *settings
     td_meters_init(&m->meters, host->metrics, m->package.name, m->package.version);
 
     td_modes_init(&m->modes, &m->settings, &m->package);
-    const td_gpus none = {0}; /* native runtimes run on the CPU */
-    td_gpus_choose(m->package.native ? &none : &host->gpus, &m->gpus, &m->settings,
-                   m->modes.parallel_level, m->package.name);
+    td_gpus_choose(&host->gpus, &m->gpus, &m->settings, m->modes.parallel_level, m->package.name,
+                   m->package.handler != NULL);
     td_sched_init(&m->sched, &m->modes.policy);
     return m;
 }

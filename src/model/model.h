@@ -22,6 +22,8 @@ typedef struct td_watcher {
     void (*changed)(struct td_watcher *watcher, td_model *model);
 } td_watcher;
 
+typedef struct td_understudy td_understudy;
+
 struct td_model {
     td_link link; /* the registry's */
     td_host *host;
@@ -37,6 +39,8 @@ struct td_model {
     bool held; /* its load waits for its turn or installs: no worker starts, and requests queue */
     td_gpu_choice gpus;
     td_link workers;
+    td_understudy *understudy; /* NULL until a native model is asked for what needs Python */
+    char *why_python;          /* once Python has taken over: what `package.why` points to */
     td_error failure; /* the latest, until every worker is well again; it owns its `detail` */
 
     td_sched sched;

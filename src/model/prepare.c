@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 
+#include "archive/runner.h"
 #include "archive/store.h"
 #include "base/log.h"
 #include "config/sources.h"
+#include "model/shortcut.h"
 
 static void read_model_settings(const td_package *p, json_t *model_settings, td_settings *s) {
     json_t *entry = json_object_get(json_object_get(model_settings, p->name), p->version);
@@ -59,6 +61,7 @@ static bool open_package(const td_prepare_args *args, const char *path, td_packa
         }
         ok = td_package_choose_runner(p, &package, err);
     }
+    if (ok) td_take_shortcut(p, s);
     if (!ok) td_package_fini(p);
     free(name);
     free(scratch);

@@ -62,6 +62,7 @@ static void fail_started_batch(td_worker *w, const td_error *cause) {
 
 void td_worker_abort(td_worker *w, const td_error *cause) {
     td_child_kill(&w->child);
+    if (w->state == TD_WORKER_LOADING && td_understudy_takes_over(w, cause)) return;
     if (w->state == TD_WORKER_LOADING) note_load_failure(w, cause);
     if (w->state == TD_WORKER_READY) fail_started_batch(w, cause);
     td_channel_close(&w->channel);
@@ -84,6 +85,8 @@ static void plan_restart(td_worker *w) {
     enter(w, TD_WORKER_GIVEN_UP, TD_NEVER);
 }
 
+static void start(td_worker *w);
+
 static void on_exited(void *data, int wait_status) {
     td_worker *w = data;
     td_channel_drain(&w->channel); /* finished work, or the reason that loading failed */
@@ -103,6 +106,9 @@ static void on_exited(void *data, int wait_status) {
     td_launch_release(w);
     if (w->retiring) {
         worker_free(w);
+    } else if (w->starts_over) {
+        w->starts_over = false;
+        start(w);
     } else {
         plan_restart(w);
     }
@@ -192,14 +198,24 @@ void td_worker_recall(td_worker *w) {
     td_sched_recall(&w->model->sched, &w->lane, TD_MAX(started_id, w->answering_id));
 }
 
+static void stop_loading(td_worker *w) {
+    td_child_kill(&w->child);
+    td_channel_close(&w->channel);
+    enter(w, TD_WORKER_ENDING, TD_NEVER);
+}
+
+void td_worker_start_over(td_worker *w) {
+    if (w->state != TD_WORKER_LOADING) return;
+    w->starts_over = true;
+    stop_loading(w);
+}
+
 void td_worker_retire(td_worker *w, uint64_t deadline_us) {
     w->retiring = true;
     if (w->state == TD_WORKER_WAITING || w->state == TD_WORKER_GIVEN_UP) {
         worker_free(w);
     } else if (w->state == TD_WORKER_LOADING) {
-        td_child_kill(&w->child);
-        td_channel_close(&w->channel);
-        enter(w, TD_WORKER_ENDING, TD_NEVER);
+        stop_loading(w);
     } else if (w->state == TD_WORKER_READY) {
         w->lane.finishing |= w->lane.accepting;
         w->lane.accepting = false;

@@ -24,6 +24,7 @@ typedef struct {
     char *label; /* for the log */
     td_worker_state state;
     bool retiring;    /* will not be started again */
+    bool starts_over; /* its process is being replaced for no fault of its own */
     bool has_loaded;  /* at least once */
     bool load_failed; /* on its last try */
     unsigned restarts;

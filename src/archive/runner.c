@@ -1,0 +1,143 @@
+#include "archive/runner.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/fs.h"
+
+static const struct {
+    const char *suffix, *runtime;
+} native_files[] = {
+    {".onnx", "onnx"},
+    {".pt2", "aoti"},
+    {".pt", "torchscript"},
+    {".so", TD_OWN_PLUGIN}, /* or AOTInductor's older form */
+};
+
+static bool is_python_file(const char *file) {
+    return td_str_ends_i(td_str_of(file), ".py");
+}
+
+static bool is_onnx_file(const char *file) {
+    return td_str_ends_i(td_str_of(file), ".onnx");
+}
+
+static bool is_handler_file(const char *name) {
+    return td_str_is_i(td_str_of(name), "handler.py");
+}
+
+static const char *runtime_by_suffix(const char *file) {
+    for (size_t i = 0; i < TD_COUNT(native_files); i++)
+        if (td_str_ends_i(td_str_of(file), native_files[i].suffix)) return native_files[i].runtime;
+    return NULL;
+}
+
+static bool is_native_file(const char *name) {
+    return runtime_by_suffix(name) != NULL;
+}
+
+bool td_runs_alone(const char *file) {
+    return is_python_file(file) || is_native_file(file);
+}
+
+td_str td_without_model_suffix(td_str name) {
+    char *text = td_str_dup(name);
+    const char *dot = strrchr(text, '.');
+    if (td_runs_alone(text) && dot != text) name.len = (size_t)(dot - text);
+    free(text);
+    return name;
+}
+
+/* A library's exported names stand near its start, before its code and weights. */
+static bool is_aoti_library(const td_package *p) {
+    static const char symbol[] = "AOTInductorModelContainerRun";
+    enum { SEARCHED_BYTES = 4 << 20 };
+    char *path = td_format("%s/%s", p->dir, p->model_file), *start = td_malloc(SEARCHED_BYTES);
+    FILE *file = fopen(path, "rbe");
+    size_t bytes = file ? fread(start, 1, SEARCHED_BYTES, file) : 0;
+    bool found = memmem(start, bytes, symbol, sizeof symbol) != NULL;
+    if (file) fclose(file);
+    free(start);
+    free(path);
+    return found;
+}
+
+const char *td_native_runtime_of(const td_package *p) {
+    const char *runtime = runtime_by_suffix(p->model_file);
+    bool is_library = runtime && strcmp(runtime, TD_OWN_PLUGIN) == 0;
+    return is_library && is_aoti_library(p) ? "aoti" : runtime;
+}
+
+/* TorchServe's C++ backend: `TorchScriptHandler`, or LIBRARY:CLASS. Ours is a bare LIBRARY. */
+static bool choose_for_lsp(td_package *p, const char *path, td_error *err) {
+    static const char *const presets[] = {"TorchScriptHandler", "MnistHandler"};
+    char *handler = p->handler;
+    p->handler = NULL;
+    const char *colon = strrchr(handler, ':'), *class = colon ? colon + 1 : handler;
+    for (size_t i = 0; i < TD_COUNT(presets); i++)
+        if (strcmp(class, presets[i]) == 0) p->preset = presets[i];
+    bool ok = true;
+    if (p->preset) {
+        p->native = "torchscript";
+        p->why = "the archive names a handler of TorchServe's C++ backend";
+        ok = p->model_file || td_fail(err, TD_INVALID_MODEL,
+                                      "%s needs a serializedFile in the manifest of %s", class, path);
+    } else if (colon || strcmp(handler, "BaseHandler") == 0) {
+        ok = td_fail(err, TD_INVALID_MODEL,
+                     "The handler %s of %s is built on TorchServe's C++ classes, which torchd does "
+                     "not have. Port it to the plug-in interface: see docs/plugins.md",
+                     handler, path);
+    } else {
+        td_str library = td_base_name(handler);
+        p->plugin_file = td_format("%.*s%s", TD_STR_ARG(library),
+                                   td_str_ends_i(library, ".so") ? "" : ".so");
+        p->native = TD_OWN_PLUGIN;
+        p->why = "the archive names a plug-in";
+    }
+    free(handler);
+    return ok;
+}
+
+static bool check_runtime(const td_package *p, const td_package_args *args, td_error *err) {
+    td_str runtime = td_str_of(p->runtime);
+    if (td_str_is_i(runtime, "python") || td_str_is_i(runtime, "python3") ||
+        td_str_is_i(runtime, "LSP"))
+        return true;
+    if (args->runtime) return td_fail(err, TD_INVALID, "Invalid RuntimeType value: %s", p->runtime);
+    return td_fail(err, TD_INVALID_MODEL,
+                   "Runtime is not defined or invalid. %s asks for '%s'; use 'python' or 'LSP'",
+                   args->path, p->runtime);
+}
+
+bool td_package_choose_runner(td_package *p, const td_package_args *args, td_error *err) {
+    if (!check_runtime(p, args, err)) return false;
+    bool is_lsp = td_str_is_i(td_str_of(p->runtime), "LSP");
+    if (is_lsp && p->handler) return choose_for_lsp(p, args->path, err);
+
+    bool lone_file = !p->unpacked.path && !td_is_dir(args->path);
+    if (lone_file && is_python_file(p->model_file)) {
+        if (!p->handler) p->handler = td_strdup(p->model_file);
+        free(p->model_file);
+        p->model_file = NULL;
+    }
+    if (!p->handler && !lone_file && !is_lsp && args->default_handler)
+        p->handler = td_strdup(args->default_handler);
+    if (!p->handler && !p->model_file) p->handler = td_only_entry(p->dir, is_handler_file);
+    if (!p->handler && !p->model_file) p->model_file = td_only_entry(p->dir, is_onnx_file);
+    /* A .pt or a .so beside a Python file is more likely that file's to load. */
+    if (!p->handler && !p->model_file) p->handler = td_only_entry(p->dir, is_python_file);
+    if (!p->handler && !p->model_file) p->model_file = td_only_entry(p->dir, is_native_file);
+    p->why = "it has a Python handler";
+    if (p->handler) return true;
+
+    p->native = td_native_runtime_of(p);
+    p->why = "it has no Python handler";
+    if (p->native && strcmp(p->native, TD_OWN_PLUGIN) == 0) {
+        p->plugin_file = p->model_file;
+        p->model_file = NULL;
+    }
+    return p->native || td_fail(err, TD_INVALID_MODEL,
+                                "%s has nothing to run: name a handler in MAR-INF/MANIFEST.json, add "
+                                "a handler.py, or give the path of the .onnx, .pt2 or .pt file itself",
+                                args->path);
+}
