@@ -1,3 +1,4 @@
+#include "base/mem.h"
 #include "base/url.h"
 #include "unit.h"
 
