@@ -1,6 +1,9 @@
 #include "api/access_log.h"
 
+#include <stdlib.h>
+
 #include "base/log_line.h"
+#include "base/url.h"
 #include "net/http_origin.h"
 
 enum { MAX_METHOD_BYTES = 16, MAX_URI_BYTES = 512, MAX_ID_BYTES = 128, FAILURES_PER_SECOND = 10 };
@@ -34,11 +37,17 @@ static void add_request(td_buf *line, const td_exchange *x) {
 static void add_query(td_buf *line, td_exchange *x) {
     td_pair *query = NULL;
     size_t count = td_http_query(x->call, &query), end = line->len + MAX_URI_BYTES;
-    for (size_t i = 0; i < count && line->len < end; i++) {
+    /* If a signed URL was sent unescaped, the parameters after it are the rest of its query. */
+    bool in_signed_url = false;
+    for (size_t i = 0; i < count && line->len < end && !in_signed_url; i++) {
         td_buf_add_char(line, i ? '&' : '?');
         add_word(line, query[i].name, MAX_URI_BYTES, "&#+=");
         td_buf_add_char(line, '=');
-        add_word(line, query[i].value, MAX_URI_BYTES, "&#+");
+        const char *value = query[i].value.ptr;
+        char *shown = td_is_url(value) ? td_hide_url_secrets(value) : NULL;
+        add_word(line, shown ? td_str_of(shown) : query[i].value, MAX_URI_BYTES, "&#+");
+        in_signed_url = shown && strchr(shown, '?');
+        free(shown);
     }
     line->len = TD_MIN(line->len, end);
 }

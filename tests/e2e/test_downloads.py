@@ -220,7 +220,7 @@ def test_read_only_store_still_takes_downloads(launch, store, origin, archive):
     assert not list(store.iterdir())
 
 
-def test_credentials_reach_the_source_and_nothing_else(start, origin, archive):
+def test_credentials_reach_the_source_and_nothing_else(start, origin, archive, tmp_path):
     with Origin() as other:
         other.paths["/cdn"] = archive("one")
         origin.paths = {
@@ -235,8 +235,11 @@ def test_credentials_reach_the_source_and_nothing_else(start, origin, archive):
         assert origin.requests[-1].headers["Authorization"] == "Basic dXNlcjpTRUNSRVQ="
         assert other.requests[0].headers["Authorization"] is None
     replies += [server.manage("GET", "/models"), server.infer("GET", "/v2/health/ready")]
+    replies.append(server.manage("POST", f"/models?url=file://{tmp_path}/none?a=1&sig=SECRET"))
     server.stop()
-    assert "SECRET" not in server.log + "".join(reply.text for reply in replies)
+    files = "".join(path.read_text() for path in tmp_path.glob("logs/*.log"))
+    assert "POST /models?url=" in files
+    assert "SECRET" not in server.log + files + "".join(reply.text for reply in replies)
 
 
 def test_https_checks_the_certificate(serve, archive, tmp_path, ports):
