@@ -73,6 +73,53 @@ DIFFERENCES = {
             "means what it does to CUDA",
         ),
     ],
+    "Snapshots": [
+        Row(
+            "`./config.properties`, and a changed `--models`",
+            "are replaced by the snapshot",
+            "win, and the log says so",
+        ),
+        Row("`--models` and a hand-written `model_snapshot`", "the snapshot wins", "the flag wins"),
+        Row("Security switches and `keystore_pass`", "are kept in it", "never are"),
+        Row("A stray file, or a missing archive", "stops the start", "is skipped and logged"),
+        Row("Old snapshots", "pile up", "torchd keeps `max_snapshots` of its own"),
+        Row("Handler overrides and source URLs", "are lost at a restart", "are kept"),
+        Row("`loadedAtStartup` of a restored model", "false", "true if `--models` names it too"),
+    ],
+    "Loading": [
+        Row(
+            "A download whose file is in the store",
+            "500",
+            "reuses or refreshes its own, and leaves another's alone",
+        ),
+        Row(
+            "`allowed_urls`",
+            "checks the first URL, the operator's too",
+            "checks every redirect, of a client's URL",
+        ),
+        Row("A URL's password and query", "are shown and logged", "become `***`"),
+        Row(
+            "A path that the operator names",
+            "means the store's file of that name",
+            "is used, if it exists",
+        ),
+        Row("A folder that a client names", "may lie anywhere", "must lie in the store"),
+        Row(
+            "Requirements",
+            "go into the model's folder, at each registration",
+            "go into a shared cache; `--start` does not wait for pip",
+        ),
+        Row("Start-up models", "load one after the other", "load `parallel_loads` at a time"),
+        Row(
+            "The `models` setting at a registration",
+            "its timeouts win; its `minWorkers` is unused",
+            "the registration wins; `minWorkers` is used",
+        ),
+        Row("`maxBatchDelay: 0`", "counts as unset", "means no wait"),
+        Row("A negative `maxRetryTimeoutInSec`", "counts as 0", "is ignored, with a warning"),
+        Row("The runtime `python3`", "is that name on `PATH`", "is the configured interpreter"),
+        Row("Further parameters of a registration", "are ignored", "set per-model settings"),
+    ],
     "HTTP": [
         Row("`Date`", "is not sent", "is sent", rules.date),
         Row(
