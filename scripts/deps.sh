@@ -21,6 +21,10 @@ build   libarchive-dev     have_library libarchive
 build   zlib1g-dev         have_library zlib
 build   libcurl4-gnutls-dev  have_library libcurl
 build   libsimdjson-dev    have_library simdjson
+build   libjpeg-dev        have_library libjpeg
+build   libpng-dev         have_library libpng
+build   libwebp-dev        have_library libwebp
+build   nettle-dev         have_library nettle
 unit    libcmocka-dev      have_library cmocka
 format  clang-format       have_command clang-format
 tidy    clang-tidy         have_command clang-tidy

@@ -74,20 +74,23 @@ static bool to_utf8(td_buf *text) {
     return td_str_is_utf8(td_buf_str(text)) || recode(text, "ISO-8859-1");
 }
 
-bool td_read_text(const char *path, td_buf *text, td_error *err) {
+bool td_read_file(const char *path, size_t max_bytes, td_buf *bytes, td_error *err) {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) return td_fail(err, TD_INVALID, "cannot open %s: %s", path, strerror(errno));
     enum { STEP = 16384 };
     ssize_t n = 0;
-    while (text->len <= TD_MAX_TEXT_FILE_BYTES &&
-           (n = read(fd, td_buf_reserve(text, STEP), STEP)) > 0)
-        text->len += (size_t)n;
+    while (bytes->len <= max_bytes && (n = read(fd, td_buf_reserve(bytes, STEP), STEP)) > 0)
+        bytes->len += (size_t)n;
     int cause = errno;
     close(fd);
     if (n < 0) return td_fail(err, TD_INVALID, "cannot read %s: %s", path, strerror(cause));
     if (n > 0)
-        return td_fail(err, TD_INVALID, "%s is over the limit of %d MiB for a text file", path,
-                       TD_MAX_TEXT_FILE_BYTES >> 20);
+        return td_fail(err, TD_INVALID, "%s is over the limit of %zu MiB", path, max_bytes >> 20);
+    return true;
+}
+
+bool td_read_text(const char *path, td_buf *text, td_error *err) {
+    if (!td_read_file(path, TD_MAX_TEXT_FILE_BYTES, text, err)) return false;
     if (!to_utf8(text)) return td_fail(err, TD_INVALID, "%s is not text; save it as UTF-8", path);
     return true;
 }
