@@ -69,7 +69,7 @@ static void deliver(const td_worker *w, td_request *request, const td_wire_resul
     static const td_code codes[TD_OUTCOME_COUNT] = {
         [TD_OUTCOME_BAD_INPUT] = TD_INVALID,  [TD_OUTCOME_FAILED] = TD_MODEL_FAILED,
         [TD_OUTCOME_REFUSED] = TD_REFUSED,    [TD_OUTCOME_OUT_OF_MEMORY] = TD_OUT_OF_MEMORY,
-        [TD_OUTCOME_TOO_LARGE] = TD_INTERNAL,
+        [TD_OUTCOME_TOO_LARGE] = TD_INTERNAL, [TD_OUTCOME_UNSUPPORTED] = TD_INVALID,
     };
     td_code code = codes[result->outcome];
     bool has_status = code == TD_OK || code == TD_REFUSED;

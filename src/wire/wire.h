@@ -35,6 +35,7 @@ typedef enum {
     TD_OUTCOME_REFUSED,
     TD_OUTCOME_OUT_OF_MEMORY,
     TD_OUTCOME_TOO_LARGE,
+    TD_OUTCOME_UNSUPPORTED, /* a native worker cannot read the request, and Python might */
     TD_OUTCOME_COUNT,
 } td_outcome;
 
