@@ -9,6 +9,7 @@ typedef struct {
     td_request_kind kind;
     td_tensor *inputs;  /* in the signature's order */
     bool unbatched;     /* a prediction that came without the batch dimension */
+    bool foreign;       /* it could not be decoded, but a Python worker might read it */
     td_oip_request oip; /* with TD_KIND_OIP */
 } td_job;
 
@@ -16,3 +17,8 @@ typedef struct {
  * TD_JSON_PADDING readable bytes after them. Every failure is the request's fault. */
 bool td_job_decode(td_job *job, const td_wire_request *request, const td_input *parts,
                    const td_signature *signature, td_json_reader *reader, td_error *err);
+
+/* For a runtime that learns the type only when it runs, `otherwise`. */
+static inline td_dtype td_spec_type_or(const td_tensor_spec *spec, td_dtype otherwise) {
+    return td_dtype_about(spec->dtype) ? spec->dtype : otherwise;
+}

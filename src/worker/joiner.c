@@ -14,12 +14,20 @@ static void stop_joining(td_joiner *joiner, td_plugin_level level, const char *w
     joiner->joining = false;
 }
 
+/* A runtime may know nothing of its input, but a pipeline makes it of rows. */
+static bool is_joinable(td_signature signature, const td_pipeline *pipeline, td_error *why) {
+    td_tensor_spec rows = {.name = "", .dtype = TD_FP32, .rank = 1, .shape = {TD_ANY_SIZE}};
+    if (td_pipeline_decodes(pipeline) && signature.inputs.items[0].rank == TD_ANY_RANK)
+        signature.inputs.items = &rows;
+    return td_signature_joinable(&signature, why);
+}
+
 void td_joiner_init(td_joiner *joiner, td_runtime *runtime, td_results *results) {
     *joiner = (td_joiner){.runtime = runtime, .results = results, .joining = true};
     td_plugin_level level = runtime->host.config->batch_size > 1 ? TD_PLUGIN_INFO : TD_PLUGIN_DEBUG;
     td_error why;
     if (runtime->host.never_join) stop_joining(joiner, level, runtime->host.never_join);
-    if (!td_signature_joinable(&runtime->host.signature, &why))
+    if (!is_joinable(runtime->host.signature, results->pipeline, &why))
         stop_joining(joiner, level, why.message);
 }
 
@@ -47,7 +55,9 @@ static bool has_rows(const td_tensor *tensors, size_t count, int64_t rows) {
 
 static bool can_join(const td_job *first, const td_job *other, size_t input_count) {
     for (size_t i = 0; i < input_count; i++)
-        if (!td_tensor_same_shape(&first->inputs[i], &other->inputs[i], 1)) return false;
+        if (first->inputs[i].dtype != other->inputs[i].dtype ||
+            !td_tensor_same_shape(&first->inputs[i], &other->inputs[i], 1))
+            return false;
     return has_rows(other->inputs, input_count, rows_of(other));
 }
 

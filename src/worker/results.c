@@ -44,18 +44,17 @@ void td_results_send(td_results *results) {
 
 /* A record is written with an empty body, which then grows in place. */
 typedef struct {
-    size_t start, length_at;
+    size_t length_at;
     td_writer body;
 } record;
 
 static record begin_record(td_results *results, uint32_t index, td_outcome outcome,
                            td_str headers) {
     td_buf *out = &results->uplink->out;
-    size_t start = out->len;
     uint32_t status = outcome == TD_OUTCOME_OK ? 200 : 0;
     td_wire_put_result(out, &(td_wire_result){index, outcome, status, headers, {0}});
     /* The body's length is the last field before the headers. */
-    return (record){start, out->len - headers.len - sizeof(uint32_t),
+    return (record){out->len - headers.len - sizeof(uint32_t),
                     td_writer_on(out, results->config->max_response_bytes)};
 }
 
@@ -69,6 +68,13 @@ static void end_record(td_results *results, const record *r) {
     begin_frame(results);
 }
 
+static void write_message(td_results *results, uint32_t index, td_outcome outcome,
+                          const td_error *err) {
+    record r = begin_record(results, index, outcome, TD_STR(""));
+    td_buf_add_utf8(r.body.buf, td_str_of(err->message));
+    end_record(results, &r);
+}
+
 void td_results_fail(td_results *results, uint32_t index, const td_error *err) {
     static const td_outcome OUTCOMES[TD_CODE_COUNT] = {
         [TD_INVALID] = TD_OUTCOME_BAD_INPUT,
@@ -76,9 +82,14 @@ void td_results_fail(td_results *results, uint32_t index, const td_error *err) {
         [TD_OUT_OF_MEMORY] = TD_OUTCOME_OUT_OF_MEMORY,
     };
     td_outcome outcome = OUTCOMES[err->code] ? OUTCOMES[err->code] : TD_OUTCOME_FAILED;
-    record r = begin_record(results, index, outcome, TD_STR(""));
-    td_buf_add_utf8(r.body.buf, td_str_of(err->message));
-    end_record(results, &r);
+    write_message(results, index, outcome, err);
+}
+
+void td_results_refuse(td_results *results, const td_job *job, const td_error *err) {
+    if (job->foreign)
+        write_message(results, job->index, TD_OUTCOME_UNSUPPORTED, err);
+    else
+        td_results_fail(results, job->index, err);
 }
 
 static record begin_json(td_results *results, const td_job *job) {
@@ -152,23 +163,34 @@ static bool check_texts(const td_specs *specs, const td_job *job, const td_tenso
     return true;
 }
 
+static bool end_answer(td_results *results, const record *r, td_error *err) {
+    size_t bytes = td_writer_bytes(&r->body);
+    if (bytes > r->body.limit)
+        return td_fail(err, TD_TOO_LARGE,
+                       "the answer is %zu bytes, and max_response_size allows %zu", bytes,
+                       r->body.limit);
+    end_record(results, r);
+    return true;
+}
+
 static bool write_answer(td_results *results, const td_job *job, const td_tensor *outputs,
                          td_error *err) {
+    const td_pipeline *pipeline = results->pipeline;
+    if (td_pipeline_answers(pipeline, job)) {
+        record r = begin_record(results, job->index, TD_OUTCOME_OK, pipeline->headers);
+        return td_pipeline_write(pipeline, job, outputs, &r.body, err) &&
+               end_answer(results, &r, err);
+    }
+    if (!check_texts(&results->signature->outputs, job, outputs, err)) return false;
     record r = job->kind == TD_KIND_OIP ? write_inference(results, job, outputs)
                                         : write_prediction(results, job, outputs);
-    size_t bytes = td_writer_bytes(&r.body);
-    if (bytes <= r.body.limit) {
-        end_record(results, &r);
-        return true;
-    }
-    results->uplink->out.len = r.start;
-    return td_fail(err, TD_TOO_LARGE, "the answer is %zu bytes, and max_response_size allows %zu",
-                   bytes, r.body.limit);
+    return end_answer(results, &r, err);
 }
 
 void td_results_answer(td_results *results, const td_job *job, const td_tensor *outputs) {
+    size_t start = results->uplink->out.len;
     td_error err;
-    if (!check_texts(&results->signature->outputs, job, outputs, &err) ||
-        !write_answer(results, job, outputs, &err))
-        td_results_fail(results, job->index, &err);
+    if (write_answer(results, job, outputs, &err)) return;
+    results->uplink->out.len = start;
+    td_results_fail(results, job->index, &err);
 }

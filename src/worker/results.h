@@ -1,15 +1,15 @@
 /* A batch's results, encoded straight into the frame that carries them. */
 #pragma once
 
-#include "worker/config.h"
-#include "worker/job.h"
+#include "worker/pipeline.h"
 #include "worker/uplink.h"
 
-/* Set the first three; the rest starts as zeros. */
+/* Set the first four; the rest starts as zeros. */
 typedef struct {
     td_uplink *uplink;
     const td_worker_config *config;
     const td_signature *signature;
+    const td_pipeline *pipeline;
     uint64_t batch_id, started_us;
     size_t frame_mark;
     uint32_t count;
@@ -22,4 +22,6 @@ void td_results_begin(td_results *results, uint64_t batch_id);
 /* `outputs` are this job's alone. An answer that cannot be sent becomes an error. */
 void td_results_answer(td_results *results, const td_job *job, const td_tensor *outputs);
 void td_results_fail(td_results *results, uint32_t index, const td_error *err);
+/* For a job that could not be decoded. */
+void td_results_refuse(td_results *results, const td_job *job, const td_error *err);
 void td_results_send(td_results *results);

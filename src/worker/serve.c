@@ -13,6 +13,7 @@ typedef struct {
     td_uplink uplink;
     td_worker_config config;
     td_runtime runtime;
+    td_pipeline pipeline;
     td_results results;
     td_joiner joiner;
     td_json_reader reader;
@@ -28,6 +29,7 @@ static void send_load_failed(td_uplink *uplink, const td_error *err) {
     td_writer w = td_writer_on(&uplink->out, SIZE_MAX);
     td_writer_text(&w, "{\"message\":");
     td_json_write_string(&w, td_buf_str(&line));
+    if (err->code == TD_UNAVAILABLE) td_writer_text(&w, ",\"unsupported\":true");
     td_writer_text(&w, err->code == TD_OUT_OF_MEMORY ? ",\"out_of_memory\":true}" : "}");
     td_frame_end(&uplink->out, mark);
     td_uplink_flush_frames(uplink);
@@ -43,10 +45,21 @@ static void send_ready(td_uplink *uplink, const td_runtime *runtime) {
     td_uplink_flush(uplink);
 }
 
+/* Python has the real image_classifier, which takes more models than its preset does. */
+static bool blame_pipeline(const worker *w, td_error *err) {
+    if (w->pipeline.preset == TD_PRESET_IMAGE_CLASSIFIER) err->code = TD_UNAVAILABLE;
+    return false;
+}
+
+static bool prepare(worker *w, td_error *err) {
+    return td_pipeline_bind(&w->pipeline, &w->runtime.host, err) || blame_pipeline(w, err);
+}
+
 static bool load(worker *w, const td_frame *frame, td_error *err) {
     if (frame->type != TD_FRAME_LOAD)
         return td_fail(err, TD_INTERNAL, "the first frame is of type %u, not LOAD", frame->type);
     if (!td_worker_config_init(&w->config, frame->payload, err)) return false;
+    if (!td_pipeline_init(&w->pipeline, &w->config, err)) return blame_pipeline(w, err);
     const td_plugin *plugin = td_plugin_open(w->config.plugin, err);
     return plugin && td_runtime_init(&w->runtime, plugin, &w->config, &w->uplink.metrics, err);
 }
@@ -76,10 +89,11 @@ static bool answer_batch(worker *w, const td_frame *frame) {
         if (!parts) return false;
         td_error err;
         jobs[decoded] = (td_job){.index = index};
-        if (td_job_decode(&jobs[decoded], &request, parts, w->results.signature, &w->reader, &err))
+        if (td_pipeline_decode(&w->pipeline, &jobs[decoded], &request, parts, w->results.signature,
+                               &w->reader, &err))
             decoded++;
         else
-            td_results_fail(&w->results, index, &err);
+            td_results_refuse(&w->results, &jobs[decoded], &err);
     }
     td_joiner_run(&w->joiner, jobs, decoded, &w->arena);
     td_results_send(&w->results);
@@ -105,8 +119,10 @@ static void keep_freed_memory(void) {
 }
 
 static bool answer_batches(worker *w, td_gate *gate) {
-    w->results = (td_results){
-        .uplink = &w->uplink, .config = &w->config, .signature = &w->runtime.host.signature};
+    w->results = (td_results){.uplink = &w->uplink,
+                              .config = &w->config,
+                              .signature = &w->runtime.host.signature,
+                              .pipeline = &w->pipeline};
     w->reader = (td_json_reader){.parser = td_json_parser_new(), .arena = &w->arena};
     td_joiner_init(&w->joiner, &w->runtime, &w->results);
     send_ready(&w->uplink, &w->runtime);
@@ -127,15 +143,16 @@ int td_worker_serve(int socket_fd, td_gate *gate) {
     td_error err;
     bool ok = true;
     if (td_uplink_receive(&w.uplink, &frame)) {
-        ok = load(&w, &frame, &err);
-        if (ok) {
+        bool loaded = load(&w, &frame, &err);
+        ok = loaded && prepare(&w, &err);
+        if (ok)
             ok = answer_batches(&w, gate);
-            td_runtime_fini(&w.runtime);
-        } else {
+        else
             send_load_failed(&w.uplink, &err);
-        }
+        if (loaded) td_runtime_fini(&w.runtime);
     }
     td_arena_fini(&w.arena);
+    td_pipeline_fini(&w.pipeline);
     td_worker_config_fini(&w.config);
     td_uplink_fini(&w.uplink);
     return ok ? 0 : 1;

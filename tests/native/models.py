@@ -23,6 +23,20 @@ LOOKUP = """(int64[N] ids) => (float[N] y) {
     table = Constant<value_floats = [10.0, 11.0, 12.0, 13.0]>()
     y = Gather(table, ids)
 }"""
+# Eight classes, each a mix of the image's mean colours.
+MIXES = np.array(
+    [[1, 0, 0, 1, -1, 2, 0, 3], [0, 1, 0, 1, 2, -1, -2, 1], [0, 0, 1, -1, 0, 1, 3, -2]]
+)
+COLOURS = f"""(float[N, 3, H, W] image) => (float[N, 8] scores) {{
+    mixes = Constant<value = float[3, 8] {{{", ".join(map(str, MIXES.flat))}}}>()
+    means = ReduceMean<axes = [2, 3], keepdims = 0>(image)
+    scores = MatMul(means, mixes)
+}}"""
+
+
+def softmax(scores):
+    powers = np.exp(scores - np.max(scores, axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
 
 
 def identity(element, shape="N"):

@@ -14,7 +14,7 @@ from harness.server import SANITIZER_REPORT
 
 LIB = BUILD / "lib/torchd"
 LOAD, BATCH, READY, LOAD_FAILED, RESULTS, PARTIAL, SKIPPED, METRIC = range(1, 9)
-OK, _, BAD_INPUT, FAILED, _, OUT_OF_MEMORY, TOO_LARGE = range(7)
+OK, _, BAD_INPUT, FAILED, _, OUT_OF_MEMORY, TOO_LARGE, UNSUPPORTED = range(8)
 
 
 @dataclass
@@ -37,9 +37,19 @@ def pairs(block):
     return dict(zip(words[:-1:2], words[1::2], strict=True))
 
 
+class Form(dict):
+    """A request of named parts, rather than a body."""
+
+
+def pack_input(name, value):
+    data = value if isinstance(value, bytes) else json.dumps(value).encode()
+    return struct.pack("<3I", len(name), 0, len(data)) + name.encode() + data
+
+
 def pack_request(body, kind=0):
-    data = body if isinstance(body, bytes) else json.dumps(body).encode()
-    return struct.pack("<7I", kind, 0, 0, 1, 4, 0, len(data)) + b"body" + data
+    parts = body if isinstance(body, Form) else {"body": body}
+    inputs = b"".join(pack_input(name, value) for name, value in parts.items())
+    return struct.pack("<4I", kind, 0, 0, len(parts)) + inputs
 
 
 def pack_frame(kind, batch_id, payload):

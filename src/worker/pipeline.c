@@ -1,0 +1,167 @@
+#include "worker/pipeline.h"
+
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "tensor/npy.h"
+#include "worker/section.h"
+
+#define JSON_HEADERS TD_STR("Content-Type\0application/json\0")
+
+static bool find_preset(const char *name, td_preset *preset, td_error *err) {
+    static const char *const NAMES[] = {
+        [TD_PRESET_NONE] = "",
+        [TD_PRESET_IMAGE_CLASSIFIER] = "image_classifier",
+    };
+    for (*preset = 0; *preset < TD_COUNT(NAMES); ++*preset)
+        if (td_str_is(td_str_of(name), NAMES[*preset])) return true;
+    return td_fail(err, TD_INVALID_MODEL, "the native worker has no handler '%.100s'", name);
+}
+
+static bool declares(const td_worker_config *config, const char *section) {
+    return td_section_of(config, section, NULL).value;
+}
+
+static bool init_classifier(td_pipeline *p, const td_worker_config *config, td_error *err) {
+    bool compact = json_is_true(json_object_get(config->settings, "compact_json"));
+    p->headers = compact ? JSON_HEADERS : TD_STR("");
+    p->pre = td_malloc(sizeof *p->pre);
+    p->post = td_malloc(sizeof *p->post);
+    td_preprocess_imagenet(p->pre, config);
+    return td_postprocess_classifier(p->post, !compact, err) && td_preprocess_open(p->pre, err);
+}
+
+bool td_pipeline_init(td_pipeline *p, const td_worker_config *config, td_error *err) {
+    *p = (td_pipeline){0};
+    if (!find_preset(td_json_get_text(config->document, "preset"), &p->preset, err)) return false;
+    if (p->preset == TD_PRESET_IMAGE_CLASSIFIER) return init_classifier(p, config, err);
+    if (declares(config, "postprocess")) {
+        p->headers = JSON_HEADERS;
+        p->post = td_malloc(sizeof *p->post);
+        if (!td_postprocess_read(p->post, config, err)) return false;
+    }
+    if (!declares(config, "preprocess")) return true;
+    p->pre = td_malloc(sizeof *p->pre);
+    return td_preprocess_read(p->pre, config, err) && td_preprocess_open(p->pre, err);
+}
+
+bool td_pipeline_bind(td_pipeline *p, td_host *host, td_error *err) {
+    static const char *const SECTIONS[] = {"preprocess", "postprocess"};
+    for (size_t i = 0; p->preset && i < TD_COUNT(SECTIONS); i++)
+        if (declares(host->config, SECTIONS[i]))
+            host->services.log(&host->services, TD_PLUGIN_WARN,
+                               "%s in the model's YAML is ignored: the handler has its own",
+                               SECTIONS[i]);
+    return (!p->pre || td_preprocess_bind(p->pre, &host->signature.inputs, err)) &&
+           (!p->post || td_postprocess_bind(p->post, &host->signature.outputs, err));
+}
+
+void td_pipeline_fini(td_pipeline *p) {
+    if (p->post) td_postprocess_fini(p->post);
+    free(p->pre);
+    free(p->post);
+    *p = (td_pipeline){0};
+}
+
+typedef struct {
+    const td_pipeline *pipeline;
+    td_job *job;
+    const td_tensor_spec *spec; /* of the one input */
+    td_json_reader *reader;
+    td_error *err;
+} decoding;
+
+/* TorchServe's handlers read `data`, or else `body`. A pipeline of the YAML's also takes the
+ * input's name, or any lone part. */
+static bool find_payload(const decoding *d, const td_input *parts, size_t count, td_str *payload) {
+    bool lenient = !d->pipeline->preset;
+    const char *names[] = {"data", "body", lenient ? d->spec->name : "body"};
+    for (size_t n = 0; n < TD_COUNT(names); n++) {
+        for (size_t i = 0; i < count; i++) {
+            *payload = parts[i].value;
+            if (payload->len && (td_str_is(parts[i].name, names[n]) || (lenient && count == 1)))
+                return true;
+        }
+    }
+    return td_fail(d->err, TD_INVALID,
+                   "the request has no input: send it as the body, or as the form field 'data'");
+}
+
+static td_tensor *begin_example(const decoding *d) {
+    d->job->kind = TD_KIND_PREDICT;
+    d->job->unbatched = true;
+    d->job->inputs = td_arena_alloc(d->reader->arena, sizeof(td_tensor));
+    *d->job->inputs = td_tensor_of(td_spec_type_or(d->spec, TD_FP32));
+    return d->job->inputs;
+}
+
+/* TorchServe's handlers stack what they get, so it never has the batch dimension. */
+static bool make_batch_of_one(const decoding *d, td_tensor *t) {
+    if (!td_tensor_add_dimension(t, 1, d->err)) return td_spec_blame(d->spec, d->err);
+    memmove(t->shape + 1, t->shape, (size_t)(t->rank - 1) * sizeof *t->shape);
+    t->shape[0] = 1;
+    if (td_spec_fits(d->spec, t)) return true;
+    td_fail(d->err, TD_INVALID, "as a batch of one its shape is %s",
+            td_shape_text_of(t->shape, t->rank).text);
+    return td_spec_blame(d->spec, d->err);
+}
+
+static bool decode_image(const decoding *d, td_str file) {
+    bool foreign = false;
+    bool ok = td_preprocess_run(d->pipeline->pre, file, d->reader->arena, begin_example(d),
+                                &foreign, d->err);
+    d->job->foreign = foreign && d->pipeline->preset;
+    return ok;
+}
+
+static bool decode_pixels(const decoding *d, const td_json *value) {
+    if (value->kind != TD_JSON_ARRAY)
+        return td_fail(d->err, TD_INVALID,
+                       "the input must be an image, its base64, or its pixels in JSON lists");
+    td_tensor *t = begin_example(d);
+    if (!td_json_read_nested(d->reader, value, t, d->err)) return td_spec_blame(d->spec, d->err);
+    return make_batch_of_one(d, t);
+}
+
+/* Its first character if it starts as JSON, which no image does, nor its base64; or else NUL. */
+static char json_opener(td_str payload) {
+    td_str text = td_str_trim(td_str_skip_bom(payload));
+    if (!text.len || !strchr("[{\"", text.ptr[0])) return '\0';
+    return text.ptr[0];
+}
+
+/* {"image": "BASE64"}, under any name, stands for its text. */
+static void unwrap_text(td_json *root) {
+    td_json rest = *root, value, another;
+    td_str name;
+    if (root->kind == TD_JSON_OBJECT && td_json_take_field(&rest, &name, &value) &&
+        value.kind == TD_JSON_STRING && !td_json_take_field(&rest, &name, &another))
+        *root = value;
+}
+
+bool td_pipeline_decode(const td_pipeline *p, td_job *job, const td_wire_request *request,
+                        const td_input *parts, const td_signature *signature,
+                        td_json_reader *reader, td_error *err) {
+    if (!td_pipeline_decodes(p) || request->kind == TD_KIND_OIP)
+        return td_job_decode(job, request, parts, signature, reader, err);
+    decoding d = {p, job, &signature->inputs.items[0], reader, err};
+    td_str payload = {0};
+    if (!find_payload(&d, parts, request->input_count, &payload)) return false;
+    char opener = json_opener(payload);
+    if (!p->preset && (opener == '[' || td_npy_sniff(payload)))
+        return td_job_decode(job, request, parts, signature, reader, err);
+    if (!opener) return decode_image(&d, payload);
+
+    td_json root;
+    if (!td_json_read(reader, payload, &root, err))
+        return td_error_prefix(err, "the input is neither an image nor JSON: ");
+    if (!p->preset) unwrap_text(&root);
+    if (root.kind == TD_JSON_STRING) return decode_image(&d, root.string);
+    return p->preset ? decode_pixels(&d, &root)
+                     : td_job_decode(job, request, parts, signature, reader, err);
+}
+
+bool td_pipeline_write(const td_pipeline *p, const td_job *job, const td_tensor *outputs,
+                       td_writer *w, td_error *err) {
+    return td_postprocess_write(p->post, outputs, job->unbatched, w, err);
+}
