@@ -5,6 +5,7 @@
 
 #include "tensor/json_write.h"
 #include "worker/joiner.h"
+#include "worker/warmup.h"
 
 /* The sizes of a request's and an input's fixed fields: a count cannot exceed what they allow. */
 enum { MIN_REQUEST_BYTES = 16, MIN_INPUT_BYTES = 12 };
@@ -14,6 +15,7 @@ typedef struct {
     td_worker_config config;
     td_runtime runtime;
     td_pipeline pipeline;
+    td_warmup warmup;
     td_results results;
     td_joiner joiner;
     td_json_reader reader;
@@ -52,14 +54,18 @@ static bool blame_pipeline(const worker *w, td_error *err) {
 }
 
 static bool prepare(worker *w, td_error *err) {
-    return td_pipeline_bind(&w->pipeline, &w->runtime.host, err) || blame_pipeline(w, err);
+    if (!td_pipeline_bind(&w->pipeline, &w->runtime.host, err)) return blame_pipeline(w, err);
+    w->reader = (td_json_reader){.parser = td_json_parser_new(), .arena = &w->arena};
+    return td_warmup_run(&w->warmup, &w->runtime, &w->pipeline, &w->reader, err);
 }
 
 static bool load(worker *w, const td_frame *frame, td_error *err) {
     if (frame->type != TD_FRAME_LOAD)
         return td_fail(err, TD_INTERNAL, "the first frame is of type %u, not LOAD", frame->type);
     if (!td_worker_config_init(&w->config, frame->payload, err)) return false;
-    if (!td_pipeline_init(&w->pipeline, &w->config, err)) return blame_pipeline(w, err);
+    if (!td_pipeline_init(&w->pipeline, &w->config, err) ||
+        !td_warmup_read(&w->warmup, &w->config, err))
+        return blame_pipeline(w, err);
     const td_plugin *plugin = td_plugin_open(w->config.plugin, err);
     return plugin && td_runtime_init(&w->runtime, plugin, &w->config, &w->uplink.metrics, err);
 }
@@ -123,7 +129,6 @@ static bool answer_batches(worker *w, td_gate *gate) {
                               .config = &w->config,
                               .signature = &w->runtime.host.signature,
                               .pipeline = &w->pipeline};
-    w->reader = (td_json_reader){.parser = td_json_parser_new(), .arena = &w->arena};
     td_joiner_init(&w->joiner, &w->runtime, &w->results);
     send_ready(&w->uplink, &w->runtime);
     keep_freed_memory();
@@ -132,7 +137,6 @@ static bool answer_batches(worker *w, td_gate *gate) {
     for (td_frame frame; ok && td_uplink_receive(&w->uplink, &frame);) ok = handle(w, gate, &frame);
     if (!ok) fputs("the server sent a malformed frame\n", stderr);
 
-    td_json_parser_free(w->reader.parser);
     td_results_fini(&w->results);
     return ok;
 }
@@ -151,6 +155,7 @@ int td_worker_serve(int socket_fd, td_gate *gate) {
             send_load_failed(&w.uplink, &err);
         if (loaded) td_runtime_fini(&w.runtime);
     }
+    td_json_parser_free(w.reader.parser);
     td_arena_fini(&w.arena);
     td_pipeline_fini(&w.pipeline);
     td_worker_config_fini(&w.config);
