@@ -3,15 +3,22 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "saved/saved.h"
 #include "tensor/npy.h"
+#include "worker/scores.h"
 #include "worker/section.h"
 
 #define JSON_HEADERS TD_STR("Content-Type\0application/json\0")
+#define SAVED_HEADERS "data_type\0bytes\0"
+/* TorchServe misspells it for this handler, and clients may have followed. */
+#define MNIST_HEADERS SAVED_HEADERS "data_tpye\0bytes\0"
 
 static bool find_preset(const char *name, td_preset *preset, td_error *err) {
     static const char *const NAMES[] = {
         [TD_PRESET_NONE] = "",
         [TD_PRESET_IMAGE_CLASSIFIER] = "image_classifier",
+        [TD_PRESET_TORCHSCRIPT] = "TorchScriptHandler",
+        [TD_PRESET_MNIST] = "MnistHandler",
     };
     for (*preset = 0; *preset < TD_COUNT(NAMES); ++*preset)
         if (td_str_is(td_str_of(name), NAMES[*preset])) return true;
@@ -35,6 +42,10 @@ bool td_pipeline_init(td_pipeline *p, const td_worker_config *config, td_error *
     *p = (td_pipeline){0};
     if (!find_preset(td_json_get_text(config->document, "preset"), &p->preset, err)) return false;
     if (p->preset == TD_PRESET_IMAGE_CLASSIFIER) return init_classifier(p, config, err);
+    if (p->preset) {
+        p->headers = p->preset == TD_PRESET_MNIST ? TD_STR(MNIST_HEADERS) : TD_STR(SAVED_HEADERS);
+        return true;
+    }
     if (declares(config, "postprocess")) {
         p->headers = JSON_HEADERS;
         p->post = td_malloc(sizeof *p->post);
@@ -52,7 +63,12 @@ bool td_pipeline_bind(td_pipeline *p, td_host *host, td_error *err) {
             host->services.log(&host->services, TD_PLUGIN_WARN,
                                "%s in the model's YAML is ignored: the handler has its own",
                                SECTIONS[i]);
-    return (!p->pre || td_preprocess_bind(p->pre, &host->signature.inputs, err)) &&
+    if (td_pipeline_decodes(p) && host->signature.inputs.count != 1) {
+        td_fail(err, TD_INVALID_MODEL, "%s needs a model with one input",
+                p->preset ? "the handler" : "preprocess");
+        return td_specs_explain(&host->signature.inputs, "inputs", err);
+    }
+    return (!p->pre || td_preprocess_bind(p->pre, host->signature.inputs.items, err)) &&
            (!p->post || td_postprocess_bind(p->post, &host->signature.outputs, err));
 }
 
@@ -123,6 +139,14 @@ static bool decode_pixels(const decoding *d, const td_json *value) {
     return make_batch_of_one(d, t);
 }
 
+static bool decode_saved(const decoding *d, td_str file) {
+    td_tensor *t = begin_example(d);
+    t->dtype = d->spec->dtype;
+    if (!td_saved_read(file, t, d->reader->arena, d->err))
+        return td_error_prefix(d->err, "the input must be a tensor saved by torch.save, but ");
+    return make_batch_of_one(d, t);
+}
+
 /* Its first character if it starts as JSON, which no image does, nor its base64; or else NUL. */
 static char json_opener(td_str payload) {
     td_str text = td_str_trim(td_str_skip_bom(payload));
@@ -147,6 +171,7 @@ bool td_pipeline_decode(const td_pipeline *p, td_job *job, const td_wire_request
     decoding d = {p, job, &signature->inputs.items[0], reader, err};
     td_str payload = {0};
     if (!find_payload(&d, parts, request->input_count, &payload)) return false;
+    if (!p->pre) return decode_saved(&d, payload);
     char opener = json_opener(payload);
     if (!p->preset && (opener == '[' || td_npy_sniff(payload)))
         return td_job_decode(job, request, parts, signature, reader, err);
@@ -161,7 +186,27 @@ bool td_pipeline_decode(const td_pipeline *p, td_job *job, const td_wire_request
                      : td_job_decode(job, request, parts, signature, reader, err);
 }
 
+static bool write_argmax(const td_tensor *row, td_writer *w, td_error *err) {
+    size_t count = td_tensor_count(row), place = 0;
+    if (count == 0 || row->dtype == TD_BYTES) return td_fail(err, TD_INVALID, "it has no scores");
+    double *scores = td_malloc(count * sizeof *scores);
+    td_scores_load(row, 0, count, scores);
+    td_scores_top(scores, count, 1, &place);
+    free(scores);
+    int64_t number = (int64_t)place;
+    return td_saved_write(w, &(td_tensor){.dtype = TD_INT64, .data = &number}, err);
+}
+
+static bool write_saved(td_preset preset, td_tensor t, td_writer *w, td_error *err) {
+    if (t.rank > 0 && t.shape[0] == 1)
+        memmove(t.shape, t.shape + 1, (size_t)--t.rank * sizeof *t.shape);
+    if (preset == TD_PRESET_MNIST ? write_argmax(&t, w, err) : td_saved_write(w, &t, err))
+        return true;
+    return td_fail(err, TD_MODEL_FAILED, "the model's output cannot be sent: %s", err->message);
+}
+
 bool td_pipeline_write(const td_pipeline *p, const td_job *job, const td_tensor *outputs,
                        td_writer *w, td_error *err) {
+    if (!p->post) return write_saved(p->preset, outputs[0], w, err);
     return td_postprocess_write(p->post, outputs, job->unbatched, w, err);
 }

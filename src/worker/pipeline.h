@@ -10,6 +10,8 @@
 typedef enum {
     TD_PRESET_NONE,
     TD_PRESET_IMAGE_CLASSIFIER,
+    TD_PRESET_TORCHSCRIPT, /* of the C++ backend: a saved tensor in, and one out */
+    TD_PRESET_MNIST,       /* the same, but the answer is the output's argmax */
 } td_preset;
 
 /* All zeros is a pipeline with no steps. */

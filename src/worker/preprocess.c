@@ -170,12 +170,8 @@ static bool fill_levels(td_preprocess *p, td_error *err) {
     return true;
 }
 
-bool td_preprocess_bind(td_preprocess *p, const td_specs *inputs, td_error *err) {
-    if (inputs->count != 1) {
-        td_fail(err, TD_INVALID_MODEL, "preprocess needs a model with one input");
-        return td_specs_explain(inputs, "inputs", err);
-    }
-    const td_tensor_spec *spec = p->spec = &inputs->items[0];
+bool td_preprocess_bind(td_preprocess *p, const td_tensor_spec *spec, td_error *err) {
+    p->spec = spec;
     p->dtype = td_spec_type_or(spec, TD_FP32);
     int channels = td_image_channels(&p->recipe);
     if (!p->layout_given && spec->rank == 4)

@@ -20,7 +20,7 @@ bool td_preprocess_read(td_preprocess *p, const td_worker_config *config, td_err
 /* Loads the decoders. */
 bool td_preprocess_open(td_preprocess *p, td_error *err);
 /* Checks that the result can be what the model takes, and fills in what the YAML left to it. */
-bool td_preprocess_bind(td_preprocess *p, const td_specs *inputs, td_error *err);
+bool td_preprocess_bind(td_preprocess *p, const td_tensor_spec *spec, td_error *err);
 
 /* A batch of one. After a failure, `foreign` says whether Pillow might read the file. */
 bool td_preprocess_run(const td_preprocess *p, td_str file, td_arena *arena, td_tensor *t,

@@ -1,0 +1,1 @@
+torchd_component(saved td_tensor PkgConfig::zlib)
