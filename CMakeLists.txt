@@ -15,6 +15,7 @@ add_subdirectory(src/check)
 add_subdirectory(src/fetch)
 add_subdirectory(src/tensor)
 add_subdirectory(src/image)
+add_subdirectory(src/saved)
 add_subdirectory(src/worker)
 add_subdirectory(runtimes)
 
