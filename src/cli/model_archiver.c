@@ -68,8 +68,9 @@ static const struct {
 };
 
 static const char *const built_in_handlers[] = {
-    "base_handler",    "image_classifier",      "image_segmenter", "object_detector",
-    "text_classifier", "dali_image_classifier", "vllm_handler",    "trt_llm_handler",
+    "base_handler",    "image_classifier", "image_segmenter",
+    "object_detector", "text_classifier",  "dali_image_classifier",
+    "vllm_handler",    "trt_llm_handler",  "TorchScriptHandler",
 };
 
 static bool add_handler(td_contents *contents, json_t *model, const char *handler,
