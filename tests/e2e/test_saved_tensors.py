@@ -69,6 +69,14 @@ def test_every_type_and_view_comes_back_as_torch_load_reads_it(worker, saved, tm
     assert json.loads(loaded) == {**expected, "argmax": ["torch.int64", [], 11]}
 
 
+def test_requests_are_stacked_though_the_model_does_not_say_what_it_takes(worker, saved):
+    w = worker("(float[] x) => (float[N, M] y) { y = Flatten(x) }")
+    files = [(saved / f"{name}.pt").read_bytes() for name in ("int8", "offset")]
+    for _ in range(5):
+        assert [x for result in w.batch(*files) for x in data_of(result)] == list(range(24))
+    assert "answered 2 requests from one run" in w.log
+
+
 def test_requests_are_stacked_and_each_gets_its_row(worker, saved):
     w = worker("(float[N, 3, 4] x) => (float[N, 3, 4] y) { y = Add(x, x) }")
     first, second, other = ((saved / f"{n}.pt").read_bytes() for n in ("int8", "offset", "scalar"))
