@@ -6,6 +6,15 @@
 #include "wire/wire.h"
 #include "worker/serve.h"
 
+#ifdef __SANITIZE_ADDRESS__
+/* GCC 12's leak check guesses where a loaded library's thread-local data lies, such as libjpeg's,
+ * and crashes on the addresses for which the guess is wrong. */
+const char *__asan_default_options(void);
+__attribute__((visibility("default"))) const char *__asan_default_options(void) {
+    return "intercept_tls_get_addr=0";
+}
+#endif
+
 int main(void) {
     td_gate *gate =
         mmap(NULL, sizeof *gate, PROT_READ | PROT_WRITE, MAP_SHARED, TD_WIRE_GATE_FD, 0);
