@@ -44,6 +44,9 @@ typedef enum {
     TD_FP32,
     TD_FP64,
     TD_BYTES, /* each element is a td_plugin_bytes */
+    /* In a spec only. Such an input has the type that the request gave it. Such an output gets its
+     * type from `run`. */
+    TD_ANY_TYPE = 255,
 } td_dtype;
 
 typedef enum {
@@ -52,8 +55,11 @@ typedef enum {
     TD_PLUGIN_FAILED,    /* the model is at fault */
     TD_PLUGIN_OUT_OF_MEMORY,
     /* The plug-in cannot tell whose fault it is. The request is blamed if it chose a shape that the
-     * specs left open, other than one row. */
+     * specs left open, other than one row. Inputs of TD_ANY_TYPE that came as INT64 or FP64 are
+     * first tried again as FP32. */
     TD_PLUGIN_CANNOT_RUN,
+    /* From `load` only: a library is missing or cannot take this model, though Python might. */
+    TD_PLUGIN_UNSUPPORTED,
 } td_plugin_status;
 
 typedef enum {
@@ -133,7 +139,7 @@ struct td_plugin_host {
     void (*declare_input)(td_plugin_host *host, const td_tensor_spec *spec);
     void (*declare_output)(td_plugin_host *host, const td_tensor_spec *spec);
     /* A handle for dlsym, which stays open. On NULL the host has kept a message that says where it
-     * looked, so return TD_PLUGIN_FAILED. */
+     * looked, so return TD_PLUGIN_UNSUPPORTED. */
     void *(*open_library)(td_plugin_host *host, const td_plugin_library *library);
     /* In `run` only: memory that the host frees once it has read the outputs. It is aligned for any
      * type, not zeroed, and never NULL: the worker ends if there is none. */

@@ -30,6 +30,10 @@ const td_dtype_info *td_dtype_about(td_dtype dtype) {
     return dtype >= TD_BOOL && dtype <= TD_BYTES ? &DTYPES[dtype] : NULL;
 }
 
+const char *td_dtype_name(td_dtype dtype) {
+    return dtype == TD_ANY_TYPE ? "ANY" : DTYPES[dtype].name;
+}
+
 bool td_dtype_find(td_dtype_family family, size_t bytes, td_dtype *dtype) {
     for (*dtype = TD_BOOL; *dtype <= TD_BYTES; ++*dtype)
         if (DTYPES[*dtype].family == family && DTYPES[*dtype].bytes == bytes) return true;

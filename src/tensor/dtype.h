@@ -33,6 +33,8 @@ typedef struct {
 
 /* NULL if `dtype` is none of ours. */
 const td_dtype_info *td_dtype_about(td_dtype dtype);
+/* For a spec's type, which may be TD_ANY_TYPE. */
+const char *td_dtype_name(td_dtype dtype);
 bool td_dtype_find(td_dtype_family family, size_t bytes, td_dtype *dtype);
 
 /* These two are not for BYTES, and need no alignment. */

@@ -149,8 +149,23 @@ static bool fill(td_json_reader *reader, const td_json *value, td_tensor *t, td_
     return fill_nested(&f, value, 0, 0);
 }
 
+/* An element that does not suit the result is left for `fill` to name. */
+static td_dtype infer_type(const td_json *value) {
+    td_number special;
+    if (value->kind == TD_JSON_BOOL) return TD_BOOL;
+    if (value->kind == TD_JSON_NUMBER && value->number.kind != TD_NUMBER_REAL) return TD_INT64;
+    if (value->kind == TD_JSON_STRING && !read_special(value->string, &special)) return TD_BYTES;
+    td_json rest = *value, item;
+    if (value->kind != TD_JSON_ARRAY || !td_json_take_item(&rest, &item)) return TD_FP32;
+    td_dtype dtype = infer_type(&item);
+    while (dtype == TD_INT64 && td_json_take_item(&rest, &item))
+        if (infer_type(&item) == TD_FP32) dtype = TD_FP32;
+    return dtype;
+}
+
 bool td_json_read_nested(td_json_reader *reader, const td_json *value, td_tensor *t,
                          td_error *err) {
+    if (t->dtype == TD_ANY_TYPE) t->dtype = infer_type(value);
     return infer_shape(value, t, err) && fill(reader, value, t, err);
 }
 

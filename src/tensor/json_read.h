@@ -14,7 +14,8 @@ typedef struct {
  * message says what is wrong and where, but not with what. */
 bool td_json_read(td_json_reader *reader, td_str text, td_json *root, td_error *err);
 
-/* A scalar or nested arrays into `t`, which has its type and gets its shape from the nesting. */
+/* A scalar or nested arrays into `t`, which has its type and gets its shape from the nesting.
+ * TD_ANY_TYPE becomes what torch.tensor would choose: BOOL, INT64 or FP32; BYTES for text. */
 bool td_json_read_nested(td_json_reader *reader, const td_json *value, td_tensor *t, td_error *err);
 /* Into `t`, which has its type and a checked shape: one flat array, or nested as that shape. */
 bool td_json_read_shaped(td_json_reader *reader, const td_json *value, td_tensor *t, td_error *err);

@@ -189,6 +189,7 @@ bool td_npy_read(td_str file, td_tensor *t, td_arena *arena, td_error *err) {
     if (!split(file, &header, &layout.data, err) || !parse_header(header, &layout, t, err) ||
         !parse_descr(&layout, err))
         return false;
+    if (t->dtype == TD_ANY_TYPE) t->dtype = layout.dtype;
     if ((layout.dtype == TD_BYTES) != (t->dtype == TD_BYTES)) return wrong_type(&layout, err);
     size_t needed = td_tensor_count(t) * layout.item_bytes; /* under 2^28 times 2^33 */
     if (layout.data.len != needed)

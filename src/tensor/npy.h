@@ -4,5 +4,6 @@
 #include "tensor/tensor.h"
 
 bool td_npy_sniff(td_str file);
-/* Into `t`, which has its type, converting from the file's. Its data may point into `file`. */
+/* Into `t`, converting from the file's type unless its own is TD_ANY_TYPE. Its data may point
+ * into `file`. */
 bool td_npy_read(td_str file, td_tensor *t, td_arena *arena, td_error *err);

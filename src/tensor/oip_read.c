@@ -114,8 +114,10 @@ static bool read_binary(const td_json *size, td_str *binary, td_tensor *t, td_ar
     return td_tensor_adopt(t, bytes.ptr, arena, err);
 }
 
-static bool check_datatype(td_str given, const td_tensor *t, td_error *err) {
-    return td_str_is(given, td_dtype_about(t->dtype)->name) ||
+static bool check_datatype(td_str given, td_tensor *t, td_error *err) {
+    for (td_dtype each = TD_BOOL; t->dtype == TD_ANY_TYPE && each <= TD_BYTES; each++)
+        if (td_str_is(given, td_dtype_name(each))) t->dtype = each;
+    return (t->dtype != TD_ANY_TYPE && td_str_is(given, td_dtype_name(t->dtype))) ||
            td_fail(err, TD_INVALID, "it is %.*s %s", TD_NAME_ARG(given),
                    td_shape_text_of(t->shape, t->rank).text);
 }

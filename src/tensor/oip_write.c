@@ -2,13 +2,13 @@
 #include "tensor/oip.h"
 
 /* Leaves the object open. */
-static void write_description(td_writer *w, const td_tensor_spec *spec, const int64_t *shape,
+static void write_description(td_writer *w, const char *name, td_dtype dtype, const int64_t *shape,
                               int rank) {
     td_tensor sizes = {.dtype = TD_INT64, .rank = 1, .shape = {TD_MAX(rank, 0)}, .data = shape};
     td_writer_text(w, "{\"name\":");
-    td_json_write_string(w, td_str_of(spec->name));
+    td_json_write_string(w, td_str_of(name));
     td_writer_text(w, ",\"datatype\":\"");
-    td_writer_text(w, td_dtype_about(spec->dtype)->name);
+    td_writer_text(w, td_dtype_name(dtype));
     td_writer_text(w, "\",\"shape\":");
     td_json_write_flat(w, &sizes);
 }
@@ -34,7 +34,7 @@ static void write_keys(td_writer *w, const td_tensor *keys) {
 
 static void write_output(td_writer *w, const td_tensor_spec *spec, const td_tensor *t,
                          bool binary) {
-    write_description(w, spec, t->shape, t->rank);
+    write_description(w, spec->name, t->dtype, t->shape, t->rank);
     if (binary || t->keys) {
         td_writer_text(w, ",\"parameters\":{");
         if (t->keys) write_keys(w, t->keys);
@@ -97,7 +97,8 @@ static void write_specs(td_writer *w, const td_specs *specs) {
     td_writer_char(w, '[');
     for (size_t i = 0; i < specs->count; i++) {
         if (i) td_writer_char(w, ',');
-        write_description(w, &specs->items[i], specs->items[i].shape, specs->items[i].rank);
+        const td_tensor_spec *spec = &specs->items[i];
+        write_description(w, spec->name, spec->dtype, spec->shape, spec->rank);
         td_writer_char(w, '}');
     }
     td_writer_char(w, ']');

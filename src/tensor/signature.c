@@ -22,7 +22,7 @@ static bool check_spec(const td_specs *specs, const td_tensor_spec *spec, td_err
         return td_fail(err, TD_INVALID, "its name must be 1 to %d bytes of UTF-8",
                        TD_MAX_NAME_BYTES);
     if (td_specs_find(specs, name)) return td_fail(err, TD_INVALID, "its name is taken");
-    if (!td_dtype_about(spec->dtype))
+    if (!td_dtype_about(spec->dtype) && spec->dtype != TD_ANY_TYPE)
         return td_fail(err, TD_INVALID, "%d is not a data type", (int)spec->dtype);
     if (spec->rank < TD_ANY_RANK || spec->rank > TD_MAX_RANK)
         return td_fail(err, TD_INVALID, "it has %d dimensions, and the limit is %d", spec->rank,
@@ -64,7 +64,7 @@ bool td_specs_explain(const td_specs *specs, const char *what, td_error *err) {
     for (size_t i = 0; i < specs->count; i++) {
         const td_tensor_spec *spec = &specs->items[i];
         td_buf_printf(&list, "%s'%s' (%s %s)", i ? ", " : "", spec->name,
-                      td_dtype_about(spec->dtype)->name, shape_of(spec).text);
+                      td_dtype_name(spec->dtype), shape_of(spec).text);
     }
     td_fail(err, TD_INVALID, "%s; the model's %s: %s", err->message, what,
             list.len ? td_buf_cstr(&list) : "none");
@@ -74,7 +74,7 @@ bool td_specs_explain(const td_specs *specs, const char *what, td_error *err) {
 
 bool td_spec_blame(const td_tensor_spec *spec, td_error *err) {
     return td_error_prefix(err, "input '%s' must be %s %s, but ", spec->name,
-                           td_dtype_about(spec->dtype)->name, shape_of(spec).text);
+                           td_dtype_name(spec->dtype), shape_of(spec).text);
 }
 
 bool td_spec_fits(const td_tensor_spec *spec, const td_tensor *t) {
@@ -150,7 +150,13 @@ static const char *rows_name(const td_specs *specs) {
     return NULL;
 }
 
+/* Its plug-in learns what it is only by running the model. */
+static bool is_unknown(const td_tensor_spec *output) {
+    return output->dtype == TD_ANY_TYPE && output->rank == TD_ANY_RANK;
+}
+
 bool td_signature_has_rows(const td_signature *signature, const td_tensor_spec *output) {
+    if (is_unknown(output)) return true;
     if (output->rank < 1 || signature->inputs.count == 0) return false;
     if (output->shape[0] != TD_ANY_SIZE)
         return output->shape[0] == signature->inputs.items[0].shape[0];
@@ -162,6 +168,7 @@ static bool specs_joinable(const td_specs *specs, const char *rows, td_error *wh
     for (size_t i = 0; i < specs->count; i++) {
         const td_tensor_spec *spec = &specs->items[i];
         const char *first = spec->dimension_names[0];
+        if (is_unknown(spec)) continue; /* each joined run is checked for its rows */
         if (spec->rank < 1 || spec->shape[0] != TD_ANY_SIZE)
             return td_fail(why, TD_INVALID, "'%s' has no free first dimension", spec->name);
         if (first && rows && !same_name(first, rows))
@@ -177,6 +184,11 @@ static bool specs_joinable(const td_specs *specs, const char *rows, td_error *wh
 
 bool td_signature_joinable(const td_signature *signature, td_error *why) {
     if (signature->inputs.count == 0) return td_fail(why, TD_INVALID, "the model has no inputs");
+    for (size_t i = 0; i < signature->inputs.count; i++)
+        if (signature->inputs.items[i].dtype == TD_ANY_TYPE)
+            return td_fail(why, TD_INVALID,
+                           "'%s' has no declared type; list `inputs` in the model's YAML",
+                           signature->inputs.items[i].name);
     const char *rows = rows_name(&signature->inputs);
     if (!rows) rows = rows_name(&signature->outputs);
     return specs_joinable(&signature->inputs, rows, why) &&

@@ -63,6 +63,7 @@ bool td_runtime_init(td_runtime *runtime, const td_plugin *plugin, const td_work
         if (host->loaded && !host->misdeclared)
             td_fail(&host->error, TD_INVALID_MODEL, "the plug-in declared no outputs");
         pass_on(host, status, err);
+        if (status == TD_PLUGIN_UNSUPPORTED) err->code = TD_UNAVAILABLE;
         td_runtime_fini(runtime);
         return false;
     }
@@ -92,8 +93,9 @@ static bool keys_fit(const td_tensor *t, const td_tensor *keys) {
 
 /* A shape may differ from the declared one: exporters often declare that of their example. */
 static bool check_output(const td_tensor_spec *spec, const td_tensor *t, td_error *err) {
-    if (t->dtype != spec->dtype)
-        return td_fail(err, TD_INVALID, "its type is not %s", td_dtype_about(spec->dtype)->name);
+    if (spec->dtype != TD_ANY_TYPE && t->dtype != spec->dtype)
+        return td_fail(err, TD_INVALID, "its type is not %s", td_dtype_name(spec->dtype));
+    if (!td_dtype_about(t->dtype)) return td_fail(err, TD_INVALID, "it has no type");
     if (!td_tensor_check_shape(t, err)) return false;
     if (!t->data && td_tensor_count(t)) return td_fail(err, TD_INVALID, "it has no data");
     if (t->keys && !keys_fit(t, t->keys))
@@ -103,7 +105,7 @@ static bool check_output(const td_tensor_spec *spec, const td_tensor *t, td_erro
 }
 
 static bool chose_its_shape(const td_tensor_spec *spec, const td_tensor *t) {
-    if (spec->rank == TD_ANY_RANK) return true;
+    if (spec->rank == TD_ANY_RANK || spec->dtype == TD_ANY_TYPE) return true;
     for (int i = 0; i < spec->rank; i++)
         if (spec->shape[i] == TD_ANY_SIZE && (i > 0 || t->shape[0] != 1)) return true;
     return false;
@@ -123,12 +125,10 @@ static void explain_unrunnable(const td_specs *specs, const td_tensor *inputs, t
     if (chosen) td_specs_explain(specs, "inputs", err);
 }
 
-const td_tensor *td_runtime_run(td_runtime *runtime, const td_tensor *inputs, td_error *err) {
-    td_host *host = &runtime->host;
-    const td_signature *signature = &host->signature;
-    td_arena_fini(&host->scratch);
-    host->error.message[0] = '\0';
-    for (size_t i = 0; i < signature->inputs.count; i++) runtime->input_pointers[i] = &inputs[i];
+/* Runs the model on what `input_pointers` holds. */
+static td_plugin_status call(td_runtime *runtime) {
+    const td_signature *signature = &runtime->host.signature;
+    runtime->host.error.message[0] = '\0';
     for (size_t i = 0; i < signature->outputs.count; i++) {
         const td_tensor_spec *spec = &signature->outputs.items[i];
         runtime->outputs[i] = td_tensor_of(spec->dtype);
@@ -140,7 +140,55 @@ const td_tensor *td_runtime_run(td_runtime *runtime, const td_tensor *inputs, td
                                .output_count = (uint32_t)signature->outputs.count,
                                .inputs = runtime->input_pointers,
                                .outputs = runtime->output_pointers};
-    td_plugin_status status = runtime->plugin->run(runtime->model, &args);
+    return runtime->plugin->run(runtime->model, &args);
+}
+
+/* NULL if its type is declared, or leaves no doubt. */
+static const td_tensor *as_fp32(const td_tensor_spec *spec, const td_tensor *t, td_arena *arena) {
+    if (spec->dtype != TD_ANY_TYPE || (t->dtype != TD_INT64 && t->dtype != TD_FP64)) return NULL;
+    td_tensor *floats = td_arena_alloc(arena, sizeof *floats);
+    *floats = *t;
+    floats->dtype = TD_FP32;
+    float *to = td_tensor_allocate(floats, arena);
+    for (size_t at = 0, count = td_tensor_count(t); at < count; at++) {
+        td_number number = td_dtype_load(t->dtype, (const int64_t *)t->data + at);
+        if (td_dtype_store(TD_FP32, number, &to[at])) return NULL;
+    }
+    return floats;
+}
+
+/* JavaScript writes 1.0 as 1, and NumPy makes FP64 unasked, yet most models want FP32. Token ids
+ * look the same, so each mix of the doubtful inputs is tried. */
+static td_plugin_status call_with_floats(td_runtime *runtime, const td_tensor *inputs) {
+    enum { MAX_DOUBTFUL = 4 };
+    td_host *host = &runtime->host;
+    const td_specs *specs = &host->signature.inputs;
+    const td_tensor *floats[MAX_DOUBTFUL];
+    size_t places[MAX_DOUBTFUL];
+    unsigned count = 0;
+    for (size_t i = 0; i < specs->count && count < MAX_DOUBTFUL; i++) {
+        floats[count] = as_fp32(&specs->items[i], &inputs[i], &host->scratch);
+        if (floats[count]) places[count++] = i;
+    }
+    td_error as_sent = host->error;
+    for (unsigned mix = 1; mix < 1U << count; mix++) {
+        for (unsigned i = 0; i < count; i++)
+            runtime->input_pointers[places[i]] = mix >> i & 1 ? floats[i] : &inputs[places[i]];
+        td_plugin_status status = call(runtime);
+        if (status != TD_PLUGIN_CANNOT_RUN) return status;
+    }
+    if (strcmp(as_sent.message, host->error.message) != 0)
+        td_error_prefix(&host->error, "%s; and as FP32: ", as_sent.message);
+    return TD_PLUGIN_CANNOT_RUN;
+}
+
+const td_tensor *td_runtime_run(td_runtime *runtime, const td_tensor *inputs, td_error *err) {
+    td_host *host = &runtime->host;
+    const td_signature *signature = &host->signature;
+    td_arena_fini(&host->scratch);
+    for (size_t i = 0; i < signature->inputs.count; i++) runtime->input_pointers[i] = &inputs[i];
+    td_plugin_status status = call(runtime);
+    if (status == TD_PLUGIN_CANNOT_RUN) status = call_with_floats(runtime, inputs);
     if (status != TD_PLUGIN_OK) {
         /* Models name dimensions too loosely to refuse a request for this beforehand. After a
          * failure it is the likely cause, and clearer than what the runtime says. */

@@ -15,7 +15,8 @@ typedef struct {
 /* Opens the shared library at `path`, for good, and checks that its interface is ours. */
 const td_plugin *td_plugin_open(const char *path, td_error *err);
 
-/* On failure there is nothing to finish. The runtime must not move afterwards. */
+/* On failure there is nothing to finish, and TD_UNAVAILABLE means that Python might do better. The
+ * runtime must not move afterwards. */
 bool td_runtime_init(td_runtime *runtime, const td_plugin *plugin, const td_worker_config *config,
                      td_buf *metrics, td_error *err);
 void td_runtime_fini(td_runtime *runtime);
