@@ -28,6 +28,7 @@ static void send_load_failed(td_uplink *uplink, const td_error *err) {
     td_writer w = td_writer_on(&uplink->out, SIZE_MAX);
     td_writer_text(&w, "{\"message\":");
     td_json_write_string(&w, td_buf_str(&line));
+    if (err->code == TD_UNAVAILABLE) td_writer_text(&w, ",\"unsupported\":true");
     td_writer_text(&w, err->code == TD_OUT_OF_MEMORY ? ",\"out_of_memory\":true}" : "}");
     td_frame_end(&uplink->out, mark);
     td_uplink_flush_frames(uplink);
