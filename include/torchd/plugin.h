@@ -26,7 +26,7 @@ extern "C" {
 
 #define TD_PLUGIN_ABI_MAJOR 1
 
-enum { TD_MAX_RANK = 16, TD_ANY_RANK = -1, TD_ANY_SIZE = -1 };
+enum { TD_MAX_RANK = 16, TD_ANY_RANK = -1, TD_ANY_SIZE = -1, TD_ON_CPU = -1 };
 
 /* The data types of the Open Inference Protocol. */
 typedef enum {
@@ -158,6 +158,10 @@ typedef struct {
     uint32_t threads;        /* this worker's share of the CPUs, at least 1 */
     td_plugin_level log_level;
     uint32_t batch_size; /* the most requests in one run */
+    uint32_t reserved;   /* once padding, which `size` cannot tell from a field */
+    int32_t gpu_id;      /* a CUDA device that exists, or TD_ON_CPU */
+    /* If not 0 the user asked for that device, so fail rather than use the CPU. */
+    uint32_t gpu_required;
 } td_plugin_load_args;
 
 typedef struct {

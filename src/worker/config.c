@@ -32,6 +32,7 @@ bool td_worker_config_init(td_worker_config *config, td_str payload, td_error *e
     json_t *doc = json_loadb(payload.ptr, payload.len, JSON_ALLOW_NUL, &problem);
     if (!doc) return td_fail(err, TD_INTERNAL, "the LOAD frame is not JSON: %s", problem.text);
     const json_t *settings = json_object_get(doc, "settings");
+    const json_t *gpu_id = json_object_get(doc, "gpu_id");
     char *model_config = json_dumps(json_object_get(doc, "model_config"), JSON_COMPACT);
     *config = (td_worker_config){
         .document = doc,
@@ -49,6 +50,8 @@ bool td_worker_config_init(td_worker_config *config, td_str payload, td_error *e
         .max_response_bytes =
             count_of(settings, "max_response_size", MAX_RESPONSE_BYTES, MAX_RESPONSE_BYTES),
         .log_level = level_of(text_of(settings, "log_level")),
+        .gpu_id = json_is_integer(gpu_id) ? (int)json_integer_value(gpu_id) : TD_ON_CPU,
+        .gpu_required = json_is_true(json_object_get(doc, "gpu_required")),
     };
     return true;
 }

@@ -16,6 +16,8 @@ typedef struct {
     uint32_t threads;
     size_t batch_size, max_response_bytes;
     td_plugin_level log_level;
+    int gpu_id; /* or TD_ON_CPU */
+    bool gpu_required;
 } td_worker_config;
 
 bool td_worker_config_init(td_worker_config *config, td_str payload, td_error *err);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "tensor/json_write.h"
+#include "worker/gpu.h"
 
 static bool check_plugin(const td_plugin *plugin, td_error *err) {
     if (!plugin)
@@ -56,6 +57,7 @@ bool td_runtime_init(td_runtime *runtime, const td_plugin *plugin, const td_work
                                 .threads = config->threads,
                                 .log_level = config->log_level,
                                 .batch_size = (uint32_t)config->batch_size};
+    if (!td_gpu_choose(host, &args, err)) return false;
     td_plugin_status status = plugin->load(&host->services, &args, &runtime->model);
     host->loaded = status == TD_PLUGIN_OK;
     size_t inputs = host->signature.inputs.count, outputs = host->signature.outputs.count;
