@@ -172,15 +172,17 @@ static td_plugin_status call_with_floats(td_runtime *runtime, const td_tensor *i
         floats[count] = as_fp32(&specs->items[i], &inputs[i], &host->scratch);
         if (floats[count]) places[count++] = i;
     }
-    td_error as_sent = host->error;
+    td_error causes = host->error;
     for (unsigned mix = 1; mix < 1U << count; mix++) {
         for (unsigned i = 0; i < count; i++)
             runtime->input_pointers[places[i]] = mix >> i & 1 ? floats[i] : &inputs[places[i]];
         td_plugin_status status = call(runtime);
         if (status != TD_PLUGIN_CANNOT_RUN) return status;
+        if (!strstr(causes.message, host->error.message))
+            td_fail(&causes, causes.code, "%s; tried with FP32: %s", causes.message,
+                    host->error.message);
     }
-    if (strcmp(as_sent.message, host->error.message) != 0)
-        td_error_prefix(&host->error, "%s; and as FP32: ", as_sent.message);
+    host->error = causes;
     return TD_PLUGIN_CANNOT_RUN;
 }
 
