@@ -11,3 +11,15 @@ function(torchd_runtime name)
 endfunction()
 
 torchd_runtime(onnx)
+
+# What the two runtimes of PyTorch share.
+file(GLOB sources CONFIGURE_DEPENDS torch/*.c)
+add_library(runtimes_torch STATIC ${sources})
+target_include_directories(runtimes_torch PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(runtimes_torch PUBLIC PkgConfig::jansson PkgConfig::archive)
+
+torchd_runtime(aoti)
+target_link_libraries(runtime_aoti PRIVATE runtimes_torch)
+# Every compiled model needs libtorch.so, which is empty but pulls in all of CUDA. Under that name
+# the plug-in stands in for it.
+target_link_options(runtime_aoti PRIVATE -Wl,-soname,libtorch.so)
