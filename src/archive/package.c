@@ -14,6 +14,9 @@ static const struct {
     const char *suffix, *runtime;
 } native_files[] = {
     {".onnx", "onnx"},
+    {".pt2", "aoti"},
+    {".so", "aoti"},
+    {".pt", "torchscript"},
 };
 
 static const char *native_runtime_for(const char *file) {
@@ -34,8 +37,8 @@ static bool is_torch_file(const char *file) {
 }
 
 char *td_name_from_path(const char *path) {
-    static const char *const suffixes[] = {".mar", ".model", ".tar.gz", ".tgz",
-                                           ".zip", ".tar",   ".py",     ".onnx"};
+    static const char *const suffixes[] = {".mar", ".model", ".tar.gz", ".tgz", ".zip", ".tar",
+                                           ".py",  ".onnx",  ".pt2",    ".so",  ".pt"};
     td_str base = td_base_name(path);
     /* "." and ".." have a name too. */
     char *real = td_str_is(base, ".") || td_str_is(base, "..") ? realpath(path, NULL) : NULL;
@@ -161,7 +164,7 @@ bool td_package_choose_runner(td_package *p, const td_package_args *args, td_err
 bool td_package_open(td_package *p, const td_package_args *args, td_error *err) {
     *p = (td_package){.config = json_object()};
     bool ok = true;
-    if (td_is_file(args->path) && is_torch_file(args->path)) {
+    if (td_is_file(args->path) && is_torch_file(args->path) && !is_native_file(args->path)) {
         ok = td_fail(err, TD_INVALID_MODEL,
                      "%s is a PyTorch file, which needs a handler: pack both with "
                      "torch-model-archiver, or export the model to ONNX",
