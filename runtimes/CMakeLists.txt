@@ -23,3 +23,9 @@ target_link_libraries(runtime_aoti PRIVATE runtimes_torch)
 # Every compiled model needs libtorch.so, which is empty but pulls in all of CUDA. Under that name
 # the plug-in stands in for it.
 target_link_options(runtime_aoti PRIVATE -Wl,-soname,libtorch.so)
+
+# Without its shim this plug-in is still built, to say what is missing.
+include(torchscript/Shim.cmake)
+torchd_runtime(torchscript)
+target_link_libraries(runtime_torchscript PRIVATE runtimes_torch)
+target_compile_definitions(runtime_torchscript PRIVATE TORCHD_SHIM_TORCH="${shim_torch}")
