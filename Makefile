@@ -5,6 +5,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTEST_ARGS ?=
 BENCH_ARGS ?=
+TORCH ?= $(shell scripts/find_torch.sh)
 
 # $(call tool,ENVIRONMENT,PROGRAM) is a program of one of the Python environments.
 tool = '$(shell scripts/env.sh --path $(1))/bin/$(2)'
@@ -15,7 +16,8 @@ c_files = $(shell find $(wildcard src include runtimes tests examples) \
 # Configures only when the options have changed, so that a make with nothing to do is quick.
 # $(call configure,ON) adds the unit tests.
 options = -DTORCHD_TESTS=$(1) -DTORCHD_SANITIZE=$(SANITIZE) -DCMAKE_TARGET_MESSAGES=OFF \
-          -DTORCHD_ENVIRONMENTS='$(shell scripts/env.sh --path onnx)'
+          -DTORCHD_TORCH='$(TORCH)' \
+          -DTORCHD_ENVIRONMENTS='$(shell scripts/env.sh --path onnx);$(shell scripts/env.sh --path torch)'
 configure = echo "$(options)" | cmp -s - '$(BUILD)/options' || { \
             rm -f '$(BUILD)/options' && cmake -S . -B '$(BUILD)' $(options) >/dev/null && \
             echo "$(options)" >'$(BUILD)/options'; }
@@ -26,6 +28,9 @@ compile = env -u MAKEFLAGS -u MAKELEVEL cmake --build '$(BUILD)' --parallel $(JO
 .SILENT:
 .PHONY: all demo test test-unit test-sanitize test-full lint format bench install clean
 
+# These run and check the TorchScript shim against the `torch` environment.
+test lint bench: TORCH = $(shell scripts/find_torch.sh --ours)
+
 all:
 	scripts/deps.sh build
 	$(call configure,OFF)
@@ -34,7 +39,7 @@ all:
 demo: all env-onnx
 	$(call tool,onnx,python) scripts/demo.py '$(BUILD)/bin/torchd'
 
-test: test-unit env-archivers env-bare env-onnx env-test env-torch env-models env-onnx-images
+test: env-torch test-unit env-archivers env-bare env-onnx env-test env-models env-onnx-images
 	scripts/deps.sh curl openssl wrk
 	$(pytest) -m 'not full'
 
@@ -53,7 +58,7 @@ test-full: test env-torchserve env-bench env-oldest env-newest
 	$(MAKE) --no-print-directory test-sanitize
 
 # -fno-caret-diagnostics drops the count of the warnings that were hidden in system headers.
-lint: env-test
+lint: env-test env-torch
 	scripts/deps.sh build unit format tidy
 	clang-format --dry-run --Werror $(c_files)
 	$(call tool,test,ruff) check
@@ -69,7 +74,7 @@ format: env-test
 	$(call tool,test,ruff) check --quiet --select I --fix
 	$(call tool,test,ruff) format
 
-bench: all env-torchserve env-bench
+bench: env-torch all env-torchserve env-bench
 	scripts/deps.sh wrk java
 	$(call tool,bench,python) -m bench --build '$(BUILD)' $(BENCH_ARGS)
 
