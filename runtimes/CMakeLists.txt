@@ -11,6 +11,7 @@ function(torchd_runtime name)
 endfunction()
 
 torchd_runtime(onnx)
+target_link_libraries(runtime_onnx PRIVATE PkgConfig::jansson)
 
 # What the two runtimes of PyTorch share.
 file(GLOB sources CONFIGURE_DEPENDS torch/*.c)

@@ -57,6 +57,14 @@ static const struct {
     SLOT(104, CastTypeInfoToSequenceTypeInfo),
     SLOT(107, GetSequenceElementType),
     SLOT(130, AddSessionConfigEntry),
+    SLOT(170, tensorrt.Append),
+    SLOT(171, tensorrt.Create),
+    SLOT(172, tensorrt.Update),
+    SLOT(174, tensorrt.Release),
+    SLOT(204, cuda.Append),
+    SLOT(205, cuda.Create),
+    SLOT(206, cuda.Update),
+    SLOT(208, cuda.Release),
 };
 
 typedef struct {
@@ -74,15 +82,20 @@ bool ort_open(ort_library *ort) {
     /* pip's build reports to its maker unless this is set before it starts. */
     setenv("ORT_DISABLE_TELEMETRY", "1", 1);
     void *library = ort->host->open_library(ort->host, &LIBRARY);
-    if (!library) return false;
+    if (!library) {
+        ort->failure = TD_PLUGIN_UNSUPPORTED;
+        return false;
+    }
+    ort->library = library;
     const ort_base *(*get_base)(void) = (const ort_base *(*)(void))dlsym(library, "OrtGetApiBase");
     if (!get_base)
         return ORT_FAIL(ort, TD_PLUGIN_FAILED, "that library is not ONNX Runtime: %s", dlerror());
     ort->api.version = get_base()->GetVersionString();
     void *const *table = get_base()->GetApi(API_VERSION);
     if (!table)
-        return ORT_FAIL(ort, TD_PLUGIN_FAILED, "ONNX Runtime %s is too old; 1.%d is the oldest",
-                        ort->api.version, API_VERSION);
+        return ORT_FAIL(ort, TD_PLUGIN_UNSUPPORTED,
+                        "ONNX Runtime %s is too old; 1.%d is the oldest", ort->api.version,
+                        API_VERSION);
     for (size_t i = 0; i < sizeof SLOTS / sizeof *SLOTS; i++)
         memcpy((char *)&ort->api + SLOTS[i].offset, &table[SLOTS[i].index], sizeof *table);
     return ORT_CALL(ort, GetAllocatorWithDefaultOptions, &ort->allocator);

@@ -9,6 +9,7 @@ typedef struct ort_allocator ort_allocator;
 typedef struct ort_env ort_env;
 typedef struct ort_memory ort_memory;
 typedef struct ort_options ort_options;
+typedef struct ort_provider_options ort_provider_options;
 typedef struct ort_sequence_type ort_sequence_type;
 typedef struct ort_session ort_session;
 typedef struct ort_status ort_status; /* NULL is success */
@@ -28,6 +29,15 @@ typedef struct {
     ort_status *(*GetName)(const ort_session *, size_t, ort_allocator *, char **);
 } ort_side;
 
+/* Likewise the two providers for GPUs. */
+typedef struct {
+    ort_status *(*Create)(ort_provider_options **);
+    ort_status *(*Update)(ort_provider_options *, const char *const *keys,
+                          const char *const *values, size_t count);
+    ort_status *(*Append)(ort_options *, const ort_provider_options *);
+    void (*Release)(ort_provider_options *);
+} ort_provider;
+
 typedef struct {
     const char *version;
 
@@ -43,6 +53,7 @@ typedef struct {
     ort_status *(*SetSessionGraphOptimizationLevel)(ort_options *, int);
     ort_status *(*SetIntraOpNumThreads)(ort_options *, int);
     ort_status *(*AddSessionConfigEntry)(ort_options *, const char *key, const char *value);
+    ort_provider cuda, tensorrt;
     ort_status *(*CreateSession)(const ort_env *, const char *, const ort_options *,
                                  ort_session **);
     ort_status *(*Run)(ort_session *, const void *run_options, char *const *input_names,
@@ -86,6 +97,7 @@ typedef struct {
 
 /* The library, and where its failures go. */
 typedef struct {
+    void *library;
     ort_api api;
     td_plugin_host *host;
     ort_allocator *allocator;

@@ -1,8 +1,9 @@
-/* Runs .onnx files through ONNX Runtime, on the CPU. */
+/* Runs .onnx files through ONNX Runtime. */
 #include <stdlib.h>
 
 #include "inspect.h"
 #include "ports.h"
+#include "providers.h"
 #include "values.h"
 
 typedef struct {
@@ -40,6 +41,7 @@ static bool create_session(onnx_model *model, const td_plugin_load_args *args) {
         ORT_CALL(ort, SetIntraOpNumThreads, options, (int)args->threads) &&
         /* Idle threads would spin on cores that the server and other workers need. */
         ORT_CALL(ort, AddSessionConfigEntry, options, "session.intra_op.allow_spinning", "0") &&
+        onnx_add_providers(ort, options, args) &&
         ORT_CALL(ort, CreateSession, model->env, args->model_file, options, &model->session);
     ort->api.ReleaseSessionOptions(options);
     return ok;

@@ -55,7 +55,7 @@ static bool declare_port(ort_library *ort, const side *s, const ort_type *type, 
         spec.rank = 2;
         spec.shape[0] = spec.shape[1] = TD_ANY_SIZE;
     } else if (kind != ORT_TENSOR) {
-        return ORT_FAIL(ort, TD_PLUGIN_FAILED,
+        return ORT_FAIL(ort, TD_PLUGIN_UNSUPPORTED,
                         "%s '%s' is not a tensor; serve this model with a Python handler", s->what,
                         name);
     } else if (!describe_tensor(ort, type, &spec)) {
