@@ -5,11 +5,14 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTEST_ARGS ?=
 BENCH_ARGS ?=
+GPU_ARGS ?=
+PYTHON ?= python3
 TORCH ?= $(shell scripts/find_torch.sh)
 
 # $(call tool,ENVIRONMENT,PROGRAM) is a program of one of the Python environments.
 tool = '$(shell scripts/env.sh --path $(1))/bin/$(2)'
 pytest = TORCHD_BUILD='$(BUILD)' $(call tool,test,pytest) $(PYTEST_ARGS)
+bundle = $(BUILD)/gpu-bundle
 c_files = $(shell find $(wildcard src include runtimes tests examples) \
                   -name '*.c' -o -name '*.cpp' -o -name '*.h' | sort)
 
@@ -26,7 +29,7 @@ compile = env -u MAKEFLAGS -u MAKELEVEL cmake --build '$(BUILD)' --parallel $(JO
 
 .NOTPARALLEL:
 .SILENT:
-.PHONY: all demo test test-unit test-sanitize test-full lint format bench install clean
+.PHONY: all demo test test-unit test-sanitize test-full test-gpu gpu-bundle lint format bench install clean
 
 # These run and check the TorchScript shim against the `torch` environment.
 test lint bench: TORCH = $(shell scripts/find_torch.sh --ours)
@@ -56,6 +59,15 @@ test-full: test env-torchserve env-bench env-oldest env-newest
 	scripts/deps.sh java
 	$(pytest) -m full
 	$(MAKE) --no-print-directory test-sanitize
+
+gpu-bundle: all
+	scripts/gpu_bundle.sh '$(BUILD)' '$(bundle)'
+
+# A bundle that was copied here without its build tree runs as it is, installing nothing.
+test-gpu:
+	if [ -e '$(BUILD)/options' ] || [ ! -d '$(bundle)' ]; then \
+	    $(MAKE) --no-print-directory gpu-bundle; fi
+	'$(PYTHON)' '$(bundle)/check_gpu.py' $(GPU_ARGS)
 
 # -fno-caret-diagnostics drops the count of the warnings that were hidden in system headers.
 lint: env-test env-torch
