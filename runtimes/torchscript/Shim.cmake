@@ -30,6 +30,8 @@ target_include_directories(torchscript_shim PRIVATE ${PROJECT_SOURCE_DIR}/includ
 target_include_directories(torchscript_shim SYSTEM PRIVATE ${TORCHD_TORCH}/include)
 # It spends no time of its own, and debugging information for torch's headers takes megabytes.
 target_compile_options(torchscript_shim PRIVATE -O1 -g1)
+# libtorch is not instrumented, and its inline functions must match it.
+target_compile_options(torchscript_shim PRIVATE -fno-sanitize=all)
 # No run path: the plug-in has opened the user's own copies of these by then.
 target_link_libraries(torchscript_shim PRIVATE ${TORCHD_TORCH}/lib/libtorch_cpu.so
                                                ${TORCHD_TORCH}/lib/libc10.so)

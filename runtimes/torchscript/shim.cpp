@@ -217,11 +217,26 @@ c10::IValue forward_on_probation(ts_module &m, const td_tensor *const *arguments
     return returned;
 }
 
+/* Freezing frees the methods that it inlined, yet their nodes still point to them, and libtorch
+ * follows those pointers to describe an error. */
+void forget_inlined_methods(jit::Block *block, jit::Function *forward) {
+    for (jit::Node *node : block->nodes()) {
+        if (node->callstack())
+            node->setCallStack(
+                c10::make_intrusive<jit::InlinedCallStack>(forward, node->sourceRange()));
+        for (jit::Block *inner : node->blocks()) forget_inlined_methods(inner, forward);
+        if (node->hasAttribute(c10::attr::Subgraph))
+            forget_inlined_methods(node->g(c10::attr::Subgraph)->block(), forward);
+    }
+}
+
 void optimize(ts_module &m) {
     try {
         jit::Module frozen =
             m.module.hasattr("training") ? jit::freeze(m.module) : m.module.clone();
         m.module = jit::optimize_for_inference(frozen);
+        const jit::Method method = m.module.get_method("forward");
+        forget_inlined_methods(method.graph()->block(), &method.function());
         m.on_probation = true;
         m.host->log(m.host, TD_PLUGIN_DEBUG, "the model is frozen and optimised");
     } catch (const std::exception &problem) {

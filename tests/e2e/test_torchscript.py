@@ -56,7 +56,8 @@ def test_inputs_have_the_types_of_the_request(load):
 
 
 def test_whole_numbers_and_fp64_reach_a_model_that_wants_fp32(load):
-    w = load("lookup.pt")
+    # With freed memory spoilt, an error in a method that freezing removed would crash libtorch.
+    w = load("lookup.pt", env={"MALLOC_PERTURB_": 165})
     assert w.answers({"ids": [1], "x": [[2]]}, {"ids": [0], "x": [[0.5]]}) == [[[13]], [[10.5]]]
     assert "index out of range" in refusal(w, {"ids": [2], "x": [[0.5]]})
     assert load("conv.pt").batch(models.npy(np.array(IMAGE)))[0].outcome == wire.OK

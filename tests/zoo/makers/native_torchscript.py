@@ -80,6 +80,9 @@ class Lookup(nn.Module):
         nn.init.ones_(self.linear.weight)
 
     def forward(self, ids, x):
+        return self.inlined(ids, x)
+
+    def inlined(self, ids, x):
         return self.table(ids) + self.linear(x)
 
 
