@@ -5,17 +5,22 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTEST_ARGS ?=
 BENCH_ARGS ?=
+GPU_ARGS ?=
+PYTHON ?= python3
+TORCH ?= $(shell scripts/find_torch.sh)
 
 # $(call tool,ENVIRONMENT,PROGRAM) is a program of one of the Python environments.
 tool = '$(shell scripts/env.sh --path $(1))/bin/$(2)'
 pytest = TORCHD_BUILD='$(BUILD)' $(call tool,test,pytest) $(PYTEST_ARGS)
+bundle = $(BUILD)/gpu-bundle
 c_files = $(shell find $(wildcard src include runtimes tests examples) \
                   -name '*.c' -o -name '*.cpp' -o -name '*.h' | sort)
 
 # Configures only when the options have changed, so that a make with nothing to do is quick.
 # $(call configure,ON) adds the unit tests.
 options = -DTORCHD_TESTS=$(1) -DTORCHD_SANITIZE=$(SANITIZE) -DCMAKE_TARGET_MESSAGES=OFF \
-          -DTORCHD_ENVIRONMENTS='$(shell scripts/env.sh --path onnx)'
+          -DTORCHD_TORCH='$(TORCH)' \
+          -DTORCHD_ENVIRONMENTS='$(shell scripts/env.sh --path onnx);$(shell scripts/env.sh --path torch)'
 configure = echo "$(options)" | cmp -s - '$(BUILD)/options' || { \
             rm -f '$(BUILD)/options' && cmake -S . -B '$(BUILD)' $(options) >/dev/null && \
             echo "$(options)" >'$(BUILD)/options'; }
@@ -24,7 +29,10 @@ compile = env -u MAKEFLAGS -u MAKELEVEL cmake --build '$(BUILD)' --parallel $(JO
 
 .NOTPARALLEL:
 .SILENT:
-.PHONY: all demo test test-unit test-sanitize test-full lint format bench install clean
+.PHONY: all demo test test-unit test-sanitize test-full test-gpu gpu-bundle lint format bench install clean
+
+# These run and check the TorchScript shim against the `torch` environment.
+test lint bench: TORCH = $(shell scripts/find_torch.sh --ours)
 
 all:
 	scripts/deps.sh build
@@ -34,7 +42,7 @@ all:
 demo: all env-onnx
 	$(call tool,onnx,python) scripts/demo.py '$(BUILD)/bin/torchd'
 
-test: test-unit env-archivers env-bare env-onnx env-test env-torch env-models env-onnx-images
+test: env-torch test-unit env-archivers env-bare env-onnx env-test env-models env-onnx-images
 	scripts/deps.sh curl openssl wrk
 	$(pytest) -m 'not full'
 
@@ -52,8 +60,17 @@ test-full: test env-torchserve env-bench env-oldest env-newest
 	$(pytest) -m full
 	$(MAKE) --no-print-directory test-sanitize
 
+gpu-bundle: all
+	scripts/gpu_bundle.sh '$(BUILD)' '$(bundle)'
+
+# A bundle that was copied here without its build tree runs as it is, installing nothing.
+test-gpu:
+	if [ -e '$(BUILD)/options' ] || [ ! -d '$(bundle)' ]; then \
+	    $(MAKE) --no-print-directory gpu-bundle; fi
+	'$(PYTHON)' '$(bundle)/check_gpu.py' $(GPU_ARGS)
+
 # -fno-caret-diagnostics drops the count of the warnings that were hidden in system headers.
-lint: env-test
+lint: env-test env-torch
 	scripts/deps.sh build unit format tidy
 	clang-format --dry-run --Werror $(c_files)
 	$(call tool,test,ruff) check
@@ -69,7 +86,7 @@ format: env-test
 	$(call tool,test,ruff) check --quiet --select I --fix
 	$(call tool,test,ruff) format
 
-bench: all env-torchserve env-bench
+bench: env-torch all env-torchserve env-bench
 	scripts/deps.sh wrk java
 	$(call tool,bench,python) -m bench --build '$(BUILD)' $(BENCH_ARGS)
 

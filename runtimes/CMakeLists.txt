@@ -11,3 +11,22 @@ function(torchd_runtime name)
 endfunction()
 
 torchd_runtime(onnx)
+target_link_libraries(runtime_onnx PRIVATE PkgConfig::jansson)
+
+# What the two runtimes of PyTorch share.
+file(GLOB sources CONFIGURE_DEPENDS torch/*.c)
+add_library(runtimes_torch STATIC ${sources})
+target_include_directories(runtimes_torch PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(runtimes_torch PUBLIC PkgConfig::jansson PkgConfig::archive)
+
+torchd_runtime(aoti)
+target_link_libraries(runtime_aoti PRIVATE runtimes_torch)
+# Every compiled model needs libtorch.so, which is empty but pulls in all of CUDA. Under that name
+# the plug-in stands in for it.
+target_link_options(runtime_aoti PRIVATE -Wl,-soname,libtorch.so)
+
+# Without its shim this plug-in is still built, to say what is missing.
+include(torchscript/Shim.cmake)
+torchd_runtime(torchscript)
+target_link_libraries(runtime_torchscript PRIVATE runtimes_torch)
+target_compile_definitions(runtime_torchscript PRIVATE TORCHD_SHIM_TORCH="${shim_torch}")
