@@ -80,6 +80,14 @@ static bool parse_manifest(td_package *p, const char *path, td_error *err) {
     return ok;
 }
 
+bool td_manifest_read_usual_config(td_package *p, td_error *err) {
+    static const char name[] = "model-config.yaml";
+    char *path = NULL;
+    bool ok = find_entry(p->dir, name, &path, err) && (!path || read_config(p, name, err));
+    free(path);
+    return ok;
+}
+
 bool td_manifest_read(td_package *p, td_error *err) {
     char *folder = NULL, *path = NULL;
     bool ok = find_entry(p->dir, "MAR-INF", &folder, err) &&

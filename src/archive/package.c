@@ -74,7 +74,9 @@ static bool open_tree(td_package *p, const td_package_args *args, td_error *err)
         if (!td_unpack(args->path, p->dir, &args->limits, err)) return false;
     }
     enter_wrapper(p);
-    return td_manifest_read(p, err) ||
+    /* TorchServe reads no YAML that a manifest does not name, so a handler's folder gets none. */
+    return (td_manifest_read(p, err) &&
+            (p->manifest || td_holds_python(p->dir) || td_manifest_read_usual_config(p, err))) ||
            td_fail(err, err->code, "%s (in %s)", err->message, args->path);
 }
 
@@ -99,8 +101,7 @@ bool td_package_open(td_package *p, const td_package_args *args, td_error *err) 
                      "%s holds only weights: pack it with its model's code, using "
                      "torch-model-archiver or torchd export",
                      args->path);
-    } else if (td_is_file(args->path) &&
-               td_runs_alone(args->path)) {
+    } else if (td_is_file(args->path) && td_runs_alone(args->path)) {
         open_lone_file(p, args->path);
     } else {
         ok = open_tree(p, args, err);
@@ -128,8 +129,9 @@ void td_package_fini(td_package *p) {
         futimens(p->install_lock_fd, NULL); /* its age counts from its last use */
         close(p->install_lock_fd);
     }
-    char *texts[] = {p->dir,        p->name,         p->version,      p->runtime,    p->handler,
-                     p->model_file, p->plugin_file, p->requirements, p->packages_dir, p->venv_python};
+    char *texts[] = {p->dir,          p->name,       p->version,     p->runtime,
+                     p->handler,      p->model_file, p->plugin_file, p->requirements,
+                     p->packages_dir, p->venv_python};
     for (size_t i = 0; i < TD_COUNT(texts); i++) free(texts[i]);
     *p = (td_package){0};
 }

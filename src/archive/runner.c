@@ -40,6 +40,16 @@ bool td_runs_alone(const char *file) {
     return is_python_file(file) || is_native_file(file);
 }
 
+bool td_holds_python(const char *dir) {
+    td_listing listing;
+    td_error ignored;
+    td_list_dir(dir, &listing, &ignored);
+    bool found = false;
+    for (size_t i = 0; i < listing.count; i++) found |= is_python_file(listing.names[i]);
+    td_listing_fini(&listing);
+    return found;
+}
+
 td_str td_without_model_suffix(td_str name) {
     char *text = td_str_dup(name);
     const char *dot = strrchr(text, '.');
@@ -80,8 +90,9 @@ static bool choose_for_lsp(td_package *p, const char *path, td_error *err) {
     if (p->preset) {
         p->native = "torchscript";
         p->why = "the archive names a handler of TorchServe's C++ backend";
-        ok = p->model_file || td_fail(err, TD_INVALID_MODEL,
-                                      "%s needs a serializedFile in the manifest of %s", class, path);
+        ok = p->model_file ||
+             td_fail(err, TD_INVALID_MODEL, "%s needs a serializedFile in the manifest of %s",
+                     class, path);
     } else if (colon || strcmp(handler, "BaseHandler") == 0) {
         ok = td_fail(err, TD_INVALID_MODEL,
                      "The handler %s of %s is built on TorchServe's C++ classes, which torchd does "
@@ -89,8 +100,8 @@ static bool choose_for_lsp(td_package *p, const char *path, td_error *err) {
                      handler, path);
     } else {
         td_str library = td_base_name(handler);
-        p->plugin_file = td_format("%.*s%s", TD_STR_ARG(library),
-                                   td_str_ends_i(library, ".so") ? "" : ".so");
+        p->plugin_file =
+            td_format("%.*s%s", TD_STR_ARG(library), td_str_ends_i(library, ".so") ? "" : ".so");
         p->native = TD_OWN_PLUGIN;
         p->why = "the archive names a plug-in";
     }
@@ -136,8 +147,9 @@ bool td_package_choose_runner(td_package *p, const td_package_args *args, td_err
         p->plugin_file = p->model_file;
         p->model_file = NULL;
     }
-    return p->native || td_fail(err, TD_INVALID_MODEL,
-                                "%s has nothing to run: name a handler in MAR-INF/MANIFEST.json, add "
-                                "a handler.py, or give the path of the .onnx, .pt2 or .pt file itself",
-                                args->path);
+    return p->native ||
+           td_fail(err, TD_INVALID_MODEL,
+                   "%s has nothing to run: name a handler in MAR-INF/MANIFEST.json, add "
+                   "a handler.py, or give the path of the .onnx, .pt2 or .pt file itself",
+                   args->path);
 }

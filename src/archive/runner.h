@@ -8,6 +8,7 @@
 
 /* Whether such a file is a model by itself. */
 bool td_runs_alone(const char *file);
+bool td_holds_python(const char *dir);
 /* The name without the suffix of such a file. */
 td_str td_without_model_suffix(td_str name);
 /* The native runtime for the package's `model_file`, or NULL. */

@@ -10,8 +10,9 @@ static const char *level_named(td_str word) {
     static const struct {
         const char *word, *level;
     } levels[] = {
-        {"TRACE", "debug"},  {"DEBUG", "debug"}, {"DBG", "debug"}, {"INFO", "info"},   {"WARN", "warn"},
-        {"WARNING", "warn"}, {"ERROR", "error"}, {"ERR", "error"}, {"FATAL", "error"},
+        {"TRACE", "debug"}, {"DEBUG", "debug"}, {"DBG", "debug"},
+        {"INFO", "info"},   {"WARN", "warn"},   {"WARNING", "warn"},
+        {"ERROR", "error"}, {"ERR", "error"},   {"FATAL", "error"},
     };
     for (size_t i = 0; i < TD_COUNT(levels); i++)
         if (td_str_is_i(word, levels[i].word)) return levels[i].level;

@@ -26,7 +26,8 @@ json_t *td_lenient_json(const char *text, td_error *err);
 /* Whether it has the shape {name: {version: {...}}}. */
 bool td_is_by_name_and_version(json_t *models);
 
-/* The level that the file of cpp_log_config names, as log_level spells it; NULL if there is none. */
+/* The level that the file of cpp_log_config names, as log_level spells it; NULL if there is none.
+ */
 const char *td_native_log_level(const td_settings *s);
 
 /* A new string that names where a value came from: its flag, variable or file, and so on. */

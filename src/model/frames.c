@@ -46,6 +46,9 @@ static bool on_load_reply(td_worker *w, const td_frame *frame) {
         td_error cause;
         td_fail(&cause, out_of_memory ? TD_OUT_OF_MEMORY : TD_INTERNAL, "%s",
                 td_str_of(td_json_get_text(doc, "message")).ptr);
+        if (json_is_true(json_object_get(doc, "unsupported")) && !w->model->package.handler)
+            td_fail(&cause, cause.code,
+                    "%s. Or let Python run it: pack it with --handler base_handler", cause.message);
         cause.detail = td_json_get_text(doc, "detail");
         td_worker_abort(w, &cause);
     }
@@ -95,7 +98,11 @@ static void deliver(const td_worker *w, td_request *request, const td_wire_resul
         return;
     }
     if (err.code != TD_INVALID && err.code != TD_REFUSED) log_failure(w, request, &err);
-    (result->outcome == TD_OUTCOME_UNSUPPORTED ? td_dispatch_pass_on : td_dispatch_fail)(request, &err);
+    if (result->outcome == TD_OUTCOME_UNSUPPORTED) {
+        td_dispatch_pass_on(request, &err);
+    } else {
+        td_dispatch_fail(request, &err);
+    }
 }
 
 static void finish_batch(td_worker *w, td_batch *batch, uint32_t busy_us) {
@@ -106,6 +113,7 @@ static void finish_batch(td_worker *w, td_batch *batch, uint32_t busy_us) {
         td_fail(&err, TD_INTERNAL, "The worker finished its batch without answering this request");
         td_dispatch_fail(td_request_of(batch->jobs[i]), &err);
     }
+    if (m->package.native) td_meters_handler_time(&m->meters, busy_us);
     td_meters_batch(&m->meters, batch->count, busy_us);
     td_backoff_served(&w->backoff);
     td_sched_finish(&m->sched, batch, busy_us, td_now_us());

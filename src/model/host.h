@@ -16,9 +16,9 @@ typedef struct {
     const td_settings *settings;
     json_t *model_settings; /* the `models` setting, parsed */
     td_pattern *hidden_env;
-    char *lib_dir;        /* plug-ins, the native worker and the Python package */
-    char *command_dir;    /* of the command as it was invoked, links kept; or NULL */
-    json_t *environments; /* Python prefixes that a build tree knows */
+    char *lib_dir;                /* plug-ins, the native worker and the Python package */
+    char *command_dir;            /* of the command as it was invoked, links kept; or NULL */
+    json_t *environments;         /* Python prefixes that a build tree knows */
     const char *native_log_level; /* or NULL, for the server's */
     td_gpus gpus;
     unsigned cpus, next_worker_id;

@@ -60,6 +60,7 @@ void td_meters_fini(td_meters *m) {
     td_series_release(m->queue_time);
     td_series_release(m->thread_time);
     td_series_release(m->prediction_time);
+    td_series_release(m->handler_time);
     td_buf_fini(&m->ending.ids);
     td_reported_fini(&m->custom);
 }
@@ -110,6 +111,14 @@ void td_meters_request(td_meters *m, const td_request *request, td_request_outco
     td_series_record(ts[TS_LATENCY], total_us);
     td_series_record(ts[TS_QUEUE_LATENCY], queued_us);
     td_series_record(m->queue_time, queued_us / 1e3);
+}
+
+void td_meters_handler_time(td_meters *m, uint64_t busy_us) {
+    if (!m->holds_handler_time)
+        m->handler_time =
+            td_catalog_hold_builtin(m->metrics, "HandlerTime", m->name, "Model", NULL);
+    m->holds_handler_time = true;
+    td_series_record_for(m->handler_time, (double)busy_us / 1e3, td_buf_str(&m->ending.ids));
 }
 
 void td_meters_batch(td_meters *m, uint32_t size, uint64_t busy_us) {

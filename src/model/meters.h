@@ -38,8 +38,8 @@ typedef struct {
         bool held;
         td_series *series[TD_TS_METER_COUNT];
     } torchserve[2]; /* by whether the request named the version */
-    td_series *queue_time, *thread_time, *prediction_time;
-    bool holds_batch_series, logs_ids;
+    td_series *queue_time, *thread_time, *prediction_time, *handler_time;
+    bool holds_batch_series, holds_handler_time, logs_ids;
     td_series *load_times[TD_MAX_LOAD_TIMES]; /* of the latest loads, as a ring */
     size_t loads;
     /* A batch's requests end just before it does, and leave here what its metrics need. */
@@ -57,6 +57,8 @@ void td_meters_request(td_meters *m, const td_request *request, td_request_outco
                        uint64_t now_us);
 /* Right after the requests that ended with it. */
 void td_meters_batch(td_meters *m, uint32_t size, uint64_t busy_us);
+/* Before `td_meters_batch`, for a native worker: Python's BaseHandler reports its own. */
+void td_meters_handler_time(td_meters *m, uint64_t busy_us);
 /* `worker` is its label. */
 void td_meters_loaded(td_meters *m, const char *worker, uint64_t started_wall_us);
 /* Drops, with one warning, what is over the limits or does not fit the series of its name. */

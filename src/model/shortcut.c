@@ -12,12 +12,9 @@ static const struct {
     td_setting id;
     const char *why;
 } python_settings[] = {
-    {TD_S_ENVELOPE, "it needs an envelope"},
-    {TD_S_CONTINUOUS, "it uses continuousBatching"},
-    {TD_S_SEQUENCES, "it uses sequenceBatching"},
-    {TD_S_ASYNC, "it uses asyncCommunication"},
-    {TD_S_PARALLEL_TYPE, "it has a parallelType"},
-    {TD_S_IPEX, "ipex_enable is on"},
+    {TD_S_ENVELOPE, "it needs an envelope"},       {TD_S_CONTINUOUS, "it uses continuousBatching"},
+    {TD_S_SEQUENCES, "it uses sequenceBatching"},  {TD_S_ASYNC, "it uses asyncCommunication"},
+    {TD_S_PARALLEL_TYPE, "it has a parallelType"}, {TD_S_IPEX, "ipex_enable is on"},
 };
 
 static bool is_built_in(const td_package *p) {

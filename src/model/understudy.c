@@ -1,6 +1,7 @@
-/* Python's part in a model whose handler runs natively. It takes over for good if the native runtime
- * cannot load the model. Otherwise it is a second model on the same files, with one worker that
- * runs only while there are requests for it: explanations, and images that only Pillow reads. */
+/* Python's part in a model whose handler runs natively. It takes over for good if the native
+ * runtime cannot load the model. Otherwise it is a second model on the same files, with one worker
+ * that runs only while there are requests for it: explanations, and images that only Pillow reads.
+ */
 #include <stdlib.h>
 
 #include "model/internal.h"
@@ -20,7 +21,8 @@ bool td_understudy_takes_over(td_worker *failed, const td_error *cause) {
     if (!p->native || !p->handler || m->metadata) return false;
     td_log(TD_WARN, "%s runs in Python, as the native runtime '%s' cannot load it: %s", p->name,
            p->native, cause->message);
-    m->why_python = td_format("the native runtime '%s' cannot load it: %s", p->native, cause->message);
+    m->why_python =
+        td_format("the native runtime '%s' cannot load it: %s", p->native, cause->message);
     p->why = m->why_python;
     p->native = p->preset = NULL;
     TD_EACH(td_worker, w, &m->workers, link) td_worker_start_over(w);

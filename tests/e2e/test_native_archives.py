@@ -54,7 +54,9 @@ def test_image_classifier_runs_natively_and_python_starts_only_for_what_needs_it
 
     bitmap = server.predict("m", as_bmp(tiny / "rgb.jpg"), timeout=200)
     assert_close(bitmap.json(), native.json(), 1e-3)
-    explained = server.infer("POST", "/explanations/m", (tiny / "rgb.jpg").read_bytes(), timeout=200)
+    explained = server.infer(
+        "POST", "/explanations/m", (tiny / "rgb.jpg").read_bytes(), timeout=200
+    )
     assert np.shape(explained.json()) == (3, 224, 224)
     assert programs(server) == ["python", "torchd"]
     assert metric(server, "torchd_requests_total", model="m") == 3
