@@ -19,7 +19,8 @@ unsigned td_thread_share(const td_model *m) {
 static void add_thread_counts(json_t *own, const td_model *m) {
     bool forced = td_enabled(&m->settings, TD_S_THREADS) || m->modes.rank_threads;
     for (size_t i = 0; !forced && i < TD_COUNT(thread_variables); i++)
-        if (getenv(thread_variables[i]) && !td_host_hides_variable(m->host, td_str_of(thread_variables[i])))
+        if (getenv(thread_variables[i]) &&
+            !td_host_hides_variable(m->host, td_str_of(thread_variables[i])))
             return;
     for (size_t i = 0; i < TD_COUNT(thread_variables); i++)
         json_object_set_new(own, thread_variables[i], json_sprintf("%u", td_thread_share(m)));
@@ -58,7 +59,8 @@ char **td_environment_new(const td_worker *w) {
     char **env = td_calloc(count + json_object_size(own) + 1, sizeof *env), **next = env;
     for (size_t i = 0; i < count; i++) {
         td_str entry = td_str_of(environ[i]), name = td_str_cut(&entry, '=');
-        if (!td_host_hides_variable(w->model->host, name) && !json_object_getn(own, name.ptr, name.len))
+        if (!td_host_hides_variable(w->model->host, name) &&
+            !json_object_getn(own, name.ptr, name.len))
             *next++ = td_strdup(environ[i]);
     }
     const char *name = NULL;
