@@ -86,7 +86,7 @@ class Stepper:
                         stops(output)
                 return
             answers = answers_of(outputs, context, service.encoder, 0, len(requests))
-            if criteria is not None:
+            if criteria:
                 answers = [_continued(answer, criteria, outputs) for answer in answers]
             self._outbox.send_partial(call_id, answers)
 

@@ -44,8 +44,9 @@ def test_each_request_gets_its_own_steps(counter):
     assert server.describe("m")["continuousBatching"] is True
 
 
-def test_request_that_is_not_streamed_gets_a_plain_answer(counter):
-    reply = counter().predict("m", json={})
+@pytest.mark.parametrize("order", [{}, {"steps": 3, "no_criteria": True}])
+def test_request_that_is_not_streamed_gets_a_plain_answer(counter, order):
+    reply = counter().predict("m", json=order)
     assert steps(reply) == [[0, 1]]
     assert reply.headers["Content-Length"]
 

@@ -29,6 +29,8 @@ class Counter:
             if state.get("raise_at") == state["at"]:
                 raise ValueError("a bad step")
         context.stopping_criteria = [self.criterion(state) for state in states]
+        if "no_criteria" in states[0]:
+            context.stopping_criteria = []
         return [self.line(state, len(rows)) for state in states]
 
     def line(self, state, batch):
