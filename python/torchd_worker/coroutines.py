@@ -101,10 +101,13 @@ class _Tasks:
                 outputs: Any = service.entry(rows, context)
                 if inspect.isawaitable(outputs):
                     outputs = await outputs
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
+                streamed = self._outbox.waiting(addresses[0][0])
+                # While a client waits, the cancel is not ours, but from what the handler awaited.
+                if isinstance(error, asyncio.CancelledError) and not streamed:
+                    raise
                 failures = Raised(error).fail(len(requests))
                 if isolate:  # a client that has had a chunk would get it twice
-                    streamed = self._outbox.waiting(addresses[0][0])
                     failures = [failure for failure in failures if streamed.get(failure[0])]
                 self._outbox.send_partial(call_id, failures)
                 return not isolate

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Raised:
     """What is left of an exception. The exception itself would keep the call's tensors alive."""
 
-    def __init__(self, error: Exception) -> None:
+    def __init__(self, error: BaseException) -> None:
         self.traceback = ""  # a refusal is no fault, and has none
         if isinstance(error, PredictionException):
             code = getattr(error, "error_code", 500)

@@ -39,6 +39,20 @@ def test_error_fails_only_its_own_call(meeting, later):
     assert patient.result().text == "done"
 
 
+def test_call_that_awaits_something_cancelled_fails_with_its_traceback(serve, store):
+    source = """
+        import asyncio
+        async def handle(data, context):
+            if data:
+                aborted = asyncio.get_running_loop().create_future()
+                aborted.cancel()
+                await aborted
+    """
+    server = serve(write_model(store / "m", source), "--async")
+    assert "CancelledError" in server.predict("m").json()["message"]
+    server.wait_log("await aborted")
+
+
 def test_only_the_culprit_of_a_batch_fails(meeting):
     server = meeting("batchSize: 3\nadaptiveBatching: false\nmaxBatchDelay: 5000")
     orders = [{"tag": "a"}, {"raise": "bad"}, {"tag": "c"}]
