@@ -46,13 +46,30 @@ def accept(listener: socket.socket) -> socket.socket:
         peer.close()
 
 
+def _signal_at_parents_end(number: int) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, number)
+
+
+def _take_children_along() -> None:
+    """Forks a watcher, which kills this rank's process group when the rank ends, however."""
+    rank = os.getpid()
+    if os.getpgrp() != rank or os.fork():  # an old torchrun leaves it in the worker's group
+        return
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    _signal_at_parents_end(signal.SIGHUP)
+    while os.getppid() == rank:
+        signal.sigwait([signal.SIGHUP])
+    os.killpg(rank, signal.SIGKILL)
+
+
 class Group:
     """This process's place among the ranks."""
 
     def __init__(self, name: str) -> None:
         # torchrun starts each rank in a session of its own, out of reach of the server's kill.
         # Had it died before this line, its sockets would be gone, and the next lines would fail.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        _signal_at_parents_end(signal.SIGKILL)
+        _take_children_along()
         self.rank = int(os.environ["LOCAL_RANK"])
         self.gate_fd: int | None = None
         self._others: list[socket.socket] = []

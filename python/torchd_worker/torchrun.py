@@ -52,12 +52,15 @@ def _options(spec: Spec, torch_version: str) -> list[str]:
     options["nproc-per-node"] = spec.parallel["ranks"]
     options["rdzv-id"] = f"{spec.model_name}_{spec.parallel['worker_id']}"
     options["max-restarts"] = 0  # the server restarts the whole group
+    release = tuple(map(int, torch_version.split(".")[:2]))
+    if release >= (2, 3):
+        options["log-dir"] = os.devnull  # or each start leaves an empty temporary folder
     if not options.get("rdzv-endpoint"):
         # torchrun's fixed default port would tie each worker's life to the first one's.
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             options["rdzv-endpoint"] = "{}:{}".format(*probe.getsockname())
-        if not torch_version.startswith("1."):
+        if release >= (2, 0):
             options["local-addr"] = "127.0.0.1"  # a container's own name may not resolve
     # Every release takes underscores; only newer ones take dashes.
     return [f"--{name.replace('-', '_')}={value}" for name, value in options.items()]

@@ -52,6 +52,23 @@ def test_rank_that_cannot_load_is_named_while_the_other_waits_for_it(register):
 
 
 @pytest.mark.full
+def test_ranks_leave_no_process_and_no_folder_behind(register, tmp_path):
+    source = f"""
+        import subprocess
+        def handle(data, context):
+            child = subprocess.Popen(["sleep", "100"])
+            open(f"{tmp_path}/child-{{child.pid}}", "w").close()
+    """
+    server, reply = register(source, TWO_RANKS)
+    assert reply.status == 200, reply.text
+    children = [int(path.name.partition("-")[2]) for path in tmp_path.glob("child-*")]
+    assert [is_alive(child) for child in children] == [True, True]
+    server.stop()
+    wait_until(lambda: not any(map(is_alive, children)), "the ranks' children to end")
+    assert list((server.folder / "tmp").glob("torchelastic*")) == []
+
+
+@pytest.mark.full
 def test_ranks_meet_each_request_at_the_same_step(register):
     in_step = """
         import torch, zlib
