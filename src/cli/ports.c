@@ -101,6 +101,14 @@ void td_ports_fini(td_ports *p) {
     td_tls_identity_fini(&p->identity);
 }
 
+bool td_ports_check(const td_settings *settings, td_error *err) {
+    td_ports p = {0};
+    td_api api = {.settings = settings};
+    bool ok = plan(&p, &api, err) && load_identity(&p, settings, err);
+    td_ports_fini(&p);
+    return ok;
+}
+
 void td_ports_announce(const td_ports *p, const td_settings *settings) {
     for (td_role role = 0; role < TD_ROLE_COUNT; role++)
         if (is_served(settings, role)) td_say("%-11s %s", roles[role].name, p->addresses[role].url);
