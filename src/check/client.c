@@ -24,6 +24,8 @@ bool td_call_make(const td_call *call, td_answer *answer, td_error *err) {
     struct curl_slist *headers = curl_slist_append(NULL, "Expect:");
     headers = add_header(headers, td_format("Content-Type:%s", td_str_of(call->content_type).ptr));
     if (call->key) headers = add_header(headers, td_format("Authorization: Bearer %s", call->key));
+    for (size_t i = 0; i < TD_COUNT(call->headers); i++)
+        if (call->headers[i]) headers = curl_slist_append(headers, call->headers[i]);
     char problem[CURL_ERROR_SIZE] = "";
     curl_easy_setopt(curl, CURLOPT_URL, call->url);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");

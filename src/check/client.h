@@ -11,6 +11,7 @@ typedef struct {
     bool post;
     td_str body;
     const char *content_type; /* or NULL for none, as `curl -T` sends */
+    const char *headers[2];   /* further lines, or NULL */
 } td_call;
 
 typedef struct {

@@ -4,11 +4,13 @@
 #include <locale.h>
 #include <signal.h>
 
+#include "base/fs.h"
 #include "base/log.h"
 #include "check/differences.h"
 #include "check/model.h"
 #include "cli/cli.h"
 #include "cli/plan.h"
+#include "cli/ports.h"
 #include "config/sources.h"
 
 static const char usage[] =
@@ -52,16 +54,39 @@ static int configure(td_invocation *in, const td_check *c) {
     return td_cli_usage_error("name a model to check, or a --model-store");
 }
 
+static void check_start_up_model(void *check, const td_load_args *model) {
+    td_check *c = check;
+    td_str file = td_base_name(model->location);
+    json_object_setn_new_nocheck(c->start_up_files, file.ptr, file.len, json_true());
+    td_check_model(c, model);
+}
+
+static void check_other_model(void *check, const td_load_args *model) {
+    td_check *c = check;
+    td_str file = td_base_name(model->location);
+    if (!json_object_getn(c->start_up_files, file.ptr, file.len)) td_check_model(c, model);
+}
+
+/* The command's own models, and `list` in place of load_models unless it is NULL. No snapshot's. */
+static bool check_listed(td_check *c, td_invocation *in, const char *list, td_plan_visitor *visit,
+                         td_error *err) {
+    if (list) td_settings_set(&in->settings, TD_S_LOAD_MODELS, td_str_of(list), TD_FROM_API, err);
+    td_settings_set(&in->settings, TD_S_MODEL_SNAPSHOT, TD_STR(""), TD_FROM_API, err);
+    td_settings borrowed = in->settings;
+    borrowed.snapshot = (td_document){0};
+    return td_plan_models(&borrowed, in->positional, in->positional_count, visit, c, err);
+}
+
 static bool check_models(td_check *c, td_invocation *in, td_error *err) {
     td_settings *s = &in->settings;
     c->model_settings = td_settings_models_json(s, err);
     if (!c->model_settings) return false;
-    /* Any archive of the store can be registered later, so all are checked, not just a start's. */
-    if (c->in_detail || td_source_of(s, TD_S_LOAD_MODELS) != TD_FROM_FLAG)
-        td_settings_set(s, TD_S_LOAD_MODELS, td_str_of(c->in_detail ? "" : "all"), TD_FROM_API,
-                        err);
-    td_settings_set(s, TD_S_MODEL_SNAPSHOT, TD_STR(""), TD_FROM_API, err);
-    return td_plan_models(s, in->positional, in->positional_count, td_check_model, c, err);
+    if (c->in_detail) return check_listed(c, in, "", td_check_model, err);
+    if (td_source_of(s, TD_S_LOAD_MODELS) == TD_FROM_FLAG)
+        return check_listed(c, in, NULL, td_check_model, err);
+    /* Those of a start, with its names and settings; then the rest, which clients can register. */
+    return td_plan_models(s, NULL, 0, check_start_up_model, c, err) &&
+           check_listed(c, in, "all", check_other_model, err);
 }
 
 static int run(td_check *c, td_invocation *in) {
@@ -69,13 +94,19 @@ static int run(td_check *c, td_invocation *in) {
     int status = configure(in, c);
     if (status) return status;
     if (c->migrating) {
-        td_report_heading(r, "Configuration %s", td_str_of(in->settings.file.path).ptr);
+        const char *file = in->settings.file.path;
+        td_report_heading(r, "Configuration %s", file ? file : "with no file");
         td_note_server_differences(r, &in->settings);
     }
     td_error err;
+    /* The trials use neither these addresses nor TLS. */
+    if (!c->in_detail && !td_ports_check(&in->settings, &err))
+        td_report_failure(r, "the server would not start: %s", err.message);
+    c->start_up_files = json_object();
     if (!check_models(c, in, &err)) td_report_failure(r, "%s", err.message);
     td_report_log(r, TD_SHOW_WARNINGS);
     json_decref(c->model_settings);
+    json_decref(c->start_up_files);
     for (size_t i = 0; i < c->request.input_count; i++) {
         const td_check_input *input = &c->request.inputs[i];
         if (input->model && !input->sent)

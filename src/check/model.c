@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/random.h"
 #include "base/url.h"
 #include "check/compare.h"
 #include "check/differences.h"
@@ -15,6 +16,8 @@ typedef struct {
     td_check *check;
     td_trial trial;
     char *route; /* /predictions/NAME/VERSION */
+    /* Header lines, or NULL: a stateful model's inputs are one sequence, on both servers. */
+    char *sequence_id, *sequence_start;
 } subject;
 
 static void note_differences(td_check *c, const td_load_args *model) {
@@ -68,7 +71,11 @@ static void compare(subject *s, td_call call, const td_answer *ours) {
 /* Whether it was answered well. A failure counts only for an input of the user's. */
 static bool send_input(subject *s, const char *name, td_str body, const char *type, bool counts) {
     td_check *c = s->check;
-    td_call call = {.url = s->route, .post = true, .body = body, .content_type = type};
+    td_call call = {.url = s->route,
+                    .post = true,
+                    .body = body,
+                    .content_type = type,
+                    .headers = {s->sequence_id, s->sequence_start}};
     td_answer answer;
     td_error err;
     bool whole = td_trial_call(&s->trial, call, &answer, &err), ok = whole && answer.status < 400;
@@ -78,6 +85,8 @@ static bool send_input(subject *s, const char *name, td_str body, const char *ty
                    c->in_detail || !ok ? SIZE_MAX : BRIEF_BODY_BYTES);
     if (whole && c->request.against) compare(s, call, &answer);
     td_buf_fini(&answer.body);
+    free(s->sequence_start);
+    s->sequence_start = NULL;
     return ok;
 }
 
@@ -119,8 +128,15 @@ static void send_made_up_input(subject *s, const char *escaped_name) {
     free(path);
 }
 
+static void open_sequence(subject *s, const td_settings *settings) {
+    char uuid[TD_UUID_CHARS + 1];
+    td_random_uuid(uuid);
+    s->sequence_id = td_format("%s: ts-seq-%s", td_text(settings, TD_S_SEQUENCE_ID_HEADER), uuid);
+    s->sequence_start = td_format("%s: true", td_text(settings, TD_S_SEQUENCE_START_HEADER));
+}
+
 /* Whether all were answered well. */
-static bool send_inputs(subject *s) {
+static bool send_inputs(subject *s, const td_settings *settings) {
     td_check *c = s->check;
     json_t *list = td_trial_get(&s->trial, "/models");
     const char *name =
@@ -133,6 +149,7 @@ static bool send_inputs(subject *s) {
     s->route = td_format("/predictions/%s/%s", escaped, escaped_version);
     td_report_line(&c->report, "loads as %s %s (%s)", name, version,
                    td_str_of(td_json_get_text(description, "runtime")).ptr);
+    if (json_is_true(json_object_get(description, "stateful"))) open_sequence(s, settings);
 
     bool ok = true;
     for (size_t i = 0; i < c->request.input_count; i++) {
@@ -143,7 +160,7 @@ static bool send_inputs(subject *s) {
                          td_check_content_type(&c->request, input), true);
     }
     if (c->in_detail && !c->request.input_count) send_made_up_input(s, escaped);
-    char *texts[] = {escaped, path, escaped_version, s->route};
+    char *texts[] = {escaped, path, escaped_version, s->route, s->sequence_id, s->sequence_start};
     for (size_t i = 0; i < TD_COUNT(texts); i++) free(texts[i]);
     json_decref(versions);
     json_decref(list);
@@ -162,7 +179,7 @@ void td_check_model(void *check, const td_load_args *model) {
     subject s = {.check = c};
     bool loaded = td_trial_start(&s.trial, c->command, model, c->folder);
     if (!loaded) td_report_failure(&c->report, "it does not load");
-    bool well = loaded && send_inputs(&s);
+    bool well = loaded && send_inputs(&s, model->settings);
     td_trial_stop(&s.trial);
     td_report_log(&c->report, c->in_detail || !well ? TD_SHOW_MODEL : TD_SHOW_WARNINGS);
 }

@@ -11,6 +11,7 @@ typedef struct {
     const char *command;    /* torchd's argv[0] */
     const char *folder;     /* private, and removed afterwards */
     json_t *model_settings; /* the `models` setting, parsed */
+    json_t *start_up_files; /* a set: the base names of the start-up models */
     bool migrating;         /* with TorchServe's defaults, so differences from it are reported */
     bool in_detail;         /* the user named these models, rather than a whole store */
     unsigned models;

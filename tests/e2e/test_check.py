@@ -1,8 +1,11 @@
 """torchd check."""
 
+import json
+import re
+
 import pytest
 from harness import ROOT, run_torchd, write_mar, write_model
-from harness.modes import MEETING
+from harness.modes import ADDER, MEETING
 
 SHOW = """
     import os
@@ -92,6 +95,56 @@ def test_store_and_configuration_are_searched_for_what_differs(check, store, tmp
     assert [name for name, section in by_name.items() if "in.json: 200" in section] == ["plain.mar"]
     assert "Models: 4. Failures: 1." in output
     assert "Models: 1. Failures: 0." in check("--model-store", store, "--models", "plain.mar")
+
+
+def test_start_up_models_are_checked_as_the_configuration_names_them(check, store, tmp_path):
+    write_mar(store / "m.mar", SHOW)
+    write_mar(store / "rest.mar", SHOW)
+    (tmp_path / "old.properties").write_text(f"model_store={store}\nload_models=a=m.mar,gone.mar")
+    output = check("--ts-config", "old.properties", "--input", "a=in.json", status=1)
+    for finding in ("loads as a 1.0", "in.json: 200", "loads as rest", "not found at: gone.mar"):
+        assert finding in output
+    assert "Models: 3. Failures: 1." in output
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("inference_address=https://127.0.0.1:1\nkeystore=in.bin\nkeystore_pass=x", "in.bin"),
+        ("management_address=ftp://127.0.0.1:1", "management_address"),
+    ],
+)
+def test_listener_that_would_stop_the_start_is_a_failure(check, store, tmp_path, lines, cause):
+    (tmp_path / "old.properties").write_text(f"model_store={store}\n{lines}")
+    output = check("--ts-config", "old.properties", status=1)
+    assert re.search(f"FAILED: the server would not start: .*{cause}", output)
+
+
+def test_snapshot_counts_for_a_store_but_not_for_a_named_model(store, tmp_path):
+    write_mar(store / "m.mar", SHOW)
+    write_mar(store / "other.mar", SHOW)
+    entry = {"defaultVersion": True, "marName": "other.mar", "minWorkers": 1}
+    snapshot = json.dumps({"models": {"renamed": {"1.0": entry}}})
+    (tmp_path / "logs/config").mkdir(parents=True)
+    (tmp_path / "logs/config/20240101000000000-shutdown.cfg").write_text(
+        f"model_snapshot={snapshot}\n"
+    )
+
+    def loaded(*args):
+        output = run_torchd(tmp_path, "check", "--model-store", store, *args).stdout
+        assert "Failures: 0. Differences and warnings: 0." in output
+        return re.findall(r"loads as (\w+)", output)
+
+    assert loaded() == ["renamed", "m"]
+    assert loaded("m.mar") == loaded("--models", "m.mar") == ["m"]
+
+
+def test_inputs_of_a_stateful_model_are_one_sequence(check, store, tmp_path):
+    (tmp_path / "two.json").write_text('{"add": 2}')
+    model = write_model(store / "m", ADDER, config="sequenceBatching: true")
+    output = check(model, "--input", "two.json", "--input", "two.json")
+    assert '{"sum":2,"start":"true"}' in output
+    assert '{"sum":4,"start":null}' in output
 
 
 def test_answers_are_compared_with_another_servers(check, serve, store, tmp_path):
