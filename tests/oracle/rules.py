@@ -51,6 +51,8 @@ def mask_what_no_two_servers_share(theirs, ours):
         if request_id := answer.headers.get("x-request-id"):
             assert str(uuid.UUID(request_id)) == request_id
             answer.headers["x-request-id"] = "a UUID"
+        if re.fullmatch(r"ts-seq-[-\w]{36}", answer.headers.get("ts_request_sequence_id", "")):
+            answer.headers["ts_request_sequence_id"] = "ts-seq- and a UUID"
     for their_worker, our_worker in described_workers(theirs, ours):
         for name in ("id", "pid", "startTime", "memoryUsage"):
             if type(our_worker.get(name)) is type(their_worker[name]):
@@ -146,6 +148,12 @@ def no_worker(call, theirs, ours):
     if theirs.message:
         text = theirs.message.partition(" If this is a sequence inference")[0]
         theirs.body["message"] = re.sub(r' Version \S+"(?= has no worker)', "", text)
+
+
+def no_room(call, theirs, ours):
+    named = says(ours, 503, "useJobTicket") or says(ours, 503, "maxNumSequence")
+    if named and says(theirs, 503, "has no worker"):
+        accept(theirs, ours)
 
 
 def response_too_large(call, theirs, ours):

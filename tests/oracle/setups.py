@@ -19,6 +19,8 @@ class Setup:
     flags: tuple[str, ...] = OPEN
     # Inference and management on one port.
     shared: bool = False
+    # The environment of torchd's workers.
+    python: str = "bare"
 
 
 def key(name):
@@ -178,6 +180,65 @@ TLS = {
 }
 
 
+def order(model, sequence=None, **fields):
+    headers = {"ts_request_sequence_id": sequence} if sequence else {}
+    return infer(f"POST /predictions/{model}", json.dumps(fields), JSON, headers)
+
+
+def with_model(name, *calls):
+    """Loading is the cost here, so a mode's calls share one scenario."""
+    return [
+        manage(f"POST /models?url={name}.mar&initial_workers=1"),
+        manage(f"GET /models/{name}"),
+        *calls,
+    ]
+
+
+SCHEDULING = {
+    "continuous batching": with_model(
+        "steps",
+        order("steps", steps=5),
+        order("steps"),
+        order("steps", steps=3, no_criteria=True),
+        order("steps", steps=3, raise_at=0),
+        order("steps", steps=2),
+    ),
+    "sequences": with_model(
+        "sequences",
+        *(order("sequences", name, add=2) for name in "abab"),
+        order("sequences", add=1),
+        order("sequences", "one too many", add=1),
+        *(order("sequences", "a", add=number) for number in ("text", 1)),
+    ),
+    "sequences of steps": with_model(
+        "talks",
+        order("talks", "a", steps=2),
+        order("talks", "a", steps=2, closes=True),
+        order("talks", "b", steps=3),
+    ),
+    "a ticket": with_model("tickets", infer("POST /predictions/tickets", "['x']")),
+    "no ticket while the model loads": [
+        manage("POST /models?url=no-ticket.mar&initial_workers=1&synchronous=false"),
+        infer("POST /predictions/no-ticket"),
+    ],
+    "async": with_model(
+        "async",
+        order("async", tag="mine"),
+        order("async", chunks=["a", "b"]),
+        order("async", set="go"),
+        order("async", wait="go"),
+        order("async", **{"raise": "bad"}),
+        order("async"),
+    ),
+    "two ranks": [
+        manage("GET /models/ranks"),
+        order("ranks", n=5),
+        order("ranks"),
+        order("ranks", n=2),
+    ],
+}
+
+
 def prefixed(prefix, table):
     return {f"{prefix}: {name}": calls for name, calls in table.items()}
 
@@ -206,6 +267,7 @@ SETUPS = {
             "certificate_file": "{pem}/a.crt",
         },
     ),
+    "modes": Setup(SCHEDULING, ["ranks.mar"], python="torch"),
     "body": Setup(BODY_ENVELOPE, ["rows.mar"], {"service_envelope": "body"}),
     "json": Setup(JSON_ENVELOPE, ["rows.mar"], {"service_envelope": "json"}),
     "kserve": Setup(

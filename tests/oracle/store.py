@@ -1,6 +1,7 @@
 """The model store that both servers read."""
 
 from harness import write_mar, write_model
+from harness.modes import ADDER, ALL_REDUCE, COUNTER, MEETING
 
 ONE_WORKER = "minWorkers: 1\nmaxWorkers: 1\n"
 
@@ -80,8 +81,24 @@ ROWS = """
 
 AT_START_UP = ["show.mar", "evaluate.mar", "enveloped.mar", "versioned-1.mar", "versioned-2.mar"]
 
+_SEQUENCES = "sequenceBatching: true\nsequenceMaxIdleMSec: 600000\nmaxBatchDelay: 1\n"
+_STEPS = "continuousBatching: true\nbatchSize: 2\n"
+# TorchServe's own endpoint is a fixed port.
+_RANKS = "parallelType: tp\ntorchrun: {nproc-per-node: 2, rdzv-endpoint: 'localhost:0'}\n"
+_MODES = {
+    "steps.mar": (COUNTER, f"{_STEPS}maxBatchDelay: 1"),
+    "sequences.mar": (ADDER, f"{_SEQUENCES}maxNumSequence: 3\nbatchSize: 4"),
+    "talks.mar": (COUNTER, f"{_SEQUENCES}{_STEPS}maxNumSequence: 2"),
+    "tickets.mar": (EVALUATE, "useJobTicket: true"),
+    "async.mar": (MEETING, "asyncCommunication: true"),
+    "ranks.mar": (ALL_REDUCE, _RANKS),
+}
+
 
 def write_store(store):
+    for name, (source, config) in _MODES.items():
+        write_mar(store / name, source, config=ONE_WORKER + config)
+    write_mar(store / "no-ticket.mar", "import time; time.sleep(60)", config="useJobTicket: true")
     write_mar(store / "show.mar", SHOW, config=ONE_WORKER)
     write_mar(store / "evaluate.mar", EVALUATE, config=ONE_WORKER)
     write_mar(store / "enveloped.mar", ENVELOPED, config=ONE_WORKER)
