@@ -380,6 +380,7 @@ DIFFERENCES = {
             "No ticket, or no room for a sequence",
             "503 that speaks of no worker",
             "503 that names the limit",
+            rules.no_room,
         ),
         Row("A stream that ends at its first step", "is never answered", "gets a plain answer"),
         Row(

@@ -2,9 +2,10 @@
 
 import contextlib
 import json
+import os
 import ssl
 
-from harness import Server, wait_until
+from harness import Server, python_of, wait_until
 from harness.keys import make_identity
 
 from bench import torchserve
@@ -70,15 +71,26 @@ class Side:
             self.manage(f"DELETE /models/{model}/{version}")
 
 
+def _path_with_torchrun(folder):
+    """TorchServe's environment only borrows torch, and so lacks its commands."""
+    script = folder / "torchrun"
+    script.write_text(f'#!/bin/sh\nexec {python_of("torchserve")} -m torch.distributed.run "$@"\n')
+    script.chmod(0o755)
+    return {"PATH": f"{folder}:{os.environ['PATH']}"}
+
+
 @contextlib.contextmanager
 def running_pair(setup, folder, store):
     """Yields TorchServe's Side and torchd's."""
     make_identity(folder, kind="rsa:2048")
     theirs = Side(setup, folder / "torchserve", store, folder)
-    with ProcessTree(torchserve.quiet_command(theirs.folder, theirs.args, {}), theirs.folder):
+    command = torchserve.quiet_command(theirs.folder, theirs.args, _path_with_torchrun(folder))
+    with ProcessTree(command, theirs.folder):
         theirs.wait_for_start_up_models()
         ours = Side(setup, folder / "torchd", store, folder)
-        torchd = Server(ours.folder, ours.args, ours.port)
+        torchd = Server(
+            ours.folder, ours.args, ours.port, {"TORCHD_PYTHON": python_of(setup.python)}
+        )
         try:
             ours.wait_for_start_up_models()
             yield theirs, ours
