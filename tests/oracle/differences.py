@@ -241,7 +241,7 @@ DIFFERENCES = {
         Row(
             "Errors under `/v2`",
             '`{"code", "type", "message"}`',
-            '`{"error"}`, as the protocol has it',
+            "the same, and the protocol's `error`",
             rules.v2_errors,
         ),
         Row(

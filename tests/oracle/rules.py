@@ -181,8 +181,10 @@ def v2_shape(call, theirs, ours):
 
 
 def v2_errors(call, theirs, ours):
-    if call.path.startswith("/v2/") and theirs.message:
-        theirs.body = {"error": theirs.message}
+    if call.path.startswith("/v2/") and theirs.message and ours.message:
+        error = ours.body.get("error", "")
+        # By now `longer_messages` has cut the cause off our message.
+        theirs.body["error"] = error if error.startswith(ours.message.rstrip(".")) else ours.message
 
 
 def v2_routes(call, theirs, ours):
