@@ -129,15 +129,17 @@ void td_answer_error(td_exchange *x, const td_error *err) {
     if (err->code == TD_REFUSED) status = err->status;
     if (!status) status = (unsigned)td_number(x->api->settings, errors[err->code].setting);
 
-    json_t *message = td_json_str(err->uncut.len ? err->uncut : td_str_of(err->message));
     /* The Open Inference Protocol has its own form. */
     const char *path = td_http_path(x->call);
-    if (strncmp(path, "/v2", 3) == 0 && (path[3] == '/' || !path[3])) {
+    bool is_v2 = strncmp(path, "/v2", 3) == 0 && (path[3] == '/' || !path[3]);
+    json_t *message = td_json_str(err->uncut.len ? err->uncut : td_str_of(err->message));
+    if (is_v2 && !td_enabled(x->api->settings, TD_S_LEGACY_V2_ERRORS)) {
         td_answer_json(x, status, json_pack("{so}", "error", message));
         return;
     }
     td_answer_json(x, status,
-                   json_pack("{si ss so so*}", "code", (int)status, "type", errors[err->code].type,
-                             "message", message, "traceback",
-                             err->detail ? td_json_text(err->detail) : NULL));
+                   json_pack("{si ss so sO* so*}", "code", (int)status, "type",
+                             errors[err->code].type, "message", message, "error",
+                             is_v2 ? message : NULL, "traceback",
+                             err->detail && !is_v2 ? td_json_text(err->detail) : NULL));
 }

@@ -11,6 +11,7 @@ typedef struct {
     td_arena *arena;
     td_buf fields; /* of td_input */
     size_t seen;
+    bool warned; /* or a few KB of repeats would make a thousand lines */
 } splitter;
 
 static td_str media_type(td_arena *arena, td_str content_type) {
@@ -44,8 +45,10 @@ static void keep(splitter *s, td_input field) {
     td_input *fields = (td_input *)(void *)s->fields.ptr;
     for (size_t i = 0; i < s->fields.len / sizeof field; i++) {
         if (!td_str_eq(fields[i].name, field.name)) continue;
-        td_log(TD_WARN, "A form has the field '%.*s' twice; the last is used",
-               (int)TD_MIN(field.name.len, (size_t)100), field.name.ptr);
+        if (!s->warned)
+            td_log(TD_WARN, "A form has the field '%.*s' twice; the last is used",
+                   (int)TD_MIN(field.name.len, (size_t)100), field.name.ptr);
+        s->warned = true;
         fields[i] = field;
         return;
     }

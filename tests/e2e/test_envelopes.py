@@ -108,7 +108,7 @@ def test_v2_requests_of_a_batch_keep_their_outputs_and_ids(enveloped):
         for (number, shape, own_id), reply in zip(orders, replies, strict=True):
             if number == 1:
                 assert reply.status == 400
-                assert reply.json() == {"error": "Input 'x': 2 values do not fill the shape [3]"}
+                assert reply.json()["error"] == "Input 'x': 2 values do not fill the shape [3]"
                 continue
             assert reply.headers["x-rows"] == rows
             assert reply.json() == {

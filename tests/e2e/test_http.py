@@ -47,11 +47,12 @@ def test_multipart_from_curl(serve, mirror, tmp_path):
     content = bytes(range(256)) * 1000
     (tmp_path / "f").write_bytes(content)
     server = serve(mirror)
-    parts = [f"data=@{tmp_path}/f;type=Image/PNG", "empty=", "k=first", "k=last"]
+    parts = [f"data=@{tmp_path}/f;type=Image/PNG", "empty=", "k=first", "k=next", "k=last"]
     answer = curl(server, "mirror", *(arg for part in parts for arg in ("-F", part)))
     assert answer["row"] == {"data": content.decode("latin-1"), "empty": "", "k": "last"}
     assert answer["headers"]["data"] == {"content-type": "image/png"}
-    server.wait_log("the field 'k' twice")
+    server.stop()
+    assert server.log.count("the field 'k' twice") == 1
 
 
 def test_broken_multipart_is_refused(serve, mirror):
@@ -281,7 +282,10 @@ def test_clients_cannot_take_the_descriptors_that_workers_need(start, puppet, tm
     assert server.predict("puppet", json={}).status == 200
 
 
-def test_unknown_routes_answer_in_their_protocols_form_and_name_the_port(start):
+def test_unknown_routes_answer_in_their_protocols_form_and_name_the_port(start, serve, mirror):
+    assert list(serve(mirror).infer("GET", "/v2/nothing").json()) == ["error"]
     server = start()
-    assert list(server.infer("GET", "/v2/nothing").json()) == ["error"]
+    both = server.infer("GET", "/v2/nothing").json()
+    assert list(both) == ["code", "type", "message", "error"]
+    assert both["message"] == both["error"]
     assert "the management port" in server.infer("GET", "/models").json()["message"]
