@@ -8,6 +8,7 @@ import time
 
 from ts import __version__
 from ts.context import Context, RequestProcessor
+from ts.metrics import _common
 from ts.protocol.otf_message_handler import create_predict_response
 from ts.utils.util import PredictionException
 
@@ -121,6 +122,6 @@ class Service:
 
 
 def emit_metrics(metrics: Iterable[object] | None) -> None:
-    """Logs each. Only what goes through `context.metrics` reaches /metrics."""
+    """In a worker, the server reads each from the log, and counts it like any other."""
     for metric in metrics or ():
-        logger.info("[METRICS]%s", metric)
+        _common.emit(metric)

@@ -29,7 +29,7 @@ void td_reported_fini(td_reported *r) {
     }
 }
 
-static void explain(const td_reported *r, const td_shape *shape, td_refusal why) {
+static void explain(const td_reported *r, td_str name, td_refusal why) {
     static const char *const reasons[] = {
         [TD_UNLISTED] = "metrics_config does not list it. List it there, or set "
                         "model_metrics_auto_detect=true",
@@ -37,55 +37,51 @@ static void explain(const td_reported *r, const td_shape *shape, td_refusal why)
         [TD_CLASH] = "its name is taken, or it has a repeated label or over 16 of them",
     };
     /* Nobody wrote code for these, so leaving them out of the file is no slip. */
-    bool is_stock = r->section == TD_SERVER_METRICS || td_str_is(shape->name, "HandlerTime");
+    bool is_stock = r->section == TD_SERVER_METRICS || td_str_is(name, "HandlerTime");
     if (why != TD_UNLISTED || !is_stock)
-        td_log(TD_WARN, "%s: the metric %.*s is dropped: %s", r->owner, TD_STR_ARG(shape->name),
+        td_log(TD_WARN, "%s: the metric %.*s is dropped: %s", r->owner, TD_STR_ARG(name),
                reasons[why]);
 }
 
-static void hold(td_reported *r, known_series *known, const td_wire_metric *metric) {
+/* NULL, with the reason, if the catalog refuses it. */
+static td_series *hold(td_reported *r, const td_wire_metric *metric, td_refusal *why) {
     td_pair labels[TD_MAX_DIMENSIONS + 1]; /* one too many, for the catalog to refuse */
     td_shape shape = {metric->name, metric->unit, (td_metric_type)metric->type, labels, 0};
     td_str rest = metric->labels;
     while (shape.count < TD_COUNT(labels) && td_wire_take_pair(&rest, &labels[shape.count]))
         shape.count++;
-    td_refusal why = TD_CLASH;
-    if (metric->type <= TD_HISTOGRAM)
-        known->series = td_catalog_hold(r->metrics, r->section, &shape, &why);
-    if (known->series) return;
-    known->whole_name = why == TD_UNLISTED;
-    explain(r, &shape, why);
+    *why = TD_CLASH;
+    if (metric->type > TD_HISTOGRAM) return NULL;
+    return td_catalog_hold(r->metrics, r->section, &shape, why);
 }
 
-static td_series *find_or_add(td_reported *r, const td_wire_metric *metric) {
+static known_series *find(td_reported *r, const td_wire_metric *metric) {
     TD_EACH(known_series, k, &r->series, link) {
         if (!td_str_eq((td_str){k->key, k->name_bytes}, metric->name)) continue;
         td_str labels = {k->key + k->name_bytes, k->labels_bytes};
         if (k->whole_name || (k->type == metric->type && td_str_eq(labels, metric->labels)))
-            return k->series;
+            return k;
     }
-    size_t key_bytes = metric->name.len + metric->labels.len;
-    if (r->count >= TD_MAX_REPORTED_SERIES || key_bytes + metric->unit.len > MAX_KEY_BYTES) {
-        if (!r->warned_of_limits)
-            td_log(TD_WARN,
-                   "%s: metrics are dropped past %d series, or %d bytes of name and labels",
-                   r->owner, TD_MAX_REPORTED_SERIES, MAX_KEY_BYTES);
-        r->warned_of_limits = true;
-        return NULL;
-    }
-    known_series *k = td_malloc(sizeof *k + key_bytes);
+    return NULL;
+}
+
+static known_series *add(td_reported *r, const td_wire_metric *metric) {
+    known_series *k = td_malloc(sizeof *k + metric->name.len + metric->labels.len);
     *k = (known_series){
         .type = metric->type, .name_bytes = metric->name.len, .labels_bytes = metric->labels.len};
     memcpy(k->key, metric->name.ptr, k->name_bytes);
     memcpy(k->key + k->name_bytes, metric->labels.ptr, k->labels_bytes);
     td_list_append(&r->series, &k->link);
     r->count++;
-    hold(r, k, metric);
-    return k->series;
+    td_refusal why;
+    k->series = hold(r, metric, &why);
+    if (k->series) return k;
+    k->whole_name = why == TD_UNLISTED;
+    explain(r, metric->name, why);
+    return k;
 }
 
-void td_reported_record(td_reported *r, const td_wire_metric *metric) {
-    td_series *series = find_or_add(r, metric);
+static void record(td_series *series, const td_wire_metric *metric) {
     if (!series) return;
     /* One such value would spoil a sum for good. */
     td_metric_type type = td_series_type(series);
@@ -93,6 +89,28 @@ void td_reported_record(td_reported *r, const td_wire_metric *metric) {
         return;
     td_str ids = {metric->request_ids.ptr, TD_MIN(metric->request_ids.len, MAX_REQUEST_IDS_BYTES)};
     td_series_record_for(series, metric->value, ids);
+}
+
+void td_reported_record(td_reported *r, const td_wire_metric *metric) {
+    known_series *known = find(r, metric);
+    bool fits = metric->name.len + metric->labels.len + metric->unit.len <= MAX_KEY_BYTES;
+    if (!known && fits && r->count < TD_MAX_REPORTED_SERIES) known = add(r, metric);
+    if (known) {
+        record(known->series, metric);
+        return;
+    }
+    if (!r->warned_of_limits)
+        td_log(TD_WARN,
+               "%s: metrics are dropped past %d series, or %d bytes of name and labels. The "
+               "metrics log, if it is on, still gets those past the count",
+               r->owner, TD_MAX_REPORTED_SERIES, MAX_KEY_BYTES);
+    r->warned_of_limits = true;
+    if (!fits || r->metrics->logs == TD_LOG_NO_METRICS) return;
+    /* A line costs no memory, and those who read the log do label by user or by request. */
+    td_refusal ignored;
+    td_series *passing = hold(r, metric, &ignored);
+    record(passing, metric);
+    td_series_release(passing);
 }
 
 static bool read_head(td_str head, td_wire_metric *metric) {

@@ -18,6 +18,8 @@ OBEDIENT = """
     from ts.metrics.caching_metric import CachingMetric
     from ts.metrics.dimension import Dimension as D
     from ts.metrics.metric_type_enum import MetricTypes as T
+    from ts.metrics.metrics_store import MetricsStore
+    from ts.service import emit_metrics
 
     def handle(data, context):
         m = context.metrics
@@ -292,6 +294,25 @@ def test_metrics_lines_that_a_handler_prints_count(run, logs):
     assert samples(server, "N") == [({"Hostname": HOST}, 2)]
     server.stop()
     assert "requestID:r1,r2,timestamp" in (logs / "model_metrics.log").read_text()
+
+
+def test_values_past_the_limit_on_series_are_still_logged(run, logs):
+    server = run()
+    do(server, "[c.add_counter('Hits', 1, 0, [D('User', n)]) for c in [m] for n in range(1100)]")
+    assert len(samples(server, "Hits")) == 999  # and AtLoad
+    server.stop()
+    assert (logs / "model_metrics.log").read_text().count("Hits.Count:1.0|#User:") == 1100
+
+
+def test_a_store_is_emitted_at_any_log_level_and_its_labels_stay_text(run):
+    server = run("log_level=warn")
+    label = "a,b|c\n[METRICS]Forged.Count:1|#k:v"
+    add = f"add_time('Old', 3, None, 'ms', [D('k', {label!r})])"
+    do(server, f"(s := MetricsStore('id', 'm')).{add}, emit_metrics(s.store)")
+    assert wait_until(lambda: samples(server, "Old")) == [
+        ({"k": "a_b_c_[METRICS]Forged.Count:1_#k:v", **OF_MODEL}, 3)
+    ]
+    assert not samples(server, "Forged")
 
 
 def test_the_system_is_sampled_at_each_interval_unless_disabled(start, serve, store, tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import time
 
@@ -23,6 +24,8 @@ _LONG_UNITS = {
     "MB": "Megabytes",
     "GB": "Gigabytes",
 }
+# A label may hold what a client wrote, which must not pose as further fields or lines.
+_NO_SEPARATORS = str.maketrans("\n\r|,", "____")
 
 
 def long_unit(unit: str | None) -> str:
@@ -75,9 +78,17 @@ def line(
     metric_type: str = "",
 ) -> str:
     """The text that the server reads from a handler's or a collector's output."""
+    labels = ",".join(str(dimension).translate(_NO_SEPARATORS) for dimension in dimensions)
     return (
-        f"{name}.{unit}:{value}|#{','.join(map(str, dimensions))}"
+        f"{name}.{unit}:{value}|#{labels}"
         f"{'|#type:' + metric_type if metric_type else ''}"
         f"|#hostname:{os.uname().nodename},{int(time.time())}"
         f"{',' + str(request_id) if request_id else ''}"
     )
+
+
+def emit(metric: object) -> None:
+    """`metric` prints as a `line`."""
+    logger = logging.getLogger(__name__)
+    logger.setLevel(logging.INFO)  # a server that logs only warnings still wants its metrics
+    logger.info("[METRICS]%s", metric)

@@ -64,7 +64,7 @@ class CachingMetric:
                 self._sink.emit_metric(self._kind, self.metric_name, self.unit, number, labels, ids)
             else:
                 self._log(number, labels, ids)
-        except (TypeError, ValueError, OverflowError) as error:
+        except (TypeError, ValueError, OverflowError, RuntimeError) as error:
             logger = logging.getLogger(__name__)
             logger.error("Dropped a value of metric %r: %s", self.metric_name, error)
 
@@ -76,10 +76,7 @@ class CachingMetric:
     def _log(self, number: float, labels: tuple[tuple[str, str], ...], ids: str) -> None:
         dimensions = map(":".join, labels)
         kind = self.metric_type.name
-        line = _common.line(self.metric_name, self.unit, number, dimensions, ids, kind)
-        logger = logging.getLogger(__name__)
-        logger.setLevel(logging.INFO)  # a server that logs only warnings still wants its metrics
-        logger.info("[METRICS]%s", line)
+        _common.emit(_common.line(self.metric_name, self.unit, number, dimensions, ids, kind))
 
     def _checked(self, value: Any) -> float:
         number = float(value)

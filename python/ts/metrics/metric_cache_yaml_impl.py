@@ -12,6 +12,7 @@ from ts.metrics.metric_cache_errors import (
     MetricsCacheTypeError,
 )
 from ts.metrics.metric_type_enum import MetricTypes
+from ts.utils.modules import require
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,9 +68,7 @@ def _read(path: str | os.PathLike[str]) -> Any:
     except OSError as error:
         raise MetricsCacheIOError(f"cannot read the metrics file: {error}") from error
 
-    from importlib import import_module
-
-    yaml = import_module("yaml")
+    yaml = require("yaml", "MetricsCacheYamlImpl", package="pyyaml")
     try:
         return yaml.safe_load(text)
     except yaml.YAMLError as error:
