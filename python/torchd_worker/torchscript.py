@@ -7,13 +7,13 @@ worker's start would go on importing torch ahead of it. So an import hook waits 
 from __future__ import annotations
 
 import functools
-import importlib.util
 import logging
 import sys
 
+from ts.utils.modules import after_import
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
@@ -21,41 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 def keep_loadable() -> None:
-    if "torch.jit" in sys.modules:
-        _restore(sys.modules["torch.jit"])
-    else:
-        sys.meta_path.insert(0, _Watcher())
-
-
-class _Watcher:
-    """A finder that finds nothing of its own."""
-
-    _asking = False
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name != "torch.jit" or self._asking:
-            return None
-        self._asking = True
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            self._asking = False
-        if spec is not None and spec.loader is not None:
-            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
-        return spec
-
-
-class _Loader:
-    def __init__(self, real: Any) -> None:
-        self._real = real
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)
-
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._real
-        self._real.exec_module(module)
-        _restore(module)
+    after_import("torch.jit", _restore)
 
 
 def _restore(jit: ModuleType) -> None:

@@ -131,7 +131,7 @@ def test_the_register_reply_says_what_is_left_out_or_missing(start, store):
         (None, "trt_llm_handler", "no TensorRT-LLM support"),
         (None, "dali_image_classifier", "need NVIDIA DALI"),
         (pippy, "handler.py", "no PiPPy support"),
-        (deepspeed, "handler.py", "needs the package deepspeed"),
+        (deepspeed, "handler.py", "get_ds_engine needs: pip install deepspeed"),
     ]:
         write_mar(store / "m.mar", source, handler=handler)
         reply = server.manage("POST", "/models?url=m.mar&initial_workers=1")

@@ -1,11 +1,15 @@
 """The parts of BaseHandler and of the text handlers that need no torch."""
 
+import importlib
+import subprocess
 import sys
 import types
 
 import pytest
+from harness import ROOT
 
 from ts.context import Context
+from ts.handler_utils.distributed.deepspeed import get_ds_engine
 from ts.handler_utils.text_utils import get_tokenizer, ngrams_iterator
 from ts.torch_handler import _device, base_handler
 from ts.torch_handler._optimize import compile_arguments
@@ -47,23 +51,90 @@ def test_a_malformed_pt2_is_named(pt2):
     ],
 )
 def test_the_order_of_devices_on_a_stand_in_for_torch(monkeypatch, caplog, has, gpu_id, wanted):
-    def backend(name, **members):
-        return types.SimpleNamespace(is_available=lambda: name in has, **members)
+    def backend(name):
+        return types.SimpleNamespace(is_available=lambda: name in has)
 
-    precisions = []
     torch = types.SimpleNamespace(
         __version__="0",
         device=str,
-        cuda=backend("cuda", get_device_capability=lambda device: (8, 0)),
+        cuda=backend("cuda"),
         xpu=backend("xpu"),
         backends=types.SimpleNamespace(mps=backend("mps")),
-        set_float32_matmul_precision=precisions.append,
     )
     monkeypatch.setitem(sys.modules, "torch", torch)
     monkeypatch.setenv("TS_IPEX_GPU_ENABLE", "true")
     assert _device.choose(gpu_id) == wanted
-    assert precisions == (["high"] if wanted[0] == "cuda" else [])
     assert ("sees no GPU" in caplog.text) == (not has)
+
+
+TORCH_WITH_A_GPU = """
+import types
+cuda = types.SimpleNamespace(is_available=lambda: True, get_device_capability=lambda: (8, 0))
+set_float32_matmul_precision = print
+"""
+BASE = "import ts.torch_handler.base_handler"
+
+
+@pytest.mark.parametrize(
+    ("code", "tensorrt", "printed"),
+    [
+        ("import torch", "print('engines')", ""),
+        (BASE, None, ""),
+        (f"{BASE}; import torch", None, "high"),
+        (f"import torch; {BASE}", None, "high"),
+        (BASE, "import torch; print('engines')", "high engines"),
+        (f"{BASE}; print('goes on')", "raise OSError('no libnvinfer')", "goes on"),
+    ],
+)
+def test_what_importing_base_handler_does_to_stand_ins(tmp_path, code, tensorrt, printed):
+    (tmp_path / "torch.py").write_text(TORCH_WITH_A_GPU)
+    if tensorrt:
+        (tmp_path / "torch_tensorrt.py").write_text(tensorrt)
+    env = {"PYTHONPATH": f"{tmp_path}:{ROOT / 'python'}"}
+    done = subprocess.run(
+        [sys.executable, "-Bc", code], env=env, capture_output=True, text=True, timeout=50
+    )
+    assert done.stdout.split() == printed.split(), done.stderr
+    assert ("no libnvinfer" in done.stderr) == ("goes on" in code)
+
+
+TORCHSERVES_PRIVATE_NAMES = """
+    _load_pickled_model _load_torchscript_model _load_torch_export_aot_compile _infer_with_profiler
+    _is_explain _is_describe _remove_html_tags _expand_contractions _remove_accented_characters
+    _remove_punctuation _remove_puncutation _tokenize
+"""
+
+
+def test_a_subclass_may_give_its_own_helpers_any_name_that_torchserve_leaves_free():
+    taken = TORCHSERVES_PRIVATE_NAMES.split()
+    for module in ("image_classifier", "image_segmenter", "object_detector", "text_classifier"):
+        (cls,) = util.list_classes_from_module(
+            importlib.import_module(f"ts.torch_handler.{module}")
+        )
+        private = {name for name in dir(cls) if name[0] == "_"}
+        assert {name for name in private if not name.startswith(("__", "_td_"))} <= set(taken)
+
+
+@pytest.mark.parametrize(("ranks", "is_meta"), [(1, True), (1, False), (2, True)])
+def test_a_checkpoint_that_deepspeed_skips_is_named(monkeypatch, caplog, tmp_path, ranks, is_meta):
+    thing = types.SimpleNamespace
+    config = thing(
+        tensor_parallel=thing(tp_size=ranks),
+        replace_with_kernel_inject=False,
+        injection_policy=None,
+    )
+    engine = thing(_config=config)
+    monkeypatch.setitem(sys.modules, "deepspeed", thing(init_inference=lambda *_, **__: engine))
+    (tmp_path / "weights.bin").touch()
+    yaml = {"deepspeed": {"checkpoint": "checkpoints.json"}}
+    context = Context("m", str(tmp_path), None, 1, None, "0", model_yaml_config=yaml)
+    model = thing(parameters=lambda: [thing(is_meta=is_meta)])
+    if ranks == 1 and is_meta:
+        with pytest.raises(ValueError, match=r"has no weights.*replace_with_kernel_inject"):
+            get_ds_engine(model, context)
+    else:
+        assert get_ds_engine(model, context) is engine
+    assert ("keeps the weights" in caplog.text) == (not is_meta)
 
 
 def test_the_module_says_what_is_available():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import logging
 import os
+from contextlib import suppress
 
 from ts.utils.modules import is_installed
 
@@ -21,17 +22,23 @@ def is_on(variable: str) -> bool:
     return os.environ.get(variable, "").strip().lower() == "true"
 
 
+def allow_tf32(torch: Any) -> None:
+    """For TorchServe's speed and answers, on the GPUs that have it."""
+    if not (hasattr(torch, "set_float32_matmul_precision") and torch.cuda.is_available()):
+        return
+    # A GPU that does not answer is for the code that uses it to report, not for `import torch`.
+    with suppress(RuntimeError, AssertionError):
+        if torch.cuda.get_device_capability() >= (8, 0):
+            torch.set_float32_matmul_precision("high")
+
+
 def choose(gpu_id: object) -> tuple[str, Any]:
     """The device's kind, and the device. `gpu_id` is None where the server gave no GPU."""
     import torch
 
     if gpu_id is not None:
         if torch.cuda.is_available():
-            device = torch.device(f"cuda:{gpu_id}")
-            has_tf32 = torch.cuda.get_device_capability(device) >= (8, 0)
-            if has_tf32 and hasattr(torch, "set_float32_matmul_precision"):
-                torch.set_float32_matmul_precision("high")  # for the same answers as TorchServe
-            return "cuda", device
+            return "cuda", torch.device(f"cuda:{gpu_id}")
         if is_on("TS_IPEX_GPU_ENABLE") and _has_xpu(torch):
             return "xpu", torch.device(f"xpu:{gpu_id}")
         if hasattr(torch.backends, "mps") and torch.backends.mps.is_available():

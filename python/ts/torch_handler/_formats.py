@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import logging
 import os
 
 from ts.utils.modules import is_installed, require
@@ -11,9 +12,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+logger = logging.getLogger(__name__)
+
 # The class of an engine is named near the start of the pickle that holds it.
 _TENSORRT_MARK = b"__torch__.torch.classes.tensorrt"
 _MARK_SEARCH_BYTES = 1 << 20
+
+
+def register_tensorrt() -> None:
+    """Importing torch_tensorrt is what lets torch read a file with an engine in it."""
+    if not is_installed("torch_tensorrt"):
+        return
+    try:
+        importlib.import_module("torch_tensorrt")
+    except Exception as error:  # as on a machine with no GPU, where other models must still load
+        logger.warning("TensorRT models cannot load, as importing torch_tensorrt failed: %s", error)
 
 
 def load_torchscript(path: str, device: Any) -> Any:
@@ -38,8 +51,6 @@ def load_torchscript(path: str, device: Any) -> Any:
                 head = b""  # torch is less strict, and has the last word
             if _TENSORRT_MARK in head:
                 require("torch_tensorrt", f"the TensorRT engine in {name}", "torch-tensorrt")
-    if is_installed("torch_tensorrt"):
-        importlib.import_module("torch_tensorrt")  # which registers the engines' class
     return torch.jit.load(path, map_location=device)
 
 

@@ -69,7 +69,7 @@ class Preset:
         self._transforms: Any = None
 
     def __get__(self, handler: Any, owner: type | None = None) -> Any:
-        if handler is not None and handler._without_torch:
+        if handler is not None and handler._td_without_torch:
             return self._to_array
         if self._transforms is None:
             made = torchvision()

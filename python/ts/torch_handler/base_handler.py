@@ -2,6 +2,9 @@
 
 torch is imported by the methods that use it, so an ONNX model, or a subclass that overrides them,
 runs without it.
+
+A private member that TorchServe's classes lack starts with `_td_`, here and in the subclasses:
+users' handlers have helpers of their own called `_load_model` or `_read_image`.
 """
 
 from __future__ import annotations
@@ -14,7 +17,7 @@ import time
 
 from ts.handler_utils.timer import timed
 from ts.torch_handler import _device, _formats, _optimize, _profiler, _rows
-from ts.utils.modules import import_file, is_installed, require
+from ts.utils.modules import after_import, import_file, is_installed, require
 from ts.utils.util import InvalidRequest, list_classes_from_module, load_label_mapping, read_json
 
 TYPE_CHECKING = False
@@ -38,6 +41,11 @@ _AVAILABLE: dict[str, Callable[[], bool]] = {
     "PT230_AVAILABLE": lambda: _torch_version() >= (2, 3),
     "XLA_AVAILABLE": lambda: is_installed("torch_xla"),
 }
+
+# As in TorchServe, importing this module does both. Most handlers load their model themselves and
+# count on them, and one that sets another precision afterwards keeps it.
+after_import("torch", _device.allow_tf32)
+_formats.register_tensorrt()
 
 
 def __getattr__(name: str) -> bool:
@@ -79,7 +87,7 @@ class BaseHandler:
         if self.model_config is None:  # a subclass may have made its own by now
             self.model_config = _read_model_config(os.path.join(model_dir, "model_config.json"))
 
-        if self._load_model(model_dir, context.system_properties.get("gpu_id")):
+        if self._td_load_model(model_dir, context.system_properties.get("gpu_id")):
             self.model.eval()
             self.model = _optimize.optimize(self.model, compile_arguments, self.device)
         else:
@@ -89,7 +97,7 @@ class BaseHandler:
         self.mapping = load_label_mapping(os.path.join(model_dir, "index_to_name.json"))
         self.initialized = True
 
-    def _load_model(self, model_dir: str, gpu_id: object) -> bool:
+    def _td_load_model(self, model_dir: str, gpu_id: object) -> bool:
         """Sets the device and the model, and tells whether that is eager or TorchScript."""
         files = (self.manifest or {}).get("model") or {}
         model_file = files.get("modelFile")
@@ -115,7 +123,7 @@ class BaseHandler:
         if suffix == ".onnx":
             self.model = setup_ort_session(weights, "cpu" if gpu_id is None else f"cuda:{gpu_id}")
             self.map_location = self.device = "cpu"  # of the inputs, wherever the session runs
-        elif weights or self._is_built_in():
+        elif weights or self._td_is_built_in():
             raise RuntimeError(f"No model weights could be loaded: {_why_not_loadable(weights)}")
         if "torch" in sys.modules:
             # The subclass builds its own model or tensors, and may well want to know where.
@@ -149,7 +157,7 @@ class BaseHandler:
         """Each row's JSON, stacked in a tensor; for ONNX, the inputs of each request."""
         # An `inference` that was written for TorchServe expects a tensor.
         own_inference = type(self).inference is not BaseHandler.inference
-        if self._runs_onnx() and not (own_inference and is_installed("torch")):
+        if self._td_runs_onnx() and not (own_inference and is_installed("torch")):
             from ts.torch_handler import _onnx
 
             return _rows.read_all(data, lambda row: _onnx.read_request(self.model, row))
@@ -166,7 +174,7 @@ class BaseHandler:
                 "there is no model to run: name one in the manifest, set self.model in "
                 "initialize, or override inference"
             )
-        if self._runs_onnx():
+        if self._td_runs_onnx():
             from ts.torch_handler import _onnx
 
             return _onnx.infer(self.model, (data, *args) if args else data)
@@ -177,7 +185,7 @@ class BaseHandler:
 
     @timed
     def postprocess(self, data: Any) -> Any:
-        if self._runs_onnx():
+        if self._td_runs_onnx():
             from ts.torch_handler import _onnx
 
             return _onnx.to_answers(data)
@@ -190,14 +198,14 @@ class BaseHandler:
             output = [self.describe_handle()]
         else:
             try:
-                output = self._answer(data)
+                output = self._td_answer(data)
             except _rows.MixedBatch as mixed:
-                output = _rows.run_apart(mixed, data, context, self._answer)
+                output = _rows.run_apart(mixed, data, context, self._td_answer)
         if context.metrics is not None:
             context.metrics.add_time("HandlerTime", round((time.perf_counter() - began) * 1000, 2))
         return output
 
-    def _answer(self, data: Any) -> Any:
+    def _td_answer(self, data: Any) -> Any:
         if os.environ.get("ENABLE_TORCH_PROFILER") and _profiler.is_available():
             return self._infer_with_profiler(data)[0]
         inputs = self.preprocess(data)
@@ -237,21 +245,21 @@ class BaseHandler:
     def get_device(self) -> Any:
         return self.device
 
-    def _is_built_in(self) -> bool:
+    def _td_is_built_in(self) -> bool:
         return type(self).__module__.startswith("ts.torch_handler.")
 
-    def _runs_onnx(self) -> bool:
+    def _td_runs_onnx(self) -> bool:
         ort = sys.modules.get("onnxruntime")
         return ort is not None and isinstance(self.model, ort.InferenceSession)
 
     def _is_explain(self) -> bool:
-        self.explain = self._header_is_true("explain")
+        self.explain = self._td_header_is_true("explain")
         return self.explain
 
     def _is_describe(self) -> bool:
-        return self._header_is_true("describe")
+        return self._td_header_is_true("describe")
 
-    def _header_is_true(self, name: str) -> bool:
+    def _td_header_is_true(self, name: str) -> bool:
         return self.context is not None and self.context.get_request_header(0, name) == "True"
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import base64
-import importlib
 from typing import Any
 
 from ts.handler_utils.preprocess.dali import get_dali_pipeline
 from ts.handler_utils.timer import timed
+from ts.torch_handler import _explain
 from ts.torch_handler.base_handler import BaseHandler
 
 __all__ = ["DALIHandler"]
@@ -31,5 +31,6 @@ class DALIHandler(BaseHandler):
         return torch.tensor(on_host.as_array(), device=self.device)
 
     def get_insights(self, tensor_data: Any, _: Any, target: Any = 0) -> Any:
-        gradients = importlib.import_module("captum.attr").IntegratedGradients(self.model)
-        return gradients.attribute(tensor_data, target=int(target), n_steps=15).tolist()
+        gradients = _explain.attribution("IntegratedGradients", self.model)
+        target = _explain.class_number(target)
+        return gradients.attribute(tensor_data, target=target, n_steps=15).tolist()

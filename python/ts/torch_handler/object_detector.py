@@ -21,14 +21,14 @@ class ObjectDetector(VisionHandler):
     @timed
     def preprocess(self, data: Any) -> Any:
         """One tensor if the images have one size, and otherwise a list."""
-        images = _rows.read_all(data, self._read_image)
+        images = _rows.read_all(data, self._td_read_image)
         if len(set(map(_rows.layout, images))) == 1:
-            return self._stack(images)
-        return images if self._without_torch else _device.move(images, self.device)
+            return self._td_stack(images)
+        return images if self._td_without_torch else _device.move(images, self.device)
 
     def inference(self, data: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._runs_onnx():
-            return [self._detect_with_onnx(image) for image in data]
+        if self._td_runs_onnx():
+            return [self._td_detect_with_onnx(image) for image in data]
         # In TorchScript, torchvision's detectors take only a list and return (losses, detections).
         schema = getattr(getattr(self.model, "forward", None), "schema", None)
         if schema is not None and str(schema.arguments[1].type) == "List[Tensor]":
@@ -37,7 +37,7 @@ class ObjectDetector(VisionHandler):
         scripted = isinstance(output, tuple) and len(output) == 2 and isinstance(output[1], list)
         return output[1] if scripted else output
 
-    def _detect_with_onnx(self, image: Any) -> dict[str, Any]:
+    def _td_detect_with_onnx(self, image: Any) -> dict[str, Any]:
         """An exported detector takes one image, and has no way to say whose a box is."""
         takes_batch = len(self.model.get_inputs()[0].shape) == 4
         outputs = super().inference(image[None] if takes_batch else image)

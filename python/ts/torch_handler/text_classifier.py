@@ -19,7 +19,7 @@ class TextClassifier(TextHandler):
     @timed
     def preprocess(self, data: Any) -> Any:
         """(ids, tokens) for one request, and a list of those for several."""
-        texts = _rows.read_all(data, self._read_text)
+        texts = _rows.read_all(data, self._td_read_text)
         return texts[0] if len(texts) == 1 else texts
 
     def inference(self, data: Any, *args: Any, **kwargs: Any) -> Any:
@@ -27,7 +27,7 @@ class TextClassifier(TextHandler):
 
         # One call for each text: a model that only ever saw offsets of [0] may ignore them.
         infer = super().inference
-        return torch.cat([infer(ids, self._offsets()) for ids, _ in _as_list(data)])
+        return torch.cat([infer(ids, self._td_offsets()) for ids, _ in _as_list(data)])
 
     @timed
     def postprocess(self, data: Any) -> Any:
@@ -37,17 +37,19 @@ class TextClassifier(TextHandler):
         target = _explain.class_number(target)
         answers = []
         for ids, tokens in _as_list(text_preprocess):
-            found = self.lig.attribute(ids, additional_forward_args=self._offsets(), target=target)
+            found = self.lig.attribute(
+                ids, additional_forward_args=self._td_offsets(), target=target
+            )
             importances = self.summarize_attributions(found).tolist()
             answers.append({"importances": importances, "words": self.get_word_token(tokens)})
         return answers
 
-    def _offsets(self) -> Any:
+    def _td_offsets(self) -> Any:
         import torch
 
         return torch.as_tensor([0], device=self.device)
 
-    def _read_text(self, row: Any) -> tuple[Any, Any]:
+    def _td_read_text(self, row: Any) -> tuple[Any, Any]:
         import torch
 
         text = _rows.value_of(row)
@@ -62,10 +64,10 @@ class TextClassifier(TextHandler):
         tokens = self._tokenize(self._remove_punctuation(self._remove_accented_characters(text)))
         if not tokens:
             raise InvalidRequest("The text has no word in Latin letters or digits")
-        ids = [self._id_of(ngram) for ngram in ngrams_iterator(tokens, self.ngrams)]
+        ids = [self._td_id_of(ngram) for ngram in ngrams_iterator(tokens, self.ngrams)]
         return torch.as_tensor(ids, device=self.device), tokens
 
-    def _id_of(self, ngram: str) -> Any:
+    def _td_id_of(self, ngram: str) -> Any:
         """torchtext's vocabularies have a default of their own; a plain dict has none."""
         try:
             return self.source_vocab[ngram]

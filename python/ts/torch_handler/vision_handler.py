@@ -20,7 +20,7 @@ class VisionHandler(BaseHandler):
     """A subclass gives `image_processing`, a function from a PIL image to a tensor."""
 
     image_processing: Any
-    _without_torch = False
+    _td_without_torch = False
 
     def initialize(self, context: Context) -> None:
         image = _images.pillow()
@@ -29,15 +29,17 @@ class VisionHandler(BaseHandler):
         files = (context.manifest or {}).get("model") or {}
         is_onnx = str(files.get("serializedFile")).lower().endswith(".onnx")
         # A subclass that was written for TorchServe expects tensors, even around an ONNX model.
-        self._without_torch = is_onnx and (self._is_built_in() or not is_installed("torchvision"))
-        if not self._without_torch and (self._preset() or is_installed("torchvision")):
+        self._td_without_torch = is_onnx and (
+            self._td_is_built_in() or not is_installed("torchvision")
+        )
+        if not self._td_without_torch and (self._td_preset() or is_installed("torchvision")):
             # Before the model, since a detector in TorchScript calls operators of torchvision's.
             _images.torchvision()
         super().initialize(context)
 
     @timed
     def preprocess(self, data: Any) -> Any:
-        return self._stack(_rows.read_all(data, self._read_image, _rows.layout))
+        return self._td_stack(_rows.read_all(data, self._td_read_image, _rows.layout))
 
     @cached_property
     def ig(self) -> Any:
@@ -48,17 +50,17 @@ class VisionHandler(BaseHandler):
         target = _explain.class_number(target)
         return self.ig.attribute(tensor_data, target=target, n_steps=15).tolist()
 
-    def _preset(self) -> _images.Preset | None:
+    def _td_preset(self) -> _images.Preset | None:
         """None where a subclass has its own `image_processing`."""
         found = inspect.getattr_static(self, "image_processing", None)
         return found if isinstance(found, _images.Preset) else None
 
-    def _read_image(self, row: Any) -> Any:
+    def _td_read_image(self, row: Any) -> Any:
         value = _rows.value_of(row)
         if not isinstance(value, (str, bytes, bytearray)):
-            return self._read_pixels(value)
+            return self._td_read_pixels(value)
         image = _images.decode(value)
-        if preset := self._preset():
+        if preset := self._td_preset():
             preset.check(image)
             return self.image_processing(_images.to_rgb(image))
         # A subclass's model may well take grey images, so they are converted only if need be.
@@ -69,12 +71,12 @@ class VisionHandler(BaseHandler):
                 raise
         return self.image_processing(_images.to_rgb(image))
 
-    def _read_pixels(self, value: Any) -> Any:
+    def _td_read_pixels(self, value: Any) -> Any:
         refusal = "The input must be an image, its base64, or its pixels in even JSON lists"
         if isinstance(value, (dict, int, float)):
             raise InvalidRequest(refusal)
         try:
-            if self._without_torch:
+            if self._td_without_torch:
                 import numpy as np
 
                 return np.asarray(value, np.float32)
@@ -84,7 +86,7 @@ class VisionHandler(BaseHandler):
         except (TypeError, ValueError, OverflowError) as error:
             raise InvalidRequest(f"{refusal}: {error}") from error
 
-    def _stack(self, images: list[Any]) -> Any:
+    def _td_stack(self, images: list[Any]) -> Any:
         if not hasattr(images[0], "to"):
             import numpy as np
 

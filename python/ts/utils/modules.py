@@ -10,9 +10,9 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import ModuleType
-    from typing import Any
+    from typing import Any, Callable
 
-__all__ = ["import_file", "is_installed", "require"]
+__all__ = ["after_import", "import_file", "is_installed", "require"]
 
 
 def is_installed(name: str) -> bool:
@@ -57,3 +57,48 @@ def import_file(path: str) -> ModuleType:
         sys.modules.pop(name, None)
         raise
     return module
+
+
+def after_import(name: str, then: Callable[[ModuleType], None]) -> None:
+    """Calls `then` with the module: now, or else as soon as someone has imported it."""
+    if sys.modules.get(name) is not None:
+        then(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, _Watcher(name, then))
+
+
+class _Watcher:
+    """A finder that finds nothing of its own."""
+
+    def __init__(self, name: str, then: Callable[[ModuleType], None]) -> None:
+        self._name = name
+        self._then = then
+        self._asking = False
+
+    def find_spec(
+        self, name: str, path: object = None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name != self._name or self._asking:
+            return None
+        self._asking = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._asking = False
+        if spec is not None and spec.loader is not None:
+            spec.loader = _Loader(spec.loader, self._then)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    def __init__(self, real: Any, then: Callable[[ModuleType], None]) -> None:
+        self._real = real
+        self._then = then
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._real
+        self._real.exec_module(module)
+        self._then(module)

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import importlib
+import logging
 from pathlib import Path
 from typing import Any
 
+from ts.utils.modules import require
+
 __all__ = ["get_ds_engine"]
+
+logger = logging.getLogger(__name__)
+
+_UNREAD = (
+    "DeepSpeed reads deepspeed.checkpoint only with replace_with_kernel_inject, or a "
+    "tensor_parallel.tp_size over 1. Set one in deepspeed.config, or load the weights yourself"
+)
 
 
 def get_ds_engine(model: Any, ctx: Any) -> Any:
     """Reads `deepspeed.config`, and `deepspeed.checkpoint` with `handler.model_path`."""
-    try:
-        deepspeed = importlib.import_module("deepspeed")
-    except ImportError as error:
-        raise ModuleNotFoundError(
-            f"get_ds_engine needs the package deepspeed: {error}", name="deepspeed"
-        ) from error
-
+    deepspeed = require("deepspeed", "get_ds_engine")
     config = ctx.model_yaml_config or {}
     section = config.get("deepspeed")
     if not isinstance(section, dict):
@@ -34,7 +37,20 @@ def get_ds_engine(model: Any, ctx: Any) -> Any:
         listing = model_dir / section["checkpoint"]
         options["base_dir"] = str(weights)
         options["checkpoint"] = str(listing) if listing.is_file() else _list_weights(weights)
-    return deepspeed.init_inference(model, **options)
+    # Asked before, since DeepSpeed gives such a model whatever its new memory holds.
+    has_no_weights = any(tensor.is_meta for tensor in getattr(model, "parameters", list)())
+    engine = deepspeed.init_inference(model, **options)
+    if "checkpoint" in options and not _reads_checkpoint(engine._config):
+        if has_no_weights:
+            raise ValueError(f"the model has no weights: {_UNREAD}")
+        logger.warning("The model keeps the weights that it came with: %s", _UNREAD)
+    return engine
+
+
+def _reads_checkpoint(config: Any) -> bool:
+    """DeepSpeed loads weights only into the layers that it replaces."""
+    splits = config.tensor_parallel.tp_size > 1
+    return bool(splits or config.replace_with_kernel_inject or config.injection_policy)
 
 
 def _list_weights(folder: Path) -> dict[str, object]:
