@@ -24,9 +24,13 @@ def text_of(value: object) -> str:
 def summary(error: BaseException) -> str:
     """`Type: text`."""
     text = text_of(error)
-    if isinstance(error, ImportError) and f"{error.name}.".startswith("ts."):
-        text += "; torchd has its own ts package, which does not have this part of TorchServe yet"
+    if _is_of_ts(error):
+        text += "; torchd has its own ts package, which does not have this part of TorchServe"
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _is_of_ts(error: BaseException) -> bool:
+    return isinstance(error, ImportError) and f"{error.name}.".startswith("ts.")
 
 
 def detail(error: BaseException) -> str:
@@ -52,7 +56,7 @@ def result(index: int, error: BaseException, what: str) -> wire.Result:
 
 
 def _hint(error: BaseException) -> str:
-    if isinstance(error, ModuleNotFoundError) and error.name:
+    if isinstance(error, ModuleNotFoundError) and error.name and not _is_of_ts(error):
         return f"The workers run on {sys.executable}; install it there, or choose another --python."
     return str(getattr(error, "torchd_hint", ""))
 

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     Settle = Callable[[object], None]
 
 _CO_COROUTINE = 0x80
-_MISSING_BUILT_INS = "dali_handler dali_image_classifier trt_llm_handler vllm_handler"
 
 _ENVELOPES = {
     "body": "BodyEnvelope",
@@ -99,11 +98,6 @@ def _import_handler(target: str, model_dir: str) -> ModuleType:
     for candidate in (name, f"ts.torch_handler.{name}"):
         if _exists(candidate):
             return importlib.import_module(candidate)
-    if name.rpartition("ts.torch_handler.")[2] in _MISSING_BUILT_INS.split():
-        raise NotImplementedError(
-            f"'{name}' is one of TorchServe's built-in handlers, which torchd does not have yet; "
-            "use a handler of your own"
-        )
     raise ModuleNotFoundError(
         f"handler '{target}' was not found: it is no file in {model_dir}, no installed module "
         "and no built-in handler"

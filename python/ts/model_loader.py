@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 from typing import Any
 
 from torchd_worker.loader import load_handler, put_in_envelope
 from ts.service import Service
+from ts.utils.util import read_json
 
 __all__ = ["ModelLoaderFactory", "TsModelLoader"]
 
@@ -53,10 +53,4 @@ class ModelLoaderFactory:
 
 def _read_manifest(model_dir: str) -> Any:
     path = os.path.join(model_dir, "MAR-INF", "MANIFEST.json")
-    if not os.path.isfile(path):
-        return None
-    with open(path, "rb") as file:
-        try:
-            return json.load(file)
-        except ValueError as error:
-            raise ValueError(f"{path} is not JSON: {error}") from error
+    return read_json(path) if os.path.isfile(path) else None

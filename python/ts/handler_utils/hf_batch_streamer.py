@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
+
+from ts.utils.modules import require
 
 __all__ = ["TextIteratorStreamerBatch"]
 
@@ -19,7 +20,7 @@ class TextIteratorStreamerBatch:
         timeout: float | None = None,
         **decode_kwargs: Any,
     ) -> None:
-        streamer = importlib.import_module("transformers").TextIteratorStreamer
+        streamer = require("transformers", "TextIteratorStreamerBatch").TextIteratorStreamer
 
         self.batch_size = batch_size
         self.streamers = [
