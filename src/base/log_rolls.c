@@ -137,12 +137,26 @@ typedef struct {
     unsigned kept;
 } chore;
 
+/* TorchServe's rolls have the same names, and are not ours to remove. Java never marks a gzip file
+ * as made on Unix at the fastest level, which `write_gzip` does. */
+static bool is_ours(const roll *r) {
+    static const unsigned char our_head[] = {0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 4, 3};
+    if (td_str_ends_i(td_str_of(r->path), ROLLED)) return true;
+    unsigned char head[sizeof our_head] = {0};
+    int fd = open(r->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) return false;
+    bool same = read(fd, head, sizeof head) > 0 && memcmp(head, our_head, sizeof head) == 0;
+    close(fd);
+    return same;
+}
+
 static void tidy(const chore *c) {
     roll_list rolls = list_rolls(c->folder, c->name);
     /* Removing comes first, which makes room on a full disk. */
-    for (size_t i = c->kept; i < rolls.count; i++) unlink(rolls.items[i].path);
+    for (size_t i = 0, ours = 0; i < rolls.count; i++)
+        if (is_ours(&rolls.items[i]) && ++ours > c->kept) unlink(rolls.items[i].path);
     char *draft = td_format("%s/.%s.gz.draft", c->folder, c->name);
-    for (size_t i = 0; i < TD_MIN(rolls.count, c->kept); i++)
+    for (size_t i = 0; i < rolls.count; i++)
         if (td_str_ends_i(td_str_of(rolls.items[i].path), ROLLED))
             compress_roll(&rolls.items[i], draft);
     free(draft);

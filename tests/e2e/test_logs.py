@@ -194,6 +194,16 @@ def test_files_roll_by_size_and_only_the_newest_rolls_stay(start, logs):
     assert (logs / "access_log.mine.log.gz").exists()
 
 
+def test_rolls_that_torchserve_left_are_never_removed(start, logs):
+    logs.mkdir()
+    (logs / "ts_log.01-Jan.log.gz").write_bytes(gzip.compress(b"its own\n"))
+    (logs / "ts_log.02-Jan.log.rolled").write_text("ours, and one too many\n")
+    os.utime(logs / "ts_log.01-Jan.log.gz", (0, 0))
+    start(config="log_rolls_kept=0")
+    wait_until(lambda: not list(logs.glob("ts_log.02-Jan.*")), "the removal of our own")
+    assert (logs / "ts_log.01-Jan.log.gz").exists()
+
+
 def test_files_roll_daily_and_follow_a_move(start, logs):
     logs.mkdir()
     (logs / "model_log.01-Jan.log.rolled").write_text("left by a crash\n")

@@ -369,10 +369,11 @@ DIFFERENCES = {
         Row("TorchScript on torch 2.16", "cannot load", "loads, with a warning"),
         Row("`pt2`", "takes a fixed list of backends", "takes any that torch knows"),
         Row(
-            "Optional packages, and TF32",
-            "are set up when `base_handler` is imported",
+            "`openvino.torch`, `torch_xla` and IPEX",
+            "are imported when `base_handler` is imported",
             "on first use",
         ),
+        Row("A checkpoint that DeepSpeed skips", "goes unnoticed", "fails the load, or is logged"),
         Row("`model_config.json`", "is not read", "is `self.model_config`"),
     ],
     "Scheduling modes": [
@@ -410,6 +411,7 @@ DIFFERENCES = {
             "is reported, unless you give a metrics file or turn auto-detect off",
         ),
         Row("A metrics file without `model_metrics`", "kills the workers", "works"),
+        Row("A model's series in `/metrics`", "have no limit", "at most 1,000; all are logged"),
         Row("`WorkerLoadTime`", "counts from the slot's creation", "from the process's start"),
         Row("`QueueTime`, `WorkerThreadTime`", "whole milliseconds", "fractions too"),
         Row("`Requests2XX`, `4XX`, `5XX`", "appear with their first value", "start at 0"),
@@ -422,7 +424,7 @@ DIFFERENCES = {
         Row(
             "Rolled log files",
             "one name for each day",
-            "numbered within a day; `log_rolls_kept` stay",
+            "numbered within a day; `log_rolls_kept` of its own stay",
         ),
         Row("The caller's `x-request-id`", "is not logged", "gets a line of its own"),
         Row(
