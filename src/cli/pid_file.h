@@ -16,5 +16,6 @@ typedef struct {
 /* TD_CONFLICT if a server is running. Releasing after a failure does nothing. */
 bool td_pid_file_claim(td_pid_file *f, td_error *err);
 void td_pid_file_release(td_pid_file *f);
-/* The running server, or 0. Not for the holder to call: closing the file would drop its lock. */
-pid_t td_pid_file_holder(void);
+/* The running server, ours or TorchServe's; or 0. Not for the holder to call: closing the file
+ * would drop its lock. `is_original` may be NULL. */
+pid_t td_pid_file_holder(bool *is_original);

@@ -16,30 +16,36 @@
 
 #define STOP_WAIT_US (60 * TD_SECOND)
 
-static void remove_orphan_pid_file(void) {
+static bool remove_orphan_pid_file(void) {
     td_pid_file pid_file;
     td_error ignored;
-    if (td_pid_file_claim(&pid_file, &ignored) && pid_file.was_orphan)
-        puts("Removing orphan pid file.");
+    bool found = td_pid_file_claim(&pid_file, &ignored) && pid_file.was_orphan;
     td_pid_file_release(&pid_file);
+    return found;
 }
 
 static int stop(const td_settings *s) {
-    pid_t pid = td_pid_file_holder();
+    bool is_original = false;
+    pid_t pid = td_pid_file_holder(&is_original);
     if (!pid) {
-        remove_orphan_pid_file();
+        if (remove_orphan_pid_file()) puts("Removing orphan pid file.");
         puts("TorchServe is not currently running.");
         return 0;
     }
-    if (kill(pid, SIGTERM) != 0 && errno != ESRCH)
-        return td_cli_fail("cannot stop process %d: %s", (int)pid, strerror(errno));
-    for (uint64_t deadline_us = td_now_us() + STOP_WAIT_US; td_pid_file_holder() == pid;) {
+    if (kill(pid, SIGTERM) != 0) {
+        if (errno != ESRCH)
+            return td_cli_fail("cannot stop process %d: %s", (int)pid, strerror(errno));
+        puts("TorchServe already stopped.");
+        return 0;
+    }
+    for (uint64_t deadline_us = td_now_us() + STOP_WAIT_US; td_pid_file_holder(NULL) == pid;) {
         if (td_now_us() > deadline_us) {
             puts("Stopping TorchServe took too long.");
             return TD_EXIT_FAILURE;
         }
         usleep(10 * 1000);
     }
+    if (is_original) remove_orphan_pid_file(); /* ours removes its own */
     if (!td_enabled(s, TD_S_FOREGROUND)) puts("TorchServe has stopped.");
     return 0;
 }

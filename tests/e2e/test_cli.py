@@ -1,8 +1,10 @@
 """The command lines, and where settings come from."""
 
 import os
+import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 from harness import ROOT, TORCHD, free_ports, python_of, request, run_torchd, wait_until
@@ -52,6 +54,21 @@ def test_stop_never_signals_the_process_in_a_stale_pid_file(tmp_path):
     assert done.returncode == 0
     assert done.stdout == "Removing orphan pid file.\nTorchServe is not currently running.\n"
     assert not (tmp_path / "tmp/.model_server.pid").exists()
+
+
+def test_running_torchserve_bars_a_start_and_is_stopped(tmp_path, store):
+    command = [sys.executable, "-c", "input()", "org.pytorch.serve.ModelServer"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as java:
+        (tmp_path / "tmp").mkdir(exist_ok=True)
+        pid_file = tmp_path / "tmp/.model_server.pid"
+        pid_file.write_text(str(java.pid))
+        start = ["--start", "--foreground", "--model-store", store, "--port", free_ports()]
+        done = run_torchd(tmp_path, *start, "--ncs")
+        assert (done.returncode, "already running" in done.stdout) == (1, True)
+        done = run_torchd(tmp_path, "--stop")
+        assert (done.returncode, done.stdout) == (0, "TorchServe has stopped.\n")
+        assert java.wait(10) == -signal.SIGTERM
+    assert not pid_file.exists()
 
 
 @pytest.mark.parametrize("command", [["serve"], ["--start", "--ncs"]])
