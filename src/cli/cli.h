@@ -40,9 +40,6 @@ typedef struct {
 bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv, int *status);
 /* Adds the properties file, the environment and the newest snapshot. Reports its own errors. */
 bool td_invocation_configure(td_invocation *in);
-/* Both of the above, for the arguments of a start: `serve MODEL... FLAGS`, or TorchServe's flags.
- * The settings are then exactly that start's, and cli/plan.h gives its models. Writes nothing. */
-bool td_cli_resolve(td_invocation *in, int argc, char **argv, int *status);
 void td_invocation_fini(td_invocation *in);
 
 /* Both print to standard error, and return the exit status. As `torchserve`, a failure goes to

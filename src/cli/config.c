@@ -195,6 +195,20 @@ static int show(FILE *out, const td_invocation *in, bool as_json) {
     return all.failed ? TD_EXIT_FAILURE : status;
 }
 
+/* The arguments are those of a start: `serve MODEL... FLAGS`, or TorchServe's flags. */
+static bool resolve(td_invocation *in, int argc, char **argv, int *status) {
+    bool serve = argc > 0 && strcmp(argv[0], "serve") == 0;
+    td_door door = serve ? TD_DOOR_SERVE : TD_DOOR_TORCHSERVE;
+    if (!td_invocation_parse(in, door, argc - serve, argv + serve, status)) return false;
+    if (!serve && in->positional_count) {
+        *status = td_cli_usage_error("unexpected '%s'; name models with --models, or after 'serve'",
+                                     in->positional[0]);
+    } else if (!td_invocation_configure(in)) {
+        *status = TD_EXIT_FAILURE;
+    }
+    return *status == 0;
+}
+
 int td_cli_config(const char *command, int argc, char **argv) {
     (void)command;
     bool as_json = false;
@@ -218,7 +232,7 @@ int td_cli_config(const char *command, int argc, char **argv) {
 
     td_invocation in;
     int status = 0;
-    if (td_cli_resolve(&in, kept, argv, &status)) status = show(out, &in, as_json);
+    if (resolve(&in, kept, argv, &status)) status = show(out, &in, as_json);
     td_invocation_fini(&in);
     td_log_flush();
     return fclose(out) == 0 ? status : TD_EXIT_FAILURE;

@@ -115,19 +115,6 @@ bool td_invocation_configure(td_invocation *in) {
     return ok;
 }
 
-bool td_cli_resolve(td_invocation *in, int argc, char **argv, int *status) {
-    bool serve = argc > 0 && strcmp(argv[0], "serve") == 0;
-    td_door door = serve ? TD_DOOR_SERVE : TD_DOOR_TORCHSERVE;
-    if (!td_invocation_parse(in, door, argc - serve, argv + serve, status)) return false;
-    if (!serve && in->positional_count) {
-        *status = td_cli_usage_error("unexpected '%s'; name models with --models, or after 'serve'",
-                                     in->positional[0]);
-    } else if (!td_invocation_configure(in)) {
-        *status = TD_EXIT_FAILURE;
-    }
-    return *status == 0;
-}
-
 void td_invocation_fini(td_invocation *in) {
     td_log_flush();
     td_settings_fini(&in->settings);
