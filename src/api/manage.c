@@ -289,9 +289,10 @@ void td_route_unregister(td_exchange *x) {
                 m->package.name);
         td_answer_error(x, &err);
     } else if (m) {
+        td_registry_forget_skipped(r, x->params.model, x->params.version);
         td_registry_remove(r, m, drain_us(m));
         wait_for(x, m, on_unregistering);
-    } else if (td_registry_dismiss_failure(r, x->params.model)) {
+    } else if (td_registry_dismiss_failure(r, x->params.model, x->params.version)) {
         answer_unregistered(x);
     } else {
         td_answer_error(x, &err);

@@ -54,7 +54,9 @@ bool td_store_list(const char *store, td_listing *models, td_error *err) {
     for (size_t i = 0; i < models->count; i++) {
         td_str name = td_str_of(models->names[i]);
         char *path = td_format("%s/%s", store, name.ptr);
-        if (td_is_dir(path) || td_str_ends_i(name, ".mar") || td_str_ends_i(name, ".tar.gz") ||
+        /* A store is often the root of a volume. */
+        bool is_folder = td_is_dir(path) && !td_str_is(name, "lost+found");
+        if (is_folder || td_str_ends_i(name, ".mar") || td_str_ends_i(name, ".tar.gz") ||
             td_str_ends_i(name, ".model")) {
             models->names[kept++] = models->names[i];
         } else {

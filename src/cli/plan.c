@@ -28,6 +28,7 @@ typedef struct {
     size_t named_count;
     bool automatic;                   /* the entries are those of the snapshot that was found */
     json_t *models_now, *models_then; /* the `models` setting, and that snapshot's */
+    json_t *given;                    /* the models of a hand-written `model_snapshot` */
 } planner;
 
 static char *keep(planner *p, td_str text) {
@@ -169,20 +170,27 @@ static void restore_settings(const planner *p, td_settings *s, const char *name,
     free(where);
 }
 
-/* A download is taken from the store: its URL may have expired, or lost its signature here. */
-static const char *restored_location(planner *p, const json_t *entry) {
+/* The name of the file in the store that may be this entry's download; or NULL. */
+static const char *stored_copy(const planner *p, const json_t *entry) {
     const json_t *extras = json_object_get(entry, TD_SNAPSHOT_EXTRAS);
-    const char *url = td_json_get_text(extras, "url"), *file = td_json_get_text(entry, "marName");
-    if (!url) return file;
-    if (!file || !is_set(extras, "downloaded")) return url;
+    const char *file = td_json_get_text(entry, "marName");
+    if (!file || (extras && !is_set(extras, "downloaded"))) return NULL;
     char *path = td_format("%s/%s", td_text(p->settings, TD_S_MODEL_STORE), file);
     bool kept = td_is_file(path);
     free(path);
-    return kept ? file : url;
+    return kept ? file : NULL;
+}
+
+/* A download is taken from the store: its URL may have expired, or lost its signature here. */
+static const char *restored_location(const planner *p, const json_t *entry) {
+    const char *url = td_json_get_text(json_object_get(entry, TD_SNAPSHOT_EXTRAS), "url");
+    return url && !stored_copy(p, entry) ? url : td_json_get_text(entry, "marName");
 }
 
 static void restore(planner *p, const char *name, const char *version, json_t *entry) {
     const json_t *extras = json_object_get(entry, TD_SNAPSHOT_EXTRAS);
+    json_t *given = json_object_get(json_object_get(p->given, name), version);
+    if (given && !extras) entry = given; /* it has never loaded, and its copy lacks secrets */
     named_model *named = find_named(p, name, entry);
     if (named) named->restored = true;
     td_settings settings;
@@ -199,9 +207,10 @@ static void restore(planner *p, const char *name, const char *version, json_t *e
                      .name = name,
                      .version = version,
                      .url = named ? NULL : td_json_get_text(extras, "url"),
+                     .copy = stored_copy(p, entry),
                      .by_api = is_set(extras, "byApi"),
                      .only_there = !named,
-                     .dispensable = p->automatic && !named},
+                     .dispensable = p->automatic && !named && !given},
     };
     restore_settings(p, &settings, name, &args.restored);
     if (args.location) p->visit(p->data, &args);
@@ -270,6 +279,7 @@ static bool plan(planner *p, char *const *models, size_t count, td_error *err) {
     if (p->automatic) {
         const char *then = td_json_get_text(s->snapshot.entries, "models");
         p->models_then = then ? td_lenient_json(then, err) : NULL;
+        if (input == TD_S_MODEL_SNAPSHOT) p->given = td_snapshot_models(td_text(s, input), err);
         if (!restore_all(p, td_json_get_text(s->snapshot.entries, "model_snapshot"), err))
             return false;
     } else if (input == TD_S_MODEL_SNAPSHOT && !restore_all(p, td_text(s, input), err)) {
@@ -294,6 +304,7 @@ bool td_plan_models(const td_settings *s, char *const *models, size_t count, td_
     bool ok = p.models_now && plan(&p, models, count, err);
     json_decref(p.models_now);
     json_decref(p.models_then);
+    json_decref(p.given);
     td_arena_fini(&p.strings);
     free(p.named);
     return ok;

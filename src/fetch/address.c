@@ -84,6 +84,8 @@ char *td_url_file_name(const char *url) {
     for (char *c = name; *c; c++)
         if (!is_text && (unsigned char)*c >= 0x80) *c = '_';
     if (name[0] == '.') name[0] = '_';
+    /* A client's model is restored by this name, in which ".." would be refused. */
+    for (char *dots = name; (dots = strstr(dots, ".."));) *dots = '_';
     free(path);
     return name;
 }

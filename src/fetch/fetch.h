@@ -12,6 +12,7 @@ typedef struct {
     const char *allowed_urls; /* NULL for a URL that the operator named */
     const char *store;        /* may be empty */
     const char *scratch;      /* for when the store cannot take the file */
+    const json_t *in_use;     /* its keys are files in the store that must stay; may be NULL */
     bool sign;                /* as S3 wants, although the scheme is not s3 */
     bool stale_is_fine;       /* an earlier download may stand in if the source is unreachable */
     uint64_t max_bytes, timeout_s;

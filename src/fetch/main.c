@@ -18,6 +18,7 @@ int main(void) {
         .allowed_urls = td_json_get_text(doc, "allowed_urls"),
         .store = td_json_get_text(doc, "store"),
         .scratch = td_json_get_text(doc, "scratch"),
+        .in_use = json_object_get(doc, "in_use"),
         .sign = json_is_true(json_object_get(doc, "sign")),
         .stale_is_fine = json_is_true(json_object_get(doc, "stale_is_fine")),
         .max_bytes = number(doc, "max_bytes"),

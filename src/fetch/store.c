@@ -9,7 +9,9 @@
 
 #include "archive/download.h"
 #include "archive/scratch.h"
+#include "base/fs.h"
 #include "base/json.h"
+#include "base/random.h"
 #include "fetch/fetch.h"
 
 typedef struct {
@@ -41,16 +43,24 @@ static json_t *answer_with(const place *p, const char *path, bool temporary, boo
 }
 
 /* Another download may have taken the name meanwhile, so the choice is made again under a lock. */
-static json_t *publish_in_store(place *p, const char *store, json_t *record, td_error *err) {
+static json_t *publish_in_store(place *p, const td_fetch_job *job, json_t *record, td_error *err) {
     fsync(p->draft.fd); /* the slow part, before others have to wait */
-    int folder = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int folder = open(job->store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder >= 0) flock(folder, LOCK_EX);
     json_t *earlier = NULL;
     const char *path = choose_path(p, &earlier);
+    /* The URL's earlier content is a model of its own, which a restart opens again. */
+    char *beside = NULL;
+    if (earlier && json_object_get(job->in_use, td_base_name(path).ptr)) {
+        char id[TD_UUID_CHARS + 1];
+        td_random_uuid(id);
+        path = beside = td_format("%s/.%s-%s", job->store, id, p->name);
+    }
     bool ok =
         td_download_note(path, p->draft.fd, record, err) && td_draft_publish(&p->draft, path, err);
     if (folder >= 0) close(folder);
-    json_t *answer = ok ? answer_with(p, path, false, !earlier) : NULL;
+    json_t *answer = ok ? answer_with(p, path, false, !earlier || beside) : NULL;
+    free(beside);
     json_decref(earlier);
     return answer;
 }
@@ -84,7 +94,7 @@ static json_t *download(const td_fetch_job *job, place *p, td_error *err) {
     } else if (t.unchanged) {
         answer = answer_with(p, earlier_path, false, false);
     } else {
-        answer = p->in_store ? publish_in_store(p, job->store, t.record, err)
+        answer = p->in_store ? publish_in_store(p, job, t.record, err)
                              : publish_in_scratch(p, job->scratch, err);
     }
     json_decref(t.earlier);

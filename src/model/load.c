@@ -39,8 +39,16 @@ void td_load_finish(td_load *load, td_model *model, const td_error *err) {
     td_load_free_if_unused(load);
 }
 
-/* A model that only an earlier run asked for is reported, and then it is as if it were not there.
- */
+static void copy_entry(const td_restored *restored, json_t *models) {
+    json_t *entry = json_deep_copy(restored->entry);
+    const char *file = td_json_get_text(entry, "marName"); /* a hand-written one may be a URL */
+    char *shown = file ? td_hide_url_secrets(file) : NULL;
+    if (shown) json_object_set_new(entry, "marName", td_json_text(shown));
+    free(shown);
+    td_snapshot_put(models, restored->name, restored->version, entry, false);
+}
+
+/* A model that only an earlier run asked for is reported, and this run goes on without it. */
 void td_load_note_failure(td_load *load, const char *name, const td_error *err) {
     const td_load_args *args = &load->args;
     td_registry *r = load->registry;
@@ -48,11 +56,15 @@ void td_load_note_failure(td_load *load, const char *name, const td_error *err) 
     if (r->stopping) return;
     td_log(args->at_startup ? TD_ERROR : TD_WARN, "Failed to load model: %s: %s", load->url,
            err->message);
+    if (err->code == TD_CONFLICT) return; /* the name is served */
+    if (args->restored.entry) copy_entry(&args->restored, r->skipped);
     if (args->restored.dispensable)
-        td_log(TD_WARN, "%s is skipped and left out of later snapshots; %s still has it", name,
-               r->host->settings->snapshot.path);
-    /* After a conflict the name is served. A caller's wrong url says nothing of any model. */
-    if (err->code != TD_CONFLICT && (args->at_startup || load->model))
+        td_log(TD_WARN,
+               "%s version %s is skipped. Each start tries it again, until it is unregistered or "
+               "--models changes",
+               args->restored.name, args->restored.version);
+    /* A caller's wrong url says nothing of any model. */
+    if (args->at_startup || load->model)
         td_registry_note_failure(r, name, err, args->at_startup && !args->restored.dispensable);
 }
 
@@ -216,6 +228,10 @@ static void on_downloaded(void *data, const td_helper_result *result) {
         start_opening(load); /* even if it was given up: that removes a scratch folder */
     } else if (load->finished) {
         td_load_free_if_unused(load);
+    } else if (load->args.restored.copy) {
+        td_log(TD_WARN, "%s. The store's %s stands in", err.message, load->args.restored.copy);
+        load->args.location = load->args.restored.copy;
+        start_opening(load);
     } else {
         fail_to_open(load, &err);
     }
@@ -236,7 +252,7 @@ static void download_and_open(void *data) {
                 "query; register it again");
     } else {
         td_log(TD_INFO, "Downloading %s", load->url);
-        load->helper = td_download_start(r->host, &load->args, on_downloaded, load, &err);
+        load->helper = td_download_start(r, &load->args, on_downloaded, load, &err);
     }
     if (load->helper) {
         r->on_threads++;
@@ -255,6 +271,7 @@ static void copy_args(td_load *load, const td_load_args *args) {
     own->restored.name = keep(load, args->restored.name);
     own->restored.version = keep(load, args->restored.version);
     own->restored.url = keep(load, args->restored.url);
+    own->restored.copy = keep(load, args->restored.copy);
     json_incref(own->restored.entry);
     td_settings_copy(&load->settings, args->settings);
     own->settings = &load->settings;
@@ -302,9 +319,6 @@ bool td_load_wants_url(const td_registry *r, const char *url) {
 
 void td_load_add_unopened(const td_registry *r, json_t *models) {
     TD_EACH(td_load, load, &r->loads, link) {
-        const td_restored *restored = &load->args.restored;
-        if (restored->entry)
-            td_snapshot_put(models, restored->name, restored->version,
-                            json_deep_copy(restored->entry));
+        if (load->args.restored.entry) copy_entry(&load->args.restored, models);
     }
 }

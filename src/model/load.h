@@ -10,6 +10,7 @@ typedef struct {
     json_t *entry; /* as it stands there */
     const char *name, *version;
     const char *url;  /* the one to show, if the location is only a copy or a base name */
+    const char *copy; /* a file in the store, which stands in if the download fails */
     bool by_api;      /* it is held to the rules for a client's location */
     bool only_there;  /* the operator does not name it as a start-up model too */
     bool dispensable; /* the server is ready without it */

@@ -32,17 +32,37 @@ typedef struct {
     char *download;
 } discarded;
 
+/* A new reference to a snapshot's {name: {version: entry}}. */
+static json_t *list_models(const td_registry *r) {
+    json_t *models = json_deep_copy(r->skipped);
+    td_load_add_unopened(r, models);
+    TD_EACH(td_model, m, &r->models, link) {
+        json_object_del(json_object_get(models, m->package.name), m->package.version);
+    }
+    TD_EACH(entry, e, &r->entries, link) {
+        /* A start-up model only stands in for a default that is absent; a client's choice stays. */
+        if (!e->model->removed)
+            td_snapshot_put(models, e->model->package.name, e->model->package.version,
+                            td_snapshot_entry(e->model, &e->origin), !e->origin.rank);
+    }
+    return models;
+}
+
+json_t *td_registry_files(const td_registry *r) {
+    json_t *models = list_models(r), *files = json_object(), *versions = NULL, *listed = NULL;
+    const char *name = NULL, *version = NULL;
+    json_object_foreach(models, name, versions) {
+        json_object_foreach(versions, version, listed) {
+            json_object_set_new(files, td_json_get_text(listed, "marName"), json_true());
+        }
+    }
+    json_decref(models);
+    return files;
+}
+
 static void save_now(void *registry) {
     td_registry *r = registry;
-    json_t *models = json_object();
-    td_load_add_unopened(r, models);
-    TD_EACH(entry, e, &r->entries, link) {
-        const td_model *m = e->model;
-        if (!m->removed)
-            td_snapshot_put(models, m->package.name, m->package.version,
-                            td_snapshot_entry(m, &e->origin));
-    }
-    td_snapshot_submit(&r->snapshots, models, r->unsaved);
+    td_snapshot_submit(&r->snapshots, list_models(r), r->unsaved);
     r->unsaved = TD_SNAPSHOT_NONE;
 }
 
@@ -54,6 +74,7 @@ void td_registry_save(td_registry *r, td_snapshot_kind kind) {
 
 void td_registry_init(td_registry *r, td_host *host) {
     *r = (td_registry){.host = host,
+                       .skipped = json_object(),
                        .save = {.run = save_now, .data = r},
                        .snapshots = {.host = host, .written = &r->changed}};
     unsigned at_once = (unsigned)td_number(host->settings, TD_S_PARALLEL_LOADS);
@@ -101,6 +122,7 @@ void td_registry_fini(td_registry *r) {
     td_task_cancel(&r->save);
     td_task_cancel(&r->turns.grant);
     TD_EACH(failure, f, &r->failures, link) failure_free(f);
+    json_decref(r->skipped);
 }
 
 static failure *find_failure(const td_registry *r, td_str name) {
@@ -115,9 +137,20 @@ void td_registry_forget_failure(td_registry *r, td_str name) {
     if (f) failure_free(f);
 }
 
-bool td_registry_dismiss_failure(td_registry *r, td_str name) {
+bool td_registry_forget_skipped(td_registry *r, td_str name, td_str version) {
+    json_t *versions = json_object_getn(r->skipped, name.ptr, name.len);
+    if (!versions || (version.len && json_object_deln(versions, version.ptr, version.len) != 0))
+        return false;
+    if (!version.len || json_object_size(versions) == 0)
+        json_object_deln(r->skipped, name.ptr, name.len);
+    td_registry_save(r, TD_SNAPSHOT_CHANGE);
+    return true;
+}
+
+bool td_registry_dismiss_failure(td_registry *r, td_str name, td_str version) {
+    bool was_skipped = td_registry_forget_skipped(r, name, version);
     failure *f = find_failure(r, name);
-    if (!f || !f->at_startup) return false;
+    if (!f || !(f->at_startup || was_skipped)) return was_skipped;
     failure_free(f);
     return true;
 }

@@ -10,6 +10,9 @@ typedef struct {
     td_link entries;  /* those too that are still draining */
     td_link loads;    /* registrations under way */
     td_link failures; /* registrations that left no model behind */
+    /* The snapshot's {name: {version: entry}} that could not be restored. The cause may pass, as
+     * when a volume is mounted late, so later snapshots keep them until they are unregistered. */
+    json_t *skipped;
     unsigned opening_at_startup;
     unsigned last_rank;
     unsigned on_threads; /* pieces of work that another thread or process holds */
@@ -44,6 +47,8 @@ void td_registry_set_default(td_registry *r, td_model *m);
 void td_registry_remove(td_registry *r, td_model *m, uint64_t drain_us);
 /* Has a snapshot written soon, if they are kept. */
 void td_registry_save(td_registry *r, td_snapshot_kind kind);
+/* A new object whose keys are the base names of the files that a restart would open. */
+json_t *td_registry_files(const td_registry *r);
 
 /* These work off the loop. The first removes what killed servers left unpacked. */
 void td_registry_sweep(td_registry *r);
@@ -56,7 +61,9 @@ void td_registry_note_failure(td_registry *r, const char *name, const td_error *
                               bool at_startup);
 void td_registry_forget_failure(td_registry *r, td_str name);
 /* Forgets a start-up failure, so that the server can be ready without that model. */
-bool td_registry_dismiss_failure(td_registry *r, td_str name);
+bool td_registry_dismiss_failure(td_registry *r, td_str name, td_str version);
+/* An empty `version` means all. False if there was none. */
+bool td_registry_forget_skipped(td_registry *r, td_str name, td_str version);
 
 /* TorchServe's /ping: no default version has fewer workers left than its minimum. */
 bool td_registry_is_healthy(const td_registry *r);

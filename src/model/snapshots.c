@@ -39,10 +39,22 @@ json_t *td_snapshot_entry(const td_model *m, const td_origin *origin) {
     return entry;
 }
 
-void td_snapshot_put(json_t *models, const char *name, const char *version, json_t *entry) {
+static void leave_one_default(json_t *versions, json_t *entry, bool entry_wins) {
+    const char *version = NULL;
+    json_t *other = NULL;
+    json_object_foreach(versions, version, other) {
+        if (json_is_true(json_object_get(other, "defaultVersion")) &&
+            json_is_true(json_object_get(entry, "defaultVersion")))
+            json_object_set_new(entry_wins ? other : entry, "defaultVersion", json_false());
+    }
+}
+
+void td_snapshot_put(json_t *models, const char *name, const char *version, json_t *entry,
+                     bool takes_default) {
     json_t *key = td_json_text(name), *inner_key = td_json_text(version);
     name = json_string_value(key);
     if (!json_object_get(models, name)) json_object_set_new(models, name, json_object());
+    leave_one_default(json_object_get(models, name), entry, takes_default);
     json_object_set_new(json_object_get(models, name), json_string_value(inner_key), entry);
     json_decref(key);
     json_decref(inner_key);

@@ -39,7 +39,8 @@ typedef struct {
 
 /* A new reference. */
 json_t *td_snapshot_entry(const td_model *m, const td_origin *origin);
-/* Takes `entry`. */
-void td_snapshot_put(json_t *models, const char *name, const char *version, json_t *entry);
+/* Takes `entry`. `takes_default` decides if it and another version both claim to be the default. */
+void td_snapshot_put(json_t *models, const char *name, const char *version, json_t *entry,
+                     bool takes_default);
 /* Takes `models`. */
 void td_snapshot_submit(td_snapshot_writer *w, json_t *models, td_snapshot_kind kind);

@@ -21,8 +21,9 @@ static json_t *absolute(const char *path) {
     return text;
 }
 
-td_helper *td_download_start(td_host *host, const td_load_args *load, td_supplied *done, void *data,
-                             td_error *err) {
+td_helper *td_download_start(const td_registry *r, const td_load_args *load, td_supplied *done,
+                             void *data, td_error *err) {
+    td_host *host = r->host;
     const td_settings *s = load->settings;
     uint64_t timeout_s = td_number(s, TD_S_DOWNLOAD_TIMEOUT);
     json_t *job = json_pack(
@@ -31,6 +32,7 @@ td_helper *td_download_start(td_host *host, const td_load_args *load, td_supplie
         absolute(td_text(s, TD_S_MODEL_STORE)), "scratch", absolute(td_temp_dir()), "sign",
         load->sign, "stale_is_fine", load->at_startup, "max_bytes",
         (json_int_t)td_number(s, TD_S_MAX_DOWNLOAD_SIZE), "timeout_s", (json_int_t)timeout_s);
+    if (!td_load_is_trusted(load)) json_object_set_new(job, "in_use", td_registry_files(r));
     char *program = td_format("%s/torchd-fetch", host->lib_dir);
     td_helper_args args = {.argv = (char *[]){program, NULL},
                            .cwd = ".",

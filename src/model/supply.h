@@ -8,8 +8,8 @@
 
 typedef void td_supplied(void *data, const td_helper_result *result);
 
-td_helper *td_download_start(td_host *host, const td_load_args *load, td_supplied *done, void *data,
-                             td_error *err);
+td_helper *td_download_start(const td_registry *r, const td_load_args *load, td_supplied *done,
+                             void *data, td_error *err);
 /* After a success the answer has "path", "name", "temporary" and "fresh". `url` is for messages. */
 bool td_download_check(const td_helper_result *result, const char *url, const td_settings *s,
                        td_error *err);

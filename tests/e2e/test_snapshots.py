@@ -148,6 +148,7 @@ def test_all_takes_in_what_is_new_in_the_store(site):
     site.manage("PUT", "/models/m/2/set-default")
     server.stop()
     write_mar(site.folder / "store/new.mar", SOURCE)
+    (site.folder / "store/lost+found").mkdir()  # the store is a volume of its own
     server = site.start("--models", "all")
     assert set(site.models()) == {"*dir/1.0", "m/1", "*m/2", "*new/1.0"}
     assert "Failed to load" not in server.log
@@ -204,6 +205,60 @@ def test_stray_and_torn_files_and_a_missing_archive_are_skipped(site):
     assert site.newest().name.endswith("-shutdown.cfg"), "the newest, whatever the clock says"
 
 
+def test_model_that_misses_one_start_is_back_at_the_next(site):
+    site.configure(models=MODELS)
+    server = site.start("--models", "v1.mar")
+    site.change_everything()
+    server.stop()
+    away = (site.folder / "store/v2.mar").rename(site.folder / "v2.mar.away")
+    server = site.start("--models", "v1.mar")
+    assert set(site.models()) == {"*dir/1.0", "*m/1"}
+    server.stop()
+    assert site.newest().read_text().count('"defaultVersion":true') == 2, "one for each name"
+    away.rename(site.folder / "store/v2.mar")
+    site.start("--models", "v1.mar")
+    assert site.models(*FIELDS) == CHANGED
+
+
+def test_what_is_done_while_a_model_is_missing_stands(site):
+    server = site.start("--models", "v1.mar")
+    site.change_everything()
+    site.manage("POST", "/models?url=v2.mar&model_name=unwanted")
+    server.stop()
+    away = (site.folder / "store/v2.mar").rename(site.folder / "v2.mar.away")
+    server = site.start()
+    site.manage("PUT", "/models/m/1/set-default")
+    assert server.manage("DELETE", "/models/unwanted/7").status == 404
+    site.manage("DELETE", "/models/unwanted")
+    assert server.manage("DELETE", "/models/unwanted").status == 404
+    server.stop()
+    away.rename(site.folder / "store/v2.mar")
+    site.start()
+    assert set(site.models()) == {"*dir/1.0", "*m/1", "m/2"}
+
+
+def test_hand_written_model_that_fails_bars_readiness_at_every_start(site):
+    site.configure(model_snapshot="{models: {k: {'1': {marName: late.mar}}}}")
+    for _ in range(2):
+        server = site.start()
+        reply = server.infer("GET", "/v2/health/ready")
+        assert (reply.status, "late.mar" in reply.text) == (503, True)
+        server.stop()
+    shutil.copy(site.folder / "store/v1.mar", site.folder / "store/late.mar")
+    site.start()
+    assert set(site.models()) == {"*k/1"}
+
+
+def test_hand_written_urls_signature_is_not_kept(site):
+    with Origin() as origin:
+        entry = {"marName": f"{origin.url}/none.mar?sig=SECRET"}
+        site.configure(model_snapshot=json.dumps({"models": {"k": {"1": entry}}}))
+        site.start().stop()
+        server = site.start()
+        assert [request.path for request in origin.requests] == ["/none.mar?sig=SECRET"] * 2
+    assert "SECRET" not in site.newest().read_text() + server.log
+
+
 def test_only_our_oldest_snapshots_are_removed(site):
     site.configure(max_snapshots=2)
     site.snapshots.mkdir(parents=True)
@@ -243,6 +298,37 @@ def test_download_is_restored_from_the_store_and_its_signature_is_not_kept(site)
         assert [request.path for request in origin.requests] == ["/e.mar"]
     site.manage("DELETE", "/models/d")
     wait_until(lambda: not (site.folder / "store/d.mar").exists(), "the download to go")
+
+
+def test_versions_that_came_from_one_url_are_all_restored(site):
+    with Origin() as origin:
+        server = site.start()
+        register = f"/models?url={origin.url}/latest..mar"
+        for version in "12":
+            origin.paths["/latest..mar"] = (site.folder / f"store/v{version}.mar").read_bytes()
+            site.manage("POST", register)
+        origin.paths["/latest..mar"] = b"broken"
+        assert server.manage("POST", register).status == 400
+        server.stop()
+    server = site.start()
+    assert [server.predict(model, "x").text for model in ("m", "m/1", "m/2")] == ["1", "1", "2"]
+    for version in "21":
+        site.manage("DELETE", f"/models/m/{version}")
+    left = {"dir", "v1.mar", "v2.mar"}
+    wait_until(lambda: set(os.listdir(site.folder / "store")) == left, "the downloads to go")
+
+
+def test_start_up_url_that_has_expired_is_restored_from_the_store(site):
+    with Origin() as origin:
+        origin.paths["/d.mar"] = (site.folder / "store/v1.mar").read_bytes()
+        args = ("--models", f"{origin.url}/d.mar?sig=SECRET")
+        site.start(*args).stop()
+        origin.paths["/d.mar"] = lambda request: request.reply(403)
+        for _ in range(2):
+            server = site.start(*args)
+            assert server.predict("m", "x").text == "1"
+            assert "The server answered 403" in server.log
+            server.stop()
 
 
 def test_stop_during_a_restore_loses_no_model(site):
