@@ -21,7 +21,8 @@ static const char not_yet[] = "torchd does not support this yet";
 
 const td_ignored_row td_ignored_keys[] = {
     {"vmargs plugins_path number_of_netty_threads netty_client_threads io_ratio "
-     "prefer_direct_buffer async_logging use_native_io model_server_home debug", no_jvm},
+     "prefer_direct_buffer async_logging use_native_io model_server_home", no_jvm},
+    {"debug", "torchd always starts its own workers; try a handler with torchd check"},
     {"initial_worker_port initial_distribution_port", "workers use no fixed ports"},
     {"grpc_inference_address grpc_management_address grpc_inference_port grpc_management_port "
      "grpc_inference_max_connection_age_ms grpc_management_max_connection_age_ms "
