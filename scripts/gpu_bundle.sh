@@ -11,6 +11,8 @@ limit_mb=60
 
 rm -rf "${folder:?}"/{bin,include,lib}
 cmake --install "$build" --prefix "$folder" --strip >/dev/null
+# The checks start no other program of ours, and those have large libraries.
+find "$folder/lib/torchd" -maxdepth 1 -name 'torchd-*' ! -name torchd-worker -delete
 cp "$root"/tests/gpu/check_gpu.py "$root"/examples/digits/{digits.onnx,seven.json} "$folder"
 
 # The C and C++ libraries stay the machine's own, as its torch and its driver need those.

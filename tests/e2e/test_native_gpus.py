@@ -112,7 +112,7 @@ def test_cpu_build_of_torch_is_an_error_only_if_the_gpu_is_required(worker, driv
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize(
     ("runtime", "name", "text"),
-    [("aoti", "tokens.pt2", "compiled for the CPU"), ("torchscript", "conv.pt", "CUDA")],
+    [("aoti", "tokens.pt2", "compiled for the CPU"), ("torchscript", "conv.pt", "NVIDIA")],
 )
 def test_torch_never_falls_to_the_cpu_from_a_required_gpu(worker, driver, runtime, name, text):
     path = zoo.made(f"native_{runtime}") / name
