@@ -70,6 +70,13 @@ static bool check_target(const td_archiver_job *job, const char *folder, const c
                                  target, job->kind);
 }
 
+bool td_archiver_check(const td_archiver_job *job, const char *target, td_error *err) {
+    const char *folder = job->export_path ? job->export_path : ".";
+    /* The warning about overwriting is left to the run that does it. */
+    return check_name(job, err) &&
+           ((job->force && td_is_dir(folder)) || check_target(job, folder, target, err));
+}
+
 /* Never the clock: the same inputs must give the same bytes. */
 static bool choose_time(time_t *time, td_error *err) {
     td_str text = td_str_of(getenv("SOURCE_DATE_EPOCH"));

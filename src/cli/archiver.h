@@ -22,6 +22,8 @@ typedef struct {
 
 /* Returns the exit status. Sets the process's locale, time zone and signal handlers. */
 int td_archiver_run(const td_archiver_job *job);
+/* Whether the job may write `target`, for a caller that has long work to do first. */
+bool td_archiver_check(const td_archiver_job *job, const char *target, td_error *err);
 /* Adds a file, and names it under `key`. A path that is NULL or empty adds nothing. */
 bool td_archiver_add(td_contents *contents, json_t *object, const char *key, const char *path,
                      td_error *err);
