@@ -18,9 +18,14 @@ int td_cli_workflow_archiver(const char *command, int argc, char **argv);
 int td_cli_compat(const char *command, int argc, char **argv);
 /* Prints the effective settings and their sources. */
 int td_cli_config(const char *command, int argc, char **argv);
-int td_cli_check(const char *command, int argc, char **argv);
 /* Prints the settings reference, as Markdown. */
 int td_cli_reference(const char *command, int argc, char **argv);
+
+/* Both replace this process with a file of lib/torchd, or else report why not and return the exit
+ * status. A program's first argument is `command`; `flags` is one word, for the interpreter. */
+int td_cli_become_program(const char *program, const char *command, int argc, char **argv);
+int td_cli_become_script(const char *python, const char *flags, const char *script, int argc,
+                         char *const *argv);
 
 void td_cli_help(td_door door);
 /* Ends a line of help whose flag has filled `column` columns. */

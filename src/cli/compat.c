@@ -1,8 +1,6 @@
 /* torchd compat link|unlink. Only an environment's own interpreter knows where its commands and
  * packages are, so this hands over to a script. */
-#include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "cli/cli.h"
 #include "model/host.h"
@@ -31,14 +29,11 @@ int td_cli_compat(const char *command, int argc, char **argv) {
     td_error err;
     char *python = find_python(argc == 2 ? argv[1] : "python3", &err);
     char *lib = python ? td_find_lib_dir(&err) : NULL;
-    if (lib) {
-        char *script = td_format("%s/python/torchd_compat.py", lib);
-        /* -I: what the current folder and PYTHONPATH hold is no part of the environment. */
-        execl(python, python, "-I", script, argv[0], lib, (char *)NULL);
-        td_fail(&err, TD_INTERNAL, "cannot run %s: %s", python, strerror(errno));
-        free(script);
-    }
+    /* -I: what the current folder and PYTHONPATH hold is no part of the environment. */
+    int status = lib ? td_cli_become_script(python, "-I", "python/torchd_compat.py", 2,
+                                            (char *[]){argv[0], lib})
+                     : td_cli_fail("%s", err.message);
     free(python);
     free(lib);
-    return td_cli_fail("%s", err.message);
+    return status;
 }

@@ -16,8 +16,16 @@ static const command links[] = {
 };
 
 static const command commands[] = {
-    {"serve", td_cli_serve}, {"archive", td_cli_model_archiver}, {"config", td_cli_config},
-    {"check", td_cli_check}, {"compat", td_cli_compat},          {"reference", td_cli_reference},
+    {"serve", td_cli_serve},   {"archive", td_cli_model_archiver}, {"config", td_cli_config},
+    {"compat", td_cli_compat}, {"reference", td_cli_reference},
+};
+
+static const struct {
+    const char *name, *program;
+} programs[] = {
+    {"check", "torchd-check"},
+    {"export", "torchd-export"},
+    {"doctor", "torchd-doctor"},
 };
 
 int main(int argc, char **argv) {
@@ -31,5 +39,8 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < TD_COUNT(commands); i++)
         if (strcmp(argv[1], commands[i].name) == 0)
             return commands[i].run(argv[0], argc - 2, argv + 2);
+    for (size_t i = 0; i < TD_COUNT(programs); i++)
+        if (strcmp(argv[1], programs[i].name) == 0)
+            return td_cli_become_program(programs[i].program, argv[0], argc - 2, argv + 2);
     return td_cli_torchserve(argv[0], argc - 1, argv + 1);
 }
