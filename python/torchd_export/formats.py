@@ -1,0 +1,82 @@
+"""Traces a model into a program, and writes that in each format."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import io
+from typing import Any, Callable
+
+import torch
+
+from torchd_export.example import Example
+from torchd_export.job import ExportError, Job, explained
+from ts.torch_handler import _formats, _onnx
+
+SUFFIXES = {"aoti": ".pt2", "onnx": ".onnx"}
+TITLES = {"aoti": "AOTInductor", "onnx": "ONNX"}
+_OLDEST_TORCH = "2.7"
+
+
+def check_torch() -> None:
+    if not hasattr(getattr(getattr(torch, "export", None), "Dim", None), "DYNAMIC"):
+        raise ExportError(
+            f"exporting needs torch {_OLDEST_TORCH} or later, and this is {torch.__version__}; "
+            "upgrade it, or name another --python"
+        )
+
+
+def trace(job: Job, model: Any, example: Example) -> Any:
+    example = example.with_rows(2)  # torch takes a size of 1 for a constant
+    # torch prints the graph so far when it fails.
+    with torch.no_grad(), contextlib.redirect_stderr(io.StringIO()):
+        if isinstance(model, torch.jit.ScriptModule):
+            with explained(
+                "torch cannot convert this TorchScript",
+                "Export the eager model instead, with --model-file.",
+            ):
+                converter = importlib.import_module("torch._export.converter")
+                model = converter.TS2EPConverter(model, example.args).convert().module()
+        batch = torch.export.Dim("batch", min=1, max=job.max_batch)
+        shapes = torch.export.ShapesCollection()
+        for tensor in example.tensors.values():
+            free = [dim for dim in job.dynamic_dims if dim < tensor.dim()]
+            shapes[tensor] = {0: batch, **dict.fromkeys(free, torch.export.Dim.DYNAMIC)}
+        with explained(
+            "torch.export cannot trace this model",
+            "Its code must not branch on a tensor's values, nor fix the batch's size. It can still "
+            "be served as it is.",
+        ):
+            return torch.export.export(
+                model, example.args, example.kwargs, dynamic_shapes=shapes, strict=False
+            )
+
+
+def write(job: Job, program: Any, path: str, inputs: list[str], outputs: list[str]) -> None:
+    other = "onnx" if job.format == "aoti" else "aoti"
+    failure = explained(f"{TITLES[job.format]} cannot take this model", f"Try --format {other}.")
+    with failure, torch.no_grad():
+        if job.format == "aoti":
+            # Freezing folds batch norms into the weights, and lays those out for this CPU.
+            importlib.import_module("torch._inductor").aoti_compile_and_package(
+                program, package_path=path, inductor_configs={"freezing": True}
+            )
+        else:
+            converted = torch.onnx.export(
+                program, input_names=inputs, output_names=outputs, dynamo=True, verbose=False
+            )
+            converted.save(path)  # weights of over 2 GB go to a file beside it
+
+
+def load(job: Job, path: str) -> Callable[[Example], Any]:
+    """By BaseHandler's own loaders."""
+    if job.format == "aoti":
+        model = _formats.load_pt2(path, torch.device("cpu"))
+        return lambda example: example.run(model)
+    session = _onnx.open_session(path, "cpu")
+
+    def run(example: Example) -> Any:
+        feed = {p.name: t.numpy() for p, t in zip(session.get_inputs(), example.tensors.values())}
+        return [torch.from_numpy(output) for output in session.run(None, feed)]
+
+    return run
