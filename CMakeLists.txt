@@ -12,6 +12,8 @@ include(cmake/Layout.cmake)
 # A folder may use only those that it links, so dependencies point one way.
 add_subdirectory(src)
 add_subdirectory(src/check)
+add_subdirectory(src/doctor)
+add_subdirectory(src/export)
 add_subdirectory(src/fetch)
 add_subdirectory(src/tensor)
 add_subdirectory(src/worker)
