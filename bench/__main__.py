@@ -9,7 +9,7 @@ from bench import ROOT, BenchError
 from bench.report import render, rewrite_page
 from bench.results import Results, describe_machine
 from bench.servers import SERVERS, WORKERS
-from bench.trials import CONNECTIONS, FULL, QUICK, Trials
+from bench.trials import FULL, QUICK, Trials
 from bench.workloads import WORKLOADS
 
 PUBLISHED = ROOT / "bench/results.json"
@@ -35,9 +35,7 @@ def parse_options() -> argparse.Namespace:
 def measure(options: argparse.Namespace) -> Results:
     plan = QUICK if options.quick else FULL
     how = "One quick round" if options.quick else f"Median (and range) of {plan.rounds} rounds"
-    results = Results(
-        f"{how}; {WORKERS} workers, {CONNECTIONS} connections, no batching.\n{describe_machine()}."
-    )
+    results = Results(f"{how}; {WORKERS} workers, no batching.\n{describe_machine()}.")
     servers = [s for s in SERVERS if not options.server or s.name.lower() in options.server]
     trials = Trials(plan, servers, options.build.resolve(), results)
     for workload in WORKLOADS:

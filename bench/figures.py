@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bench.servers import TORCHSERVE
-from bench.workloads import DIGITS, ECHO, Workload
+from bench.workloads import DIGITS, ECHO, EXPORTED, RESNET, TINY_AOTI, Workload
 
 
 class Metric(enum.Enum):
@@ -17,10 +17,11 @@ class Metric(enum.Enum):
     LONE_P50 = "lone_p50_ms"
     START = "start_s"
     MEMORY = "pss_mb"
+    PREPROCESSING = "images_per_cpu_s"
 
     @property
     def more_is_better(self) -> bool:
-        return self is Metric.RATE
+        return self in (Metric.RATE, Metric.PREPROCESSING)
 
 
 @dataclass(frozen=True)
@@ -42,4 +43,9 @@ FIGURES = [
     Figure("A lone client's echo: p50, ms", ECHO, Metric.LONE_P50, {TORCHSERVE.name: 0.4}),
     Figure("Start to first echo, s", ECHO, Metric.START, {TORCHSERVE.name: 1 / 10}),
     Figure("Memory under echo load, MB", ECHO, Metric.MEMORY, {TORCHSERVE.name: 1 / 20}),
+    Figure("Tiny `.pt2` model: requests/s", TINY_AOTI, Metric.RATE, {TORCHSERVE.name: 15}),
+    Figure("ResNet-18 archive: images/s", RESNET, Metric.RATE, {TORCHSERVE.name: 1.4}),
+    Figure("ResNet-18 archive: memory, MB", RESNET, Metric.MEMORY, {TORCHSERVE.name: 0.5}),
+    Figure("ResNet-18, exported: images/s", EXPORTED, Metric.RATE, {TORCHSERVE.name: 1.8}),
+    Figure("Preprocessing alone: images/s", RESNET, Metric.PREPROCESSING, {TORCHSERVE.name: 2}),
 ]

@@ -1,14 +1,14 @@
 """The servers that are measured. A new peer is a row of SERVERS."""
 
-import zipfile
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench import torchserve
-from bench.environments import program
+from bench.environments import program, site_packages
 from bench.processes import Command
-from bench.workloads import Workload
+from bench.workloads import Way, Workload
 
 WORKERS = 2
 # Two workers have a core each. Every server gets the same environment.
@@ -48,20 +48,32 @@ def _start_args(launch: Launch) -> list[str]:
     return [*args, "--models", launch.archive.name]
 
 
+def _served_natively(launch: Launch) -> Path:
+    workload = launch.workload
+    if workload.way is Way.FILE and workload.model_file:
+        return workload.model_file()
+    if workload.way is Way.ARCHIVE:
+        return launch.archive
+    export: list[str | Path] = [launch.build / "bin/torchd", "export", launch.archive]
+    export += ["--format=onnx", f"--export-path={launch.folder}"]
+    subprocess.run([*export, "--python", program("export", "python")], check=True, timeout=600)
+    return launch.folder / launch.archive.name
+
+
 def _torchd(launch: Launch) -> Command:
     binary = launch.build / "bin/torchd"
     env = {**_ENV, "TORCHD_PYTHON": str(program("bench", "python"))}
-    if launch.workload.onnx is None:
+    if launch.workload.way is Way.PYTHON:
         return Command([binary, *_start_args(launch), *_ERRORS_ONLY], env)
-    # An archive that names a handler runs in Python, so the native worker gets the bare file.
-    with zipfile.ZipFile(launch.archive) as archive:
-        model = archive.extract(launch.workload.onnx.name, launch.folder)
     flags = [f"--port={launch.port}", f"--workers={WORKERS}", "--batch-size=1"]
-    return Command([binary, "serve", *flags, f"{launch.workload.name}={model}"], env)
+    model = f"{launch.workload.name}={_served_natively(launch)}"
+    return Command([binary, "serve", *flags, model], env)
 
 
 def _torchserve(launch: Launch) -> Command:
-    return torchserve.quiet_command(launch.folder, _start_args(launch), _ENV)
+    packages = launch.workload.packages
+    env = {**_ENV, "PYTHONPATH": str(site_packages(packages))} if packages else _ENV
+    return torchserve.quiet_command(launch.folder, _start_args(launch), env)
 
 
 TORCHD = Server("torchd", _torchd, warm_up_s=2)

@@ -25,6 +25,7 @@ class Serving:
     processes: ProcessTree
     exchange: Exchange
     start_s: float
+    connections: int
 
     def load(self, connections: int, seconds: int) -> Load:
         with _blaming(self.server, self.processes):
@@ -45,7 +46,7 @@ def serve(server: Server, workload: Workload, archive: Path, build: Path) -> Ite
                     raise BenchError(f"a wrong answer from {workload.name}: {answer[:300]!r}")
             url = f"http://127.0.0.1:{port}{path}"
             exchange = Exchange(url, workload.body, workload.content_type, answer)
-            yield Serving(server, processes, exchange, start_s)
+            yield Serving(server, processes, exchange, start_s, workload.connections)
 
 
 @contextlib.contextmanager

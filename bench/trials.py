@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from bench.figures import FIGURES, Metric
+from bench.preprocessing import images_per_s
 from bench.results import Results
-from bench.servers import Server
+from bench.servers import TORCHD, Server
 from bench.serving import Serving, serve
-from bench.workloads import Workload
+from bench.workloads import Workload, made
 
-CONNECTIONS = 32
 _WARM_UP_STEP_S = 5
 _CLIMBING = 1.03
 
@@ -50,6 +50,10 @@ class Trials:
             self._speed(workload, archive, lone=Metric.LONE_P50 in wanted)
             if wanted & {Metric.START, Metric.MEMORY}:
                 self._footprint(workload, archive)
+        if Metric.PREPROCESSING in wanted:
+            for server in take_turns(self.servers, self.plan.rounds):
+                rate = images_per_s(made("photo.jpg"), self.build if server is TORCHD else None)
+                self._record(workload, server, {Metric.PREPROCESSING: rate})
 
     def _speed(self, workload: Workload, archive: Path, lone: bool) -> None:
         """All servers stay up, and so stay warm; one at a time is under load."""
@@ -60,7 +64,7 @@ class Trials:
                 servings.append(stack.enter_context(serve(server, workload, archive, self.build)))
                 warm_up(servings[-1], self.plan.warm_up_limit_s)
             for serving in take_turns(servings, self.plan.rounds):
-                load = serving.load(CONNECTIONS, self.plan.load_s)
+                load = serving.load(serving.connections, self.plan.load_s)
                 values = {
                     Metric.RATE: load.requests_per_s,
                     Metric.P50: load.p50_ms,
@@ -99,7 +103,7 @@ def warm_up(serving: Serving, limit_s: int) -> None:
     step_s = min(_WARM_UP_STEP_S, least_s, limit_s)
     best = 0.0
     for spent_s in range(step_s, limit_s + 1, step_s):
-        rate = serving.load(CONNECTIONS, step_s).requests_per_s
+        rate = serving.load(serving.connections, step_s).requests_per_s
         if spent_s >= least_s and rate < best * _CLIMBING:
             return
         best = max(best, rate)
@@ -107,7 +111,7 @@ def warm_up(serving: Serving, limit_s: int) -> None:
 
 def _peak_pss_bytes(serving: Serving, seconds: int) -> int:
     with ThreadPoolExecutor(1) as pool:
-        load = pool.submit(serving.load, CONNECTIONS, seconds)
+        load = pool.submit(serving.load, serving.connections, seconds)
         peak = serving.processes.pss_bytes()
         while not wait([load], timeout=0.5).done:
             peak = max(peak, serving.processes.pss_bytes())

@@ -1,5 +1,7 @@
 """The models and the requests sent to them. A new workload is a row of WORKLOADS."""
 
+import dataclasses
+import enum
 import json
 import subprocess
 from collections.abc import Callable
@@ -11,26 +13,46 @@ import onnxruntime
 
 from bench import ROOT
 from bench.environments import program
+from bench.fixtures import made_by
+
+DIGITS_FILE = ROOT / "examples/digits/digits.onnx"
+
+
+class Way(enum.Enum):
+    """What torchd is given. Its peers always get the archive."""
+
+    PYTHON = "the archive, under TorchServe's start"
+    ARCHIVE = "the archive, under torchd serve"
+    FILE = "the model's own file, since an archive with a custom handler runs in Python"
+    EXPORTED = "what torchd export makes of the archive"
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
-    handler: Path
-    body: bytes
+    handler: Path | str
+    # Both are functions, since some files are made only when they are needed.
+    request: Callable[[], bytes]
+    model_file: Callable[[], Path] | None
     content_type: str
     # Judges an answer by what is computed here, with no server involved.
     is_right: Callable[["Workload", bytes], bool]
-    # Packed beside the handler. A server that can run it natively does so.
-    onnx: Path | None = None
+    way: Way = Way.PYTHON
+    connections: int = 32
+    # An environment whose packages its handler needs.
+    packages: str | None = None
+
+    @property
+    def body(self) -> bytes:
+        return self.request()
 
     def write_archive(self, store: Path) -> Path:
         """Packs the model with the real torch-model-archiver."""
         store.mkdir(parents=True, exist_ok=True)
         archiver = program("torchserve", "torch-model-archiver")
         args = [f"--model-name={self.name}", "--version=1.0", f"--handler={self.handler}"]
-        if self.onnx:
-            args.append(f"--serialized-file={self.onnx}")
+        if self.model_file:
+            args.append(f"--serialized-file={self.model_file()}")
         # The archiver stages in, and wipes, a folder of the model's name under TMPDIR.
         env = {"TMPDIR": str(store)}
         subprocess.run([archiver, *args, f"--export-path={store}"], env=env, check=True, timeout=60)
@@ -42,7 +64,7 @@ def _is_the_request(workload: Workload, answer: bytes) -> bool:
 
 
 def _is_what_onnxruntime_gives(workload: Workload, answer: bytes) -> bool:
-    session = onnxruntime.InferenceSession(workload.onnx)
+    session = onnxruntime.InferenceSession(DIGITS_FILE)
     tensor = numpy.array(json.loads(workload.body), numpy.float32)
     names = [output.name for output in session.get_outputs()]
     expected = session.run(names, {session.get_inputs()[0].name: tensor})
@@ -56,19 +78,57 @@ def _is_what_onnxruntime_gives(workload: Workload, answer: bytes) -> bool:
         return False
 
 
+def made(name: str) -> Path:
+    return made_by(ROOT / "bench/makers/bench_models.py", "models") / name
+
+
+def _is_torchs_top_5(workload: Workload, answer: bytes) -> bool:
+    got, expected = json.loads(answer), json.loads(made("top_5.json").read_bytes())
+    return list(got) == list(expected) and all(abs(got[k] - expected[k]) < 1e-3 for k in got)
+
+
+def _is_torchs_scores(workload: Workload, answer: bytes) -> bool:
+    got, expected = json.loads(answer), json.loads(made("scores.json").read_bytes())
+    return numpy.shape(got) == numpy.shape(expected) and numpy.allclose(got, expected, 0, 1e-4)
+
+
 ECHO = Workload(
     name="echo",
     handler=ROOT / "examples/echo/handler.py",
-    body=b"0123456789abcdef" * 4,
+    request=lambda: b"0123456789abcdef" * 4,
+    model_file=None,
     content_type="application/octet-stream",
     is_right=_is_the_request,
 )
 DIGITS = Workload(
     name="digits",
     handler=ROOT / "bench/handlers/onnx_json.py",
-    body=(ROOT / "examples/digits/seven.json").read_bytes(),
+    request=(ROOT / "examples/digits/seven.json").read_bytes,
+    model_file=lambda: DIGITS_FILE,
     content_type="application/json",
     is_right=_is_what_onnxruntime_gives,
-    onnx=ROOT / "examples/digits/digits.onnx",
+    way=Way.FILE,
 )
-WORKLOADS = [ECHO, DIGITS]
+TINY_AOTI = Workload(
+    name="aoti",
+    handler=ROOT / "bench/handlers/aoti_json.py",
+    request=lambda: made("row.json").read_bytes(),
+    model_file=lambda: made("tiny.pt2"),
+    content_type="application/json",
+    is_right=_is_torchs_scores,
+    way=Way.FILE,
+)
+RESNET = Workload(
+    name="resnet",
+    handler="image_classifier",
+    request=lambda: made("photo.jpg").read_bytes(),
+    model_file=lambda: made("resnet.pt"),
+    content_type="image/jpeg",
+    is_right=_is_torchs_top_5,
+    way=Way.ARCHIVE,
+    # TorchServe goes on computing what is queued when a round ends, in its rival's time.
+    connections=4,
+    packages="models",
+)
+EXPORTED = dataclasses.replace(RESNET, name="exported", way=Way.EXPORTED)
+WORKLOADS = [ECHO, DIGITS, TINY_AOTI, RESNET, EXPORTED]

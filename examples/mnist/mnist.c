@@ -1,4 +1,4 @@
-/* A torchd plug-in that reads handwritten digits, with a perceptron that train.py trained.
+/* A torchd plug-in that reads handwritten digits, with a perceptron from train_mnist.py.
  *
  *     cc -O2 -shared -fPIC -I TORCHD/include mnist.c -o libmnist.so
  *

@@ -104,6 +104,13 @@ static bool choose_for_lsp(td_package *p, const char *path, td_error *err) {
             td_format("%.*s%s", TD_STR_ARG(library), td_str_ends_i(library, ".so") ? "" : ".so");
         p->native = TD_OWN_PLUGIN;
         p->why = "the archive names a plug-in";
+        char *file = td_format("%s/%s", p->dir, p->plugin_file);
+        ok = td_is_file(file) ||
+             td_fail(err, TD_INVALID_MODEL,
+                     "%s has no %s. With the runtime LSP the handler is a plug-in's library; for a "
+                     "Python handler, make it 'python'",
+                     path, p->plugin_file);
+        free(file);
     }
     free(handler);
     return ok;

@@ -13,7 +13,7 @@ from bench.load import Load
 from bench.results import Results
 from bench.servers import SERVERS, TORCHSERVE
 from bench.trials import take_turns, warm_up
-from bench.workloads import DIGITS, ECHO
+from bench.workloads import DIGITS, DIGITS_FILE, ECHO
 
 
 def test_servers_take_turns_at_going_first():
@@ -32,12 +32,12 @@ def test_warm_up_goes_on_while_the_rate_climbs(rate_at, expected_s):
         spent.append(seconds)
         return Load(rate_at(sum(spent)), 0, 0)
 
-    warm_up(SimpleNamespace(server=TORCHSERVE, load=load), limit_s=60)
+    warm_up(SimpleNamespace(server=TORCHSERVE, load=load, connections=1), limit_s=60)
     assert sum(spent) == expected_s
 
 
 def test_a_reference_answer_must_be_what_python_computes():
-    session = onnxruntime.InferenceSession(DIGITS.onnx)
+    session = onnxruntime.InferenceSession(DIGITS_FILE)
     label, probabilities = session.run(None, {"pixels": json.loads(DIGITS.body)})
 
     def is_right(**outputs):
@@ -54,10 +54,10 @@ def test_a_reference_answer_must_be_what_python_computes():
 
 
 @pytest.mark.full
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(1200)
 def test_a_quick_run_gives_every_figure_for_every_server(tmp_path):
     # A build folder of its own keeps the results of a real run from being overwritten.
-    for part in ("bin", "lib"):
+    for part in ("bin", "lib", "tools"):
         (tmp_path / part).symlink_to(BUILD / part)
     command = [python_of("bench"), "-m", "bench", "--quick", "--build", tmp_path]
     output = subprocess.check_output(command, cwd=ROOT, text=True)

@@ -232,7 +232,7 @@ def test_errors_reach_the_log_at_its_strictest_level(serve, tmp_path):
         ("h.py", "def handle(data, context): return list(data)", "once at load, with data=None"),
         ("h.py", "async def handle(data, context): pass", "'async def handle'"),
         ("m.onnx", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        ("m.pth", "", "is a PyTorch file"),
+        ("m.pth", "", "holds only weights"),
     ],
 )
 def test_common_first_mistakes_come_with_their_mend(tmp_path, ports, name, content, hint):

@@ -142,7 +142,7 @@ def test_lsp_archive_takes_and_gives_saved_tensors(start, store, tiny, handler):
     [
         ("libbert_handler:BertCppHandler", "Port it to the plug-in interface: see docs/plugins.md"),
         ("TorchScriptHandler", "needs a serializedFile"),
-        ("libabsent", "libabsent.so: cannot open shared object file"),
+        ("libabsent", "has no libabsent.so"),
     ],
 )
 def test_lsp_archive_that_cannot_run_says_why(start, store, handler, message):

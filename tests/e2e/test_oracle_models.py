@@ -3,15 +3,15 @@
 import contextlib
 import pickle
 import subprocess
-import sysconfig
 
 import pytest
-from harness import Server, environment, python_of, request, wait_until, write_mar, write_model
+from harness import Server, python_of, request, wait_until, write_mar, write_model
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from zoo import assert_close, load, made, pack
 
 from bench import torchserve
+from bench.environments import site_packages
 from bench.ports import free_ports
 from bench.processes import ProcessTree
 
@@ -63,7 +63,7 @@ def both(factory, env):
             return request(port + 1, "GET", "/models").status == 200
 
     threads = {"OMP_NUM_THREADS": "1"}  # on which the order of a sum depends
-    packages = sysconfig.get_path("purelib", vars={"base": environment(env)})
+    packages = str(site_packages(env))
     folder, args, their_port = prepare("torchserve")
     command = torchserve.quiet_command(folder, args, {**threads, "PYTHONPATH": packages})
     with ProcessTree(command, folder):

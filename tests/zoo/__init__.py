@@ -4,16 +4,12 @@ Each script in `makers` runs in an environment that has torch, and fills its wor
 it made is kept beside the environments, since a compilation takes most of a minute.
 """
 
-import fcntl
-import functools
-import hashlib
 import json
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
-from harness import environment, python_of, together, write_mar
+from harness import together, write_mar
+
+from bench.fixtures import made_by
 
 MAKERS = Path(__file__).with_name("makers")
 # A batch that never fills shows as a time-out, not as a test that passes without batching.
@@ -21,25 +17,9 @@ BATCH = 4
 BATCHED = f"batchSize: {BATCH}\nmaxBatchDelay: 100000\n"
 
 
-@functools.cache
 def made(maker, env="models"):
     """The folder of what makers/MAKER.py writes."""
-    script = MAKERS / f"{maker}.py"
-    versions = "import importlib.metadata as m; print(m.version('torch'), m.version('pillow'))"
-    inputs = script.read_bytes() + subprocess.check_output([python_of(env), "-c", versions])
-    digest = hashlib.sha256(inputs).hexdigest()[:16]
-    folder = environment(env).parents[1] / "fixtures" / f"{maker}-{env}-{digest}"
-    folder.parent.mkdir(exist_ok=True)
-    with open(f"{folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            draft = Path(f"{folder}.draft")
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            paths = {**os.environ, "PYTHONPATH": str(draft)}
-            subprocess.run([python_of(env), "-B", script], cwd=draft, env=paths, check=True)
-            draft.rename(folder)
-    return folder
+    return made_by(MAKERS / f"{maker}.py", env)
 
 
 def expected(folder):
