@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import importlib
 import io
-from typing import Any, Callable
+import re
+import zipfile
+from typing import Any, Callable, Iterator
 
 import torch
 
@@ -55,7 +57,7 @@ def trace(job: Job, model: Any, example: Example) -> Any:
 def write(job: Job, program: Any, path: str, inputs: list[str], outputs: list[str]) -> None:
     other = "onnx" if job.format == "aoti" else "aoti"
     failure = explained(f"{TITLES[job.format]} cannot take this model", f"Try --format {other}.")
-    with failure, torch.no_grad():
+    with failure, torch.no_grad(), _any_batch_for_convolutions():
         if job.format == "aoti":
             # Freezing folds batch norms into the weights, and lays those out for this CPU.
             importlib.import_module("torch._inductor").aoti_compile_and_package(
@@ -66,6 +68,43 @@ def write(job: Job, program: Any, path: str, inputs: list[str], outputs: list[st
                 program, input_names=inputs, output_names=outputs, dynamo=True, verbose=False
             )
             converted.save(path)  # weights of over 2 GB go to a file beside it
+
+
+@contextlib.contextmanager
+def _any_batch_for_convolutions() -> Iterator[None]:
+    """To predict a convolution's layout, torch asks whether the batch has 16 rows, and would keep
+    the answer as a limit of the package. The code does not depend on it, as the checks confirm."""
+    select = getattr(torch._C, "_select_conv_backend", None)
+    if select is None:
+        yield
+        return
+
+    def unguarded(*args: Any, **kwargs: Any) -> Any:
+        mode = getattr(args[0] if args else kwargs.get("input"), "fake_mode", None)
+        sizes = getattr(mode, "shape_env", None)
+        with contextlib.nullcontext() if sizes is None else sizes.suppress_guards():
+            return select(*args, **kwargs)
+
+    torch._C._select_conv_backend = unguarded
+    try:
+        yield
+    finally:
+        torch._C._select_conv_backend = select
+
+
+def size_limits(job: Job, path: str) -> dict[int, int]:
+    """The most that a package takes in each free dimension, which the compiler may have lowered.
+
+    Python's loader does not enforce these; a native worker does, from the same source.
+    """
+    limits: dict[int, int] = {}
+    if job.format != "aoti":
+        return limits
+    with zipfile.ZipFile(path) as package:
+        for name in (name for name in package.namelist() if name.endswith(".cpp")):
+            for dim, most in re.findall(rb"if \(\w+_size\[(\d+)\] > (\d+)\)", package.read(name)):
+                limits[int(dim)] = min(int(most), limits.get(int(dim), int(most)))
+    return limits
 
 
 def load(job: Job, path: str) -> Callable[[Example], Any]:

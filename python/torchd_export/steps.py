@@ -15,7 +15,7 @@ from torchd_export.example import Example
 from torchd_export.handlers import CARRY_MEND, Handler, cannot_carry
 from torchd_export.job import ExportError, Job, explained
 
-_BATCH_SIZES = (1, 2, 5)
+_BATCH_SIZES = (1, 2, 17)  # torch changes kernels at 16
 _MOST_CHECKED_ROWS = 32
 
 
@@ -38,6 +38,12 @@ def export(job: Job) -> None:
     config = layout.new_config(job, inputs, results)
     layout.write_yaml(os.path.join(job.new_dir, model["configFile"]), config)
 
+    limits = formats.size_limits(job, path)
+    if limits.get(0, job.batch_size) < job.batch_size:
+        raise ExportError(
+            f"AOTInductor compiled this model for at most {limits[0]} rows, and its batchSize is "
+            f"{job.batch_size}; lower that, or use --format onnx"
+        )
     with explained("the export does not load"):
         run = formats.load(job, path)
     for where, (trial, wanted) in trials.items():
@@ -47,6 +53,8 @@ def export(job: Job) -> None:
     if job.handler:
         _check_handler(job, old, example, model, config, tolerance)
     _report(job, inputs, results)
+    for dim, most in sorted(limits.items()):
+        print(f"Dimension {dim} of the inputs may be up to {most}")
     with open(job.answer_path, "w", encoding="utf-8") as file:
         json.dump(model, file)
 

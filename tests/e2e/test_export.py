@@ -47,7 +47,7 @@ def export(tmp_path):
     (tmp_path / "out").mkdir()
 
     def run(*args, env="export", status=0):
-        # torch keeps compiled headers there, which saves most of a minute.
+        # torch keeps what it has compiled there.
         cache = environment(env).parents[1] / "fixtures" / f"inductor-{env}"
         variables = {"TORCHD_PYTHON": python_of(env), "TORCHINDUCTOR_CACHE_DIR": cache}
         command = [TORCHD, "export", "--export-path", "out", *args]
@@ -86,7 +86,7 @@ def test_torchscript_archive_keeps_all_but_its_model(export, models, serve, tmp_
         serializedFile="vision.pt",
     )
     said = export(old, "--format", "onnx", "--input", models / "photo.png")
-    assert all(f"agree at batch size {size}" in said for size in (1, 2, 3, 5))
+    assert all(f"agree at batch size {size}" in said for size in (1, 2, 3, 17))
     assert "`pt2` is left out" in said
     names, model, config = contents(tmp_path / "out/pets.mar")
     assert names == {
@@ -125,7 +125,8 @@ def test_eager_model_without_handler_is_served_natively_at_any_size(
 @pytest.mark.parametrize("env", ["models", "newest"])
 def test_torchscript_becomes_an_aotinductor_package(export, models, serve, tmp_path, env):
     labels = ["--extra-files", models / "index_to_name.json"]
-    export(models / "vision.pt", "--handler", "image_classifier", *labels, env=env)
+    said = export(models / "vision.pt", "--handler", "image_classifier", *labels, env=env)
+    assert "Dimension 0 of the inputs may be up to 1024" in said
     assert "model.pt2" in contents(tmp_path / "out/vision.mar")[0]
     server = serve("out/vision.mar", "--python", python_of(env))
     reply = server.predict("vision", (models / "photo.png").read_bytes())
