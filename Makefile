@@ -42,7 +42,7 @@ all:
 demo: all env-onnx
 	$(call tool,onnx,python) scripts/demo.py '$(BUILD)/bin/torchd'
 
-test: env-torch test-unit env-archivers env-bare env-onnx env-test env-models env-onnx-images
+test: env-torch test-unit env-archivers env-bare env-onnx env-test env-models env-onnx-images env-export
 	scripts/deps.sh curl openssl wrk
 	$(pytest) -m 'not full'
 
