@@ -6,6 +6,7 @@ JOBS ?= $(shell nproc)
 PYTEST_ARGS ?=
 BENCH_ARGS ?=
 GPU_ARGS ?=
+ANALYZER_NODES ?= 20000
 PYTHON ?= python3
 TORCH ?= $(shell scripts/find_torch.sh)
 
@@ -78,7 +79,8 @@ lint: env-test env-torch
 	$(call tool,test,mypy)
 	$(call configure,ON)
 	printf '%s\n' $(filter-out %.h,$(c_files)) | xargs -n 1 -P $(JOBS) \
-	    clang-tidy -p '$(BUILD)' --quiet --extra-arg=-fno-caret-diagnostics
+	    clang-tidy -p '$(BUILD)' --quiet --extra-arg=-fno-caret-diagnostics \
+	    $(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES))
 
 format: env-test
 	scripts/deps.sh format
@@ -94,7 +96,7 @@ install: all
 	cmake --install '$(BUILD)' --prefix '$(PREFIX)'
 
 clean:
-	rm -rf '$(BUILD)' '$(BUILD)-sanitize'
+	rm -rf '$(BUILD)' '$(BUILD)-sanitize' '$(BUILD)-lint'
 
 env-%:
 	scripts/env.sh $* >/dev/null

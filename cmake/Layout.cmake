@@ -1,6 +1,6 @@
 # The build tree and an installed tree share one layout, which the binary finds from its own path:
 #   bin/torchd, and links to it with the names of TorchServe's commands
-#   lib/torchd/torchd-worker and torchd-fetch
+#   lib/torchd/torchd-worker, and the other programs and libraries that torchd runs and torchd-fetch
 #   lib/torchd/runtimes/NAME.so
 #   lib/torchd/python/
 set(TORCHD_LIB lib/torchd)

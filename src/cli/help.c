@@ -21,7 +21,7 @@ static const char usage[] =
     "\n"
     "serve      Serve models in the foreground, until Ctrl-C. A MODEL is a "
     ".mar or .tar.gz archive,\n"
-    "           a model folder, a handler's .py file, an .onnx file, or a URL of such a file.\n"
+    "           a model folder, a handler's .py file, an .onnx, .pt2, .pt or .so file, or a URL.\n"
     "--start    Start with TorchServe's flags and defaults.\n"
     "archive    Pack a model, as torch-model-archiver does. It has a --help of its own.\n"
     "config     Print the settings that a start with those arguments would have, and their "

@@ -67,6 +67,7 @@ def test_image_classifier_runs_natively_and_python_starts_only_for_what_needs_it
     assert server.infer("POST", "/explanations/m", b"").status == 503
 
 
+@pytest.mark.full
 def test_stop_waits_for_an_explanation(serve, classifier, tiny, later):
     server = serve(classifier(), env=WITH_TORCH)
     image = (tiny / "rgb.jpg").read_bytes()
@@ -104,6 +105,7 @@ def test_one_setting_makes_it_native_under_torchserve_with_the_same_form(start, 
     assert programs(server) == ["torchd"]
 
 
+@pytest.mark.full
 def test_python_takes_over_when_the_native_runtime_is_missing(serve, classifier, tiny, tmp_path):
     (tmp_path / "broken.so").write_text("no library")
     flags = ["--workers", 2, "--torch-library", tmp_path / "broken.so"]

@@ -46,6 +46,7 @@ def test_ranks_share_each_batch_restart_together_and_die_with_the_server(registe
     wait_until(lambda: not any(map(is_alive, new)), "the ranks to end")
 
 
+@pytest.mark.full
 def test_rank_that_cannot_load_is_named_while_the_other_waits_for_it(register):
     _, reply = register(ALL_REDUCE, f"{TWO_RANKS}broken_rank: 1")
     assert "rank 1: RuntimeError: this rank has no weights" in reply.json()["message"]

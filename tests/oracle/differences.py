@@ -381,6 +381,21 @@ DIFFERENCES = {
         Row("A checkpoint that DeepSpeed skips", "goes unnoticed", "fails the load, or is logged"),
         Row("`model_config.json`", "is not read", "is `self.model_config`"),
     ],
+    "`runtime: LSP`": [
+        Row(
+            "A handler built on its C++ classes",
+            "loads, in a source build",
+            "is refused; port it to a plug-in",
+        ),
+        Row("A tensor that cannot be read", "fails the batch", "400 for that request"),
+        Row("An input named `data`", "needs the header `data_dtype`", "needs none"),
+        Row("A GPU that is asked for and missing", "means the CPU", "fails the load"),
+        Row(
+            "A TorchScript model",
+            "runs as it was saved",
+            "is frozen and optimised, unless its YAML says no",
+        ),
+    ],
     "Scheduling modes": [
         Row(
             "No ticket, or no room for a sequence",
