@@ -159,12 +159,12 @@ void td_registry_note_failure(td_registry *r, const char *name, const td_error *
                               bool at_startup) {
     failure *old = find_failure(r, td_str_of(name)), *oldest = NULL;
     at_startup |= old && old->at_startup;
-    if (old) failure_free(old);
     size_t count = 0;
     TD_EACH(failure, f, &r->failures, link) {
         if (!f->at_startup && count++ == 0) oldest = f;
     }
-    if (count >= MAX_REMEMBERED_FAILURES) failure_free(oldest);
+    failure *replaced = old || count < MAX_REMEMBERED_FAILURES ? old : oldest;
+    if (replaced) failure_free(replaced);
 
     failure *f = td_malloc(sizeof *f);
     *f = (failure){.name = td_strdup(name),
