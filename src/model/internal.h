@@ -28,8 +28,10 @@ bool td_sequence_fail_lost(const td_model *m, td_error *err);
 bool td_understudy_takes_over(td_worker *failed, const td_error *cause);
 /* As `td_request_submit`, for a native model that has a handler too. */
 bool td_understudy_submit(td_request *request, td_model *m, td_error *err);
-/* Stops or removes it, if that is what has just been done to the model. */
-void td_understudy_follow(td_model *m, uint64_t drain_us);
+/* Its worker, if that had failed, tries again along with the model's own. */
+void td_understudy_retry(td_model *m);
+/* Stops or removes it once the model has been, and has drained. They share the time limit. */
+void td_understudy_follow(td_model *m);
 
 /* environment.c: a new array of strings, ending in NULL. */
 char **td_environment_new(const td_worker *w);

@@ -35,6 +35,7 @@ static void model_free(td_model *m) {
 static void review(void *model) {
     td_model *m = model;
     td_pool_reconcile(m);
+    td_understudy_follow(m);
     bool all_well = true;
     TD_EACH(td_worker, w, &m->workers, link) all_well &= w->state == TD_WORKER_READY;
     if (all_well) forget_failure(m);

@@ -100,7 +100,7 @@ void td_model_scale(td_model *m, unsigned min_workers, unsigned max_workers, uin
     }
     td_pool_reconcile(m);
     TD_EACH(td_worker, w, &m->workers, link) td_pool_pin(w);
-    td_understudy_follow(m, drain_us);
+    td_understudy_retry(m);
     td_model_changed(m);
 }
 

@@ -64,7 +64,6 @@ static td_understudy *understudy_new(td_model *m) {
 }
 
 bool td_understudy_submit(td_request *request, td_model *m, td_error *err) {
-    if (m->target_workers == 0) return td_model_check_ready(m, err);
     if (!m->understudy) m->understudy = understudy_new(m);
     td_model *python = m->understudy->model;
     if (python->target_workers == 0) {
@@ -75,8 +74,15 @@ bool td_understudy_submit(td_request *request, td_model *m, td_error *err) {
     return td_request_submit(request, python, err);
 }
 
-void td_understudy_follow(td_model *m, uint64_t drain_us) {
-    if (!m->understudy || m->target_workers) return;
+void td_understudy_retry(td_model *m) {
+    if (m->understudy && m->target_workers && m->understudy->model->target_workers)
+        td_model_scale(m->understudy->model, 1, 1, 0);
+}
+
+void td_understudy_follow(td_model *m) {
+    /* Any request that the principal still holds may yet be passed on. */
+    if (!m->understudy || m->target_workers || m->sched.outstanding) return;
+    uint64_t drain_us = m->drain_until_us - TD_MIN(td_now_us(), m->drain_until_us);
     if (m->removed) {
         td_model_remove(m->understudy->model, drain_us);
     } else {

@@ -7,10 +7,11 @@ import psutil
 import pytest
 from harness import ROOT, python_of, run_torchd, wait_until, write_mar
 from harness.puppet import is_alive, metric
-from zoo import assert_close, expected, made, pack, register
+from zoo import BATCHED, assert_close, expected, made, pack, register
 
 pytestmark = pytest.mark.timeout(300)
 WITH_TORCH = {"TORCHD_PYTHON": python_of("models")}
+SCALE_TO = "/models/m?min_worker=%d&synchronous=true"
 
 
 @pytest.fixture
@@ -62,7 +63,7 @@ def test_image_classifier_runs_natively_and_python_starts_only_for_what_needs_it
     assert metric(server, "torchd_requests_total", model="m") == 3
 
     workers = [child.pid for child in psutil.Process(server.process.pid).children()]
-    assert server.manage("PUT", "/models/m?min_worker=0&synchronous=true").status == 200
+    assert server.manage("PUT", SCALE_TO % 0).status == 200
     wait_until(lambda: not any(map(is_alive, workers)), "both workers to end")
     assert server.infer("POST", "/explanations/m", b"").status == 503
 
@@ -74,6 +75,40 @@ def test_stop_waits_for_an_explanation(serve, classifier, tiny, later):
     server.wait_log("m starts a Python worker")
     server.stop()
     assert explained.result().status == 200
+
+
+@pytest.mark.parametrize(
+    "ending", ["stop", *(pytest.param(e, marks=pytest.mark.full) for e in ("unregister", "scale"))]
+)
+def test_accepted_image_reaches_python_while_the_model_drains(
+    serve, classifier, tiny, later, ending
+):
+    archive = classifier(config=f"{BATCHED}adaptiveBatching: false")
+    server = serve(archive, "--enable-model-api", env=WITH_TORCH)
+    bitmap = later(server.predict, "m", as_bmp(tiny / "rgb.jpg"), timeout=200)
+    wait_until(lambda: metric(server, "torchd_queue_depth", model="m") == 1, "it to be queued")
+    if ending == "stop":
+        server.stop()
+    else:
+        call = ("DELETE", "/models/m") if ending == "unregister" else ("PUT", SCALE_TO % 0)
+        assert server.manage(*call, timeout=200).status == 200
+        wait_until(lambda: not psutil.Process(server.process.pid).children(), "no workers", 100)
+    assert_close(bitmap.result().json(), expected(tiny)["classifier"]["rgb.jpg"], 1e-3)
+
+
+def test_scaling_revives_a_python_worker_that_was_given_up(serve, classifier, tiny, tmp_path):
+    fault = tmp_path / "site/sitecustomize.py"
+    fault.parent.mkdir()
+    fault.write_text("import os; os._exit(3)")
+    env = {**WITH_TORCH, "PYTHONPATH": str(fault.parent)}
+    server = serve(classifier(config="maxRetryTimeoutInSec: 0"), env=env)
+    bitmap = as_bmp(tiny / "rgb.jpg")
+    assert server.predict("m", bitmap).status == 503
+    server.wait_log("is not started again")
+    classify(server, tiny)
+    fault.unlink()
+    assert server.manage("PUT", SCALE_TO % 1).status == 200
+    assert server.predict("m", bitmap, timeout=200).status == 200
 
 
 @pytest.mark.parametrize(
