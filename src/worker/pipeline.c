@@ -163,10 +163,18 @@ static void unwrap_text(td_json *root) {
         *root = value;
 }
 
+/* A handler gets what is sent to /v2 as well. None of those that the presets stand in for takes an
+ * object, so that is left to the protocol. */
+static bool is_for_tensors(const td_pipeline *p, const td_wire_request *request,
+                           const td_input *parts) {
+    if (request->kind != TD_KIND_OIP) return false;
+    return !p->preset || request->input_count != 1 || json_opener(parts[0].value) == '{';
+}
+
 bool td_pipeline_decode(const td_pipeline *p, td_job *job, const td_wire_request *request,
                         const td_input *parts, const td_signature *signature,
                         td_json_reader *reader, td_error *err) {
-    if (!td_pipeline_decodes(p) || request->kind == TD_KIND_OIP)
+    if (!td_pipeline_decodes(p) || is_for_tensors(p, request, parts))
         return td_job_decode(job, request, parts, signature, reader, err);
     decoding d = {p, job, &signature->inputs.items[0], reader, err};
     td_str payload = {0};

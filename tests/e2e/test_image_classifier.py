@@ -43,6 +43,14 @@ def test_an_image_gets_its_five_likeliest_classes(worker, pictures):
         zoo.assert_close(answer, top_five(np.load(pictures / "imagenet.npz")["tall.jpg"]))
 
 
+def test_v2_takes_the_handlers_requests_as_well_as_tensors(worker, pictures):
+    w, file = worker(), (pictures / "tall.jpg").read_bytes()
+    assert w.batch(file, kind=1)[0].json() == w.answers(file)[0]
+    name = w.loaded["inputs"][0]["name"]
+    tensor = {"name": name, "datatype": "FP32", "shape": [1, 3, 1, 1], "data": [1, 2, 3]}
+    assert w.batch({"inputs": [tensor]}, kind=1)[0].json()["outputs"][0]["shape"] == [1, 8]
+
+
 def test_a_list_of_floats_is_not_transformed(worker):
     image = [[[0.5]], [[-1.25]], [[2]]]
     labels = {number: ["n", name] for number, name in enumerate("abcdefgh")}
