@@ -180,7 +180,7 @@ static td_plugin_status run(void *state, const td_plugin_run_args *args) {
     bool by_name = true;
     for (size_t i = 0; i < args->output_count; i++)
         by_name &= find_result(results, count, output_name(model, i)) != NULL;
-    if (!by_name && count != model->config.outputs.count)
+    if (!by_name && (count == 0 || count != model->config.outputs.count))
         return refuse_results(model, results, count);
     for (size_t i = 0; i < args->output_count; i++)
         *args->outputs[i] =

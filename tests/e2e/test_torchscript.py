@@ -92,6 +92,13 @@ def test_yaml_names_the_outputs_that_only_a_run_shows(load):
     assert "returned 3 tensors (output_0, output_1, output_2)" in w.batch([1, 2, 3])[0].text
 
 
+def test_a_run_that_returns_none_fails_alone(load):
+    w = load("maybe.pt")
+    for _ in range(2):
+        assert "returned 0 tensors" in w.batch([-1.0])[0].text
+        assert w.answers([1.0]) == [[1]]
+
+
 def test_yaml_selects_outputs_by_name(load):
     assert load("traced.pt", {"outputs": [{"name": "sum"}]}).answers([[1, 2]]) == [[3]]
 

@@ -54,6 +54,12 @@ class Rows(nn.Module):
 
 
 @save
+class Maybe(nn.Module):
+    def forward(self, x) -> Optional[Tensor]:  # noqa: UP045
+        return x if bool(x.sum() > 0) else None
+
+
+@save
 class Centred(nn.Module):
     def forward(self, x):
         return x - x.mean(0)
