@@ -46,7 +46,9 @@ static bool on_load_reply(td_worker *w, const td_frame *frame) {
         td_error cause;
         td_fail(&cause, out_of_memory ? TD_OUT_OF_MEMORY : TD_INTERNAL, "%s",
                 td_str_of(td_json_get_text(doc, "message")).ptr);
-        if (json_is_true(json_object_get(doc, "unsupported")) && !w->model->package.handler)
+        const td_package *p = &w->model->package;
+        bool is_bare_model = !p->handler && !p->preset && !p->plugin_file;
+        if (is_bare_model && json_is_true(json_object_get(doc, "unsupported")))
             td_fail(&cause, cause.code,
                     "%s. Or let Python run it: pack it with --handler base_handler", cause.message);
         cause.detail = td_json_get_text(doc, "detail");

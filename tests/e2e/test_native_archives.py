@@ -1,5 +1,6 @@
 """Which runtime serves an archive, and Python's part where that is a native one."""
 
+import json
 import subprocess
 
 import numpy as np
@@ -184,6 +185,17 @@ def test_lsp_archive_that_cannot_run_says_why(start, store, handler, message):
     manifest = f'{{"runtime": "LSP", "model": {{"modelName": "m", "handler": "{handler}"}}}}'
     write_mar(store / "m.mar", None, files={"MAR-INF/MANIFEST.json": manifest})
     assert message in register(start(), "m").json()["message"]
+
+
+@pytest.mark.parametrize("handler", ["TorchScriptHandler", None])
+def test_base_handler_is_advised_only_where_it_could_stand_in(start, store, tiny, handler):
+    model = {"modelName": "m", "serializedFile": "classifier.pt", "handler": handler}
+    manifest = json.dumps({"runtime": "LSP", "model": model})
+    pack(store, "m", tiny, ["classifier.pt"], files={"MAR-INF/MANIFEST.json": manifest})
+    (store / "broken.so").write_text("no library")
+    reply = register(start(config=f"torch_library={store / 'broken.so'}"), "m")
+    assert reply.status == 500
+    assert ("--handler base_handler" in reply.text) is (handler is None)
 
 
 FRAGILE = """
