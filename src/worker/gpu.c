@@ -24,12 +24,7 @@ bool td_gpu_choose(td_host *host, td_plugin_load_args *args, td_error *err) {
     const td_worker_config *config = host->config;
     args->gpu_id = config->gpu_id;
     args->gpu_required = config->gpu_required;
-    if (config->gpu_id == TD_ON_CPU)
-        return !config->gpu_required ||
-               td_fail(err, TD_INVALID_MODEL,
-                       "a GPU was asked for, and the server found none; check nvidia-smi, or set "
-                       "`deviceType: cpu`");
-    if (is_present(config->gpu_id, err)) return true;
+    if (config->gpu_id == TD_ON_CPU || is_present(config->gpu_id, err)) return true;
     if (config->gpu_required)
         return td_fail(err, TD_INVALID_MODEL,
                        "GPU %d was asked for, but %s; check nvidia-smi and CUDA_VISIBLE_DEVICES, "

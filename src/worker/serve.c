@@ -47,14 +47,8 @@ static void send_ready(td_uplink *uplink, const td_runtime *runtime) {
     td_uplink_flush(uplink);
 }
 
-/* Python has the real image_classifier, which takes more models than its preset does. */
-static bool blame_pipeline(const worker *w, td_error *err) {
-    if (w->pipeline.preset == TD_PRESET_IMAGE_CLASSIFIER) err->code = TD_UNAVAILABLE;
-    return false;
-}
-
 static bool prepare(worker *w, td_error *err) {
-    if (!td_pipeline_bind(&w->pipeline, &w->runtime.host, err)) return blame_pipeline(w, err);
+    if (!td_pipeline_bind(&w->pipeline, &w->runtime.host, err)) return false;
     w->reader = (td_json_reader){.parser = td_json_parser_new(), .arena = &w->arena};
     return td_warmup_run(&w->warmup, &w->runtime, &w->pipeline, &w->reader, err);
 }
@@ -65,7 +59,7 @@ static bool load(worker *w, const td_frame *frame, td_error *err) {
     if (!td_worker_config_init(&w->config, frame->payload, err)) return false;
     if (!td_pipeline_init(&w->pipeline, &w->config, err) ||
         !td_warmup_read(&w->warmup, &w->config, err))
-        return blame_pipeline(w, err);
+        return false;
     const td_plugin *plugin = td_plugin_open(w->config.plugin, err);
     return plugin && td_runtime_init(&w->runtime, plugin, &w->config, &w->uplink.metrics, err);
 }

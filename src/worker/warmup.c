@@ -10,18 +10,11 @@
 enum {
     MAX_RUNS = 1000,
     MAX_REQUEST_BYTES = 256 << 20,
-    /* TorchScript profiles its first run, optimises in its second, and is steady from the third. */
-    TORCHSCRIPT_RUNS = 3,
 };
-
-static bool runtime_is(const td_worker_config *config, const char *name) {
-    return td_str_is(td_str_of(td_json_get_text(config->document, "runtime")), name);
-}
 
 bool td_warmup_read(td_warmup *warmup, const td_worker_config *config, td_error *err) {
     td_section s = td_section_of(config, "warmup", err);
-    *warmup = (td_warmup){.asked = s.value,
-                          .runs = runtime_is(config, "torchscript") ? TORCHSCRIPT_RUNS : 1};
+    *warmup = (td_warmup){.asked = s.value, .runs = 1};
     if (!s.value || json_is_true(s.value)) return true;
     if (json_is_object(s.value))
         return td_section_check_keys(&s, "runs, request") &&
@@ -102,8 +95,9 @@ static bool repeat(td_runtime *runtime, const td_tensor *inputs, int64_t runs, t
 bool td_warmup_run(const td_warmup *warmup, td_runtime *runtime, const td_pipeline *pipeline,
                    td_json_reader *reader, td_error *err) {
     td_host *host = &runtime->host;
+    const char *kind = td_json_get_text(host->config->document, "runtime");
     /* Forbidding joining is how a user's plug-in says that its runs have side effects. */
-    bool has_effects = host->never_join && runtime_is(host->config, "plugin");
+    bool has_effects = host->never_join && td_str_is(td_str_of(kind), "plugin");
     if (warmup->runs == 0 || (has_effects && !warmup->asked)) return true;
     td_buf file = {0};
     const td_tensor *inputs =

@@ -117,8 +117,8 @@ def test_the_pixel_limit_obeys_its_setting(worker, pictures):
 
 
 @pytest.mark.parametrize("graph", [models.SUM_AND_DIFFERENCE, models.DOUBLE])
-def test_a_model_that_takes_no_such_image_is_left_to_python(worker, graph):
-    assert worker(graph).loaded["unsupported"] is True
+def test_a_model_that_takes_no_such_image_does_not_load(worker, graph):
+    assert "input" in worker(graph).loaded["message"]
 
 
 def test_the_yamls_own_steps_are_reported_as_ignored(worker):

@@ -43,7 +43,6 @@ def onnx(tmp_path):
         (0, 1, "GPU 1 was asked for, but the number of visible GPUs is 1"),
         (100, 0, "GPU 0 was asked for, but the number of visible GPUs is 0"),
         (803, 0, "GPU 0 was asked for, but NVIDIA's driver gives CUDA error 803"),
-        (0, None, "a GPU was asked for, and the server found none"),
     ],
 )
 def test_required_gpu_that_is_not_there_is_an_error(worker, driver, runtime, error, gpu_id, text):

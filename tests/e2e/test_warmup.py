@@ -31,8 +31,8 @@ def worker(tmp_path, counter):
     ("config", "runtime", "runs"),
     [
         ({}, "plugin", 1),
-        ({}, "torchscript", 3),
-        ({"warmup": True}, "torchscript", 3),
+        ({"effects": 1}, "torchscript", 1),
+        ({"warmup": True}, "torchscript", 1),
         ({"warmup": False}, "torchscript", 0),
         ({"warmup": 0}, "plugin", 0),
         ({"warmup": 5}, "plugin", 5),
