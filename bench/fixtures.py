@@ -27,6 +27,8 @@ def made_by(script: Path, environment: str) -> Path:
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
             paths = {**os.environ, "PYTHONPATH": str(draft)}
-            subprocess.run([python, "-B", script], cwd=draft, env=paths, check=True)
+            # Run by its path, it would import its neighbours, not the modules that it writes.
+            run = [python, "-B", "-c", "import runpy, sys; runpy.run_path(sys.argv.pop())", script]
+            subprocess.run(run, cwd=draft, env=paths, check=True)
             draft.rename(folder)
     return folder
