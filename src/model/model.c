@@ -75,7 +75,7 @@ td_model *td_model_new(td_host *host, td_package *package, td_settings *settings
 
     td_modes_init(&m->modes, &m->settings, &m->package);
     td_gpus_choose(&host->gpus, &m->gpus, &m->settings, m->modes.parallel_level, m->package.name,
-                   m->package.handler != NULL);
+                   !m->package.native);
     td_sched_init(&m->sched, &m->modes.policy);
     return m;
 }

@@ -252,3 +252,8 @@ def test_gpu_that_is_asked_for_and_missing_is_an_error(tmp_path, ports, fragile,
     args = ["serve", *ports, fragile, "--ts-config", "gpu.properties"]
     done = run_torchd(tmp_path, *args, env={"CUDA_VISIBLE_DEVICES": visible})
     assert (done.returncode, "asks for a GPU that is not there" in done.stdout) == (1, True)
+
+
+def test_missing_gpu_is_an_error_for_a_native_image_classifier_too(tmp_path, ports, classifier):
+    done = run_torchd(tmp_path, "serve", *ports, classifier(config="deviceType: gpu"))
+    assert (done.returncode, "asks for a GPU that is not there" in done.stdout) == (1, True)
