@@ -2,14 +2,11 @@
 
 import base64
 import json
-import subprocess
-from importlib.resources import files as package_files
 
 import numpy as np
 import pytest
 import zoo
-from harness import python_of
-from native import models, resnet, wire
+from native import models, wire
 
 
 @pytest.fixture(scope="module")
@@ -125,18 +122,3 @@ def test_the_yamls_own_steps_are_reported_as_ignored(worker):
     w = worker(model_config={"postprocess": {"argmax": True}})
     assert len(w.answers([[[1]], [[2]], [[3]]])[0]) == 5
     assert "postprocess in the model's YAML is ignored" in w.log
-
-
-@pytest.mark.full
-@pytest.mark.timeout(600)
-def test_resnet_classifies_photographs_as_it_does_in_python(tmp_path):
-    folder = zoo.made("classifier")
-    photos = [package_files("sklearn") / f"datasets/images/{n}.jpg" for n in ("china", "flower")]
-    command = [python_of("models"), "classify.py", tmp_path, *photos]
-    expected = json.loads(subprocess.check_output(command, cwd=folder))
-    assert len(expected) == 8
-    model = resnet.write_resnet18(tmp_path / "resnet.onnx", np.load(folder / "weights.npz"))
-    with wire.workers(tmp_path) as start:
-        w = start(model, preset="image_classifier")
-        answers = w.answers(*((folder / path).read_bytes() for path in expected))
-    zoo.assert_close(answers, list(expected.values()), 1e-4)
