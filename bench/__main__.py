@@ -8,7 +8,7 @@ from pathlib import Path
 from bench import ROOT, BenchError
 from bench.report import render, rewrite_page
 from bench.results import Results, describe_machine
-from bench.servers import SERVERS, WORKERS
+from bench.servers import SERVERS
 from bench.trials import FULL, QUICK, Trials
 from bench.workloads import WORKLOADS
 
@@ -34,8 +34,8 @@ def parse_options() -> argparse.Namespace:
 
 def measure(options: argparse.Namespace) -> Results:
     plan = QUICK if options.quick else FULL
-    how = "One quick round" if options.quick else f"Median (and range) of {plan.rounds} rounds"
-    results = Results(f"{how}; {WORKERS} workers, no batching.\n{describe_machine()}.")
+    how = "One quick round" if options.quick else "Median (and range) of the rounds"
+    results = Results(f"{how}.\n{describe_machine()}.")
     servers = [s for s in SERVERS if not options.server or s.name.lower() in options.server]
     trials = Trials(plan, servers, options.build.resolve(), results)
     for workload in WORKLOADS:

@@ -4,8 +4,10 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from bench.loop import ALONE
+from bench.preprocessing import PILLOW
 from bench.servers import TORCHSERVE
-from bench.workloads import DIGITS, ECHO, EXPORTED, RESNET, TINY_AOTI, Workload
+from bench.workloads import DIGITS, ECHO, EXPORTED, RESNET, TENSORS, TINY_AOTI
 
 
 class Metric(enum.Enum):
@@ -27,25 +29,29 @@ class Metric(enum.Enum):
 @dataclass(frozen=True)
 class Figure:
     title: str
-    workload: Workload
+    workload: str
     metric: Metric
     # By peer, a bound on torchd's figure over the peer's: the least for a rate, else the most.
     targets: Mapping[str, float] = field(default_factory=dict)
 
 
 FIGURES = [
-    Figure("Python echo, 64 B: requests/s", ECHO, Metric.RATE, {TORCHSERVE.name: 7}),
-    Figure("Python echo: p50, ms", ECHO, Metric.P50),
-    Figure("Python echo: p99, ms", ECHO, Metric.P99),
-    Figure("Tiny ONNX model: requests/s", DIGITS, Metric.RATE, {TORCHSERVE.name: 15}),
-    Figure("Tiny ONNX model: p50, ms", DIGITS, Metric.P50),
-    Figure("Tiny ONNX model: p99, ms", DIGITS, Metric.P99),
-    Figure("A lone client's echo: p50, ms", ECHO, Metric.LONE_P50, {TORCHSERVE.name: 0.4}),
-    Figure("Start to first echo, s", ECHO, Metric.START, {TORCHSERVE.name: 1 / 10}),
-    Figure("Memory under echo load, MB", ECHO, Metric.MEMORY, {TORCHSERVE.name: 1 / 20}),
-    Figure("Tiny `.pt2` model: requests/s", TINY_AOTI, Metric.RATE, {TORCHSERVE.name: 15}),
-    Figure("ResNet-18 archive: images/s", RESNET, Metric.RATE, {TORCHSERVE.name: 1.4}),
-    Figure("ResNet-18 archive: memory, MB", RESNET, Metric.MEMORY, {TORCHSERVE.name: 0.5}),
-    Figure("ResNet-18, exported: images/s", EXPORTED, Metric.RATE, {TORCHSERVE.name: 1.8}),
-    Figure("Preprocessing alone: images/s", RESNET, Metric.PREPROCESSING, {TORCHSERVE.name: 2}),
+    Figure("Python echo, 64 B: requests/s", ECHO.name, Metric.RATE, {TORCHSERVE.name: 7}),
+    Figure("Python echo: p50, ms", ECHO.name, Metric.P50),
+    Figure("Python echo: p99, ms", ECHO.name, Metric.P99),
+    Figure("Tiny ONNX model: requests/s", DIGITS.name, Metric.RATE, {TORCHSERVE.name: 15}),
+    Figure("Tiny ONNX model: p50, ms", DIGITS.name, Metric.P50),
+    Figure("Tiny ONNX model: p99, ms", DIGITS.name, Metric.P99),
+    Figure("A lone client's echo: p50, ms", ECHO.name, Metric.LONE_P50, {TORCHSERVE.name: 0.4}),
+    Figure("Start to first echo, s", ECHO.name, Metric.START, {TORCHSERVE.name: 1 / 10}),
+    Figure("Memory under echo load, MB", ECHO.name, Metric.MEMORY, {TORCHSERVE.name: 1 / 20}),
+    Figure("Tiny `.pt2` model: requests/s", TINY_AOTI.name, Metric.RATE, {TORCHSERVE.name: 15}),
+    Figure("ResNet-18 archive: images/s", RESNET.name, Metric.RATE, {TORCHSERVE.name: 1.4}),
+    Figure("ResNet-18 archive: memory, MB", RESNET.name, Metric.MEMORY, {TORCHSERVE.name: 0.5}),
+    Figure("ResNet-18, exported: images/s", EXPORTED.name, Metric.RATE, {TORCHSERVE.name: 1.8}),
+    Figure("Preprocessing alone: images/s", RESNET.name, Metric.PREPROCESSING, {PILLOW: 2}),
+    *(
+        Figure(f"ResNet-18 from tensors, {runtime}: images/s", w.name, Metric.RATE, {ALONE: 0.95})
+        for runtime, w in TENSORS.items()
+    ),
 ]

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from bench.environments import program
 
+PILLOW = "Pillow and torchvision"
 _RUNS = 60
-_PILLOW = f"""
+_SCRIPT = f"""
 import io, json, sys, time
 from PIL import Image
 from torchvision.models import ResNet18_Weights
@@ -22,7 +23,7 @@ print(json.dumps({{"mean_cpu_ms": (time.process_time() - started) * 1000 / {_RUN
 
 def images_per_s(photo: Path, build: Path | None) -> float:
     """With the code of that build; without one, with Pillow and torchvision."""
-    command: list[str | Path] = [program("models", "python"), "-c", _PILLOW, photo]
+    command: list[str | Path] = [program("models", "python"), "-c", _SCRIPT, photo]
     if build:
         command = [build / "tools/time-image", photo, str(_RUNS)]
     output = subprocess.check_output(command, env={"OMP_NUM_THREADS": "1"}, timeout=120)

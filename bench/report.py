@@ -8,21 +8,27 @@ from pathlib import Path
 from bench import BenchError
 from bench.figures import FIGURES, Figure
 from bench.results import Results
-from bench.servers import SERVERS, TORCHD
+from bench.servers import TORCHD
 
 BEGIN, END = "<!-- results -->\n", "<!-- /results -->\n"
 
 
 def render(results: Results) -> str:
-    measured = {server for servers in results.samples.values() for server in servers}
-    names = [server.name for server in SERVERS if server.name in measured]
-    peers = [name for name in names if name != TORCHD.name] if TORCHD.name in names else []
-    rows = [["", *names, *(f"{TORCHD.name} / {peer}" for peer in peers)]]
+    """A row for each figure and each peer that was measured on it."""
+    rows = [["", TORCHD.name, "Beside", "Its figure", "Ratio"]]
     for figure in FIGURES:
-        samples = {name: results.get(figure.workload.name, name, figure.metric) for name in names}
-        if any(samples.values()):
-            ratios = [_ratio(figure, peer, samples[TORCHD.name], samples[peer]) for peer in peers]
-            rows.append([figure.title, *map(_median_and_range, samples.values()), *ratios])
+        names = results.samples.get(figure.workload, {})
+        peers = {name: results.get(figure.workload, name, figure.metric) for name in names}
+        ours = peers.pop(TORCHD.name, [])
+        beside = [
+            [peer, _median_and_range(theirs), _ratio(figure, peer, ours, theirs)]
+            for peer, theirs in peers.items()
+            if theirs
+        ]
+        start = [figure.title, _median_and_range(ours)]
+        for cells in beside or ([["", "", ""]] if ours else []):
+            rows.append([*start, *cells])
+            start = ["", ""]
     return f"{_table(rows)}\n{results.setting}\n"
 
 

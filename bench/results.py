@@ -6,6 +6,8 @@ import json
 import os
 import platform
 import re
+import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +23,13 @@ class Results:
     def add(self, workload: str, server: str, metric: Metric, value: float) -> None:
         metrics = self.samples.setdefault(workload, {}).setdefault(server, {})
         metrics.setdefault(metric.value, []).append(round(value, 4))
+
+    def record(self, workload: str, server: str, values: Mapping[Metric, float]) -> None:
+        """Adds them, and shows them to whoever watches the run."""
+        for metric, value in values.items():
+            self.add(workload, server, metric, value)
+        text = ", ".join(f"{metric.value} {value:.5g}" for metric, value in values.items())
+        print(f"{workload}, {server}: {text}", file=sys.stderr, flush=True)
 
     def get(self, workload: str, server: str, metric: Metric) -> list[float]:
         return self.samples.get(workload, {}).get(server, {}).get(metric.value, [])

@@ -3,18 +3,19 @@
 import contextlib
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from bench.figures import FIGURES, Metric
-from bench.preprocessing import images_per_s
+from bench.loop import ALONE, start_loop
+from bench.preprocessing import PILLOW, images_per_s
 from bench.results import Results
-from bench.servers import TORCHD, Server
+from bench.servers import TORCHD, WORKERS, Server
 from bench.serving import Serving, serve
-from bench.workloads import Workload, made
+from bench.workloads import Workload, made, made_for_tensors
 
 _WARM_UP_STEP_S = 5
 _CLIMBING = 1.03
@@ -29,10 +30,13 @@ class Plan:
     lone_s: int
     memory_s: int
     warm_up_limit_s: int
+    # For rivals that are a few percent apart, which is less than a shared machine drifts.
+    close_rounds: int
+    close_s: int
 
 
-FULL = Plan(rounds=3, load_s=8, lone_s=3, memory_s=5, warm_up_limit_s=60)
-QUICK = Plan(rounds=1, load_s=2, lone_s=1, memory_s=1, warm_up_limit_s=1)
+FULL = Plan(rounds=3, load_s=8, lone_s=3, memory_s=5, warm_up_limit_s=60, close_rounds=7, close_s=4)
+QUICK = Plan(rounds=1, load_s=2, lone_s=1, memory_s=1, warm_up_limit_s=1, close_rounds=1, close_s=1)
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,10 @@ class Trials:
     results: Results
 
     def measure(self, workload: Workload) -> None:
-        wanted = {figure.metric for figure in FIGURES if figure.workload is workload}
+        if not workload.handler:
+            self._beside_loop(workload)
+            return
+        wanted = {figure.metric for figure in FIGURES if figure.workload == workload.name}
         with tempfile.TemporaryDirectory(prefix="torchd-bench-") as store:
             archive = workload.write_archive(Path(store))
             # Speed goes first: it leaves every server's files in the page cache for the starts.
@@ -51,16 +58,33 @@ class Trials:
             if wanted & {Metric.START, Metric.MEMORY}:
                 self._footprint(workload, archive)
         if Metric.PREPROCESSING in wanted:
-            for server in take_turns(self.servers, self.plan.rounds):
-                rate = images_per_s(made("photo.jpg"), self.build if server is TORCHD else None)
-                self._record(workload, server, {Metric.PREPROCESSING: rate})
+            for name in take_turns([TORCHD.name, PILLOW], self.plan.rounds):
+                rate = images_per_s(made("photo.jpg"), None if name == PILLOW else self.build)
+                self.results.record(workload.name, name, {Metric.PREPROCESSING: rate})
+
+    def _beside_loop(self, workload: Workload) -> None:
+        assert workload.model_file
+        files = [workload.model_file(), *map(made_for_tensors, ("image.npy", "scores.npy"))]
+        with (
+            serve(TORCHD, workload, files[0], self.build) as serving,
+            start_loop("tensors.py", "bench", files, WORKERS) as loop,
+        ):
+            rates: dict[str, Callable[[int], float]] = {
+                TORCHD.name: lambda s: serving.load(serving.connections, s).requests_per_s,
+                ALONE: lambda s: sum(loop.ask(s)),
+            }
+            for rate in rates.values():
+                rate(1)
+            for name in take_turns(list(rates), self.plan.close_rounds):
+                values = {Metric.RATE: rates[name](self.plan.close_s)}
+                self.results.record(workload.name, name, values)
 
     def _speed(self, workload: Workload, archive: Path, lone: bool) -> None:
         """All servers stay up, and so stay warm; one at a time is under load."""
         with contextlib.ExitStack() as stack:
             servings = []
             for server in self.servers:
-                _say(f"{workload.name}, {server.name}: warming up")
+                print(f"{workload.name}, {server.name}: warming up", file=sys.stderr, flush=True)
                 servings.append(stack.enter_context(serve(server, workload, archive, self.build)))
                 warm_up(servings[-1], self.plan.warm_up_limit_s)
             for serving in take_turns(servings, self.plan.rounds):
@@ -72,22 +96,15 @@ class Trials:
                 }
                 if lone:
                     values[Metric.LONE_P50] = serving.load(1, self.plan.lone_s).p50_ms
-                self._record(workload, serving.server, values)
+                self.results.record(workload.name, serving.server.name, values)
 
     def _footprint(self, workload: Workload, archive: Path) -> None:
         """Each server alone, or it would share the cost of Python's own pages with the others."""
         for server in take_turns(self.servers, self.plan.rounds):
             with serve(server, workload, archive, self.build) as serving:
                 memory_mb = _peak_pss_bytes(serving, self.plan.memory_s) / 1e6
-            self._record(
-                workload, server, {Metric.START: serving.start_s, Metric.MEMORY: memory_mb}
-            )
-
-    def _record(self, workload: Workload, server: Server, values: dict[Metric, float]) -> None:
-        for metric, value in values.items():
-            self.results.add(workload.name, server.name, metric, value)
-        text = ", ".join(f"{metric.value} {value:.5g}" for metric, value in values.items())
-        _say(f"{workload.name}, {server.name}: {text}")
+            values = {Metric.START: serving.start_s, Metric.MEMORY: memory_mb}
+            self.results.record(workload.name, server.name, values)
 
 
 def take_turns(items: Sequence[T], rounds: int) -> Iterator[T]:
@@ -117,7 +134,3 @@ def _peak_pss_bytes(serving: Serving, seconds: int) -> int:
             peak = max(peak, serving.processes.pss_bytes())
         load.result()
     return peak
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

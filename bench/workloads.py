@@ -19,7 +19,7 @@ DIGITS_FILE = ROOT / "examples/digits/digits.onnx"
 
 
 class Way(enum.Enum):
-    """What torchd is given. Its peers always get the archive."""
+    """What torchd is given. The other servers always get the archive."""
 
     PYTHON = "the archive, under TorchServe's start"
     ARCHIVE = "the archive, under torchd serve"
@@ -30,7 +30,8 @@ class Way(enum.Enum):
 @dataclass(frozen=True)
 class Workload:
     name: str
-    handler: Path | str
+    # Without one there is no archive, and torchd's only peer is its runtime in a loop.
+    handler: Path | str | None
     # Both are functions, since some files are made only when they are needed.
     request: Callable[[], bytes]
     model_file: Callable[[], Path] | None
@@ -92,6 +93,28 @@ def _is_torchs_scores(workload: Workload, answer: bytes) -> bool:
     return numpy.shape(got) == numpy.shape(expected) and numpy.allclose(got, expected, 0, 1e-4)
 
 
+def made_for_tensors(name: str) -> Path:
+    return made_by(ROOT / "bench/makers/bench_resnets.py", "export") / name
+
+
+def _is_resnets_scores(workload: Workload, answer: bytes) -> bool:
+    got, expected = json.loads(answer), numpy.load(made_for_tensors("scores.npy"))
+    return numpy.shape(got) == expected.shape and numpy.allclose(got, expected, 0, 1e-3)
+
+
+def _resnet_from_tensors(runtime: str, file: str) -> Workload:
+    return Workload(
+        name=f"{runtime}-tensors",
+        handler=None,
+        request=lambda: made_for_tensors("image.npy").read_bytes(),
+        model_file=lambda: made_for_tensors(file),
+        content_type="application/octet-stream",
+        is_right=_is_resnets_scores,
+        way=Way.FILE,
+        connections=4,
+    )
+
+
 ECHO = Workload(
     name="echo",
     handler=ROOT / "examples/echo/handler.py",
@@ -131,4 +154,9 @@ RESNET = Workload(
     packages="models",
 )
 EXPORTED = dataclasses.replace(RESNET, name="exported", way=Way.EXPORTED)
-WORKLOADS = [ECHO, DIGITS, TINY_AOTI, RESNET, EXPORTED]
+TENSORS = {
+    "ONNX": _resnet_from_tensors("onnx", "resnet.onnx"),
+    "AOTInductor": _resnet_from_tensors("aoti", "resnet.pt2"),
+    "TorchScript": _resnet_from_tensors("torchscript", "resnet.pt"),
+}
+WORKLOADS = [ECHO, DIGITS, TINY_AOTI, RESNET, EXPORTED, *TENSORS.values()]

@@ -24,8 +24,20 @@ def cells(results):
 def test_a_row_has_medians_ranges_and_their_ratio():
     results = results_of(Metric.RATE, torchd=[90000, 21049, 20000], TorchServe=[3000, 2000, 2500])
     assert cells(results) == [
-        ["torchd", "TorchServe", "torchd / TorchServe"],
-        ["21,000 (20,000 to 90,000)", "2,500 (2,000 to 3,000)", "8.42 (at least 7: met)"],
+        ["torchd", "Beside", "Its figure", "Ratio"],
+        [
+            "21,000 (20,000 to 90,000)",
+            "TorchServe",
+            "2,500 (2,000 to 3,000)",
+            "8.42 (at least 7: met)",
+        ],
+    ]
+
+
+def test_each_peer_has_a_row():
+    assert cells(results_of(Metric.P50, torchd=[1], a=[2], b=[4]))[1:] == [
+        ["1.00", "a", "2.00", "0.500"],
+        ["", "b", "4.00", "0.250"],
     ]
 
 
@@ -39,11 +51,12 @@ def test_a_row_has_medians_ranges_and_their_ratio():
     ],
 )
 def test_a_target_is_judged_in_its_metrics_direction(metric, ours, verdict):
-    assert cells(results_of(metric, torchd=[ours], TorchServe=[1]))[1][2] == verdict
+    assert cells(results_of(metric, torchd=[ours], TorchServe=[1]))[1][3] == verdict
 
 
 def test_one_server_has_no_ratio():
-    assert cells(results_of(Metric.START, TorchServe=[3])) == [["TorchServe"], ["3.00"]]
+    assert cells(results_of(Metric.START, TorchServe=[3]))[1] == ["", "TorchServe", "3.00", ""]
+    assert cells(results_of(Metric.START, torchd=[3]))[1] == ["3.00", "", "", ""]
 
 
 def test_a_page_is_redrawn_from_the_file_between_its_marks_only(tmp_path):

@@ -11,7 +11,7 @@ from harness import BUILD, ROOT, python_of
 from bench.figures import FIGURES
 from bench.load import Load
 from bench.results import Results
-from bench.servers import SERVERS, TORCHSERVE
+from bench.servers import TORCHD, TORCHSERVE
 from bench.trials import take_turns, warm_up
 from bench.workloads import DIGITS, DIGITS_FILE, ECHO
 
@@ -54,7 +54,7 @@ def test_a_reference_answer_must_be_what_python_computes():
 
 
 @pytest.mark.full
-@pytest.mark.timeout(1200)
+@pytest.mark.timeout(2400)
 def test_a_quick_run_gives_every_figure_for_every_server(tmp_path):
     # A build folder of its own keeps the results of a real run from being overwritten.
     for part in ("bin", "lib", "tools"):
@@ -64,6 +64,6 @@ def test_a_quick_run_gives_every_figure_for_every_server(tmp_path):
     results = Results.read(tmp_path / "bench-results.json")
     for figure in FIGURES:
         assert figure.title in output
-        for server in SERVERS:
-            (value,) = results.get(figure.workload.name, server.name, figure.metric)
+        for name in (TORCHD.name, *figure.targets):
+            (value,) = results.get(figure.workload, name, figure.metric)
             assert value > 0

@@ -17,6 +17,7 @@ from harness.origin import NO_AWS, NO_PROXY, Origin, s3_authorization
 
 from bench import ports as bench_ports
 from bench.processes import Command, ProcessTree
+from bench.programs import conda_program
 
 KEYS = {"AWS_ACCESS_KEY_ID": "AKIDTEST", "AWS_SECRET_ACCESS_KEY": "very/secret"}
 
@@ -286,13 +287,7 @@ def test_signing_without_credentials_names_the_variables(start, origin):
 
 
 def find_weed():
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "torchd")
-    prefix = Path(os.environ.get("TORCHD_CACHE", cache), "programs/seaweedfs")
-    if not shutil.which("weed") and not (prefix / "bin/weed").exists():
-        assert shutil.which("micromamba"), "put SeaweedFS's weed, or micromamba, on PATH"
-        create = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "seaweedfs"]
-        subprocess.run(create, check=True)
-    return shutil.which("weed") or prefix / "bin/weed"
+    return shutil.which("weed") or conda_program("seaweedfs", "weed")
 
 
 def put_object(port, path, body):
