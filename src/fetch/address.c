@@ -59,6 +59,11 @@ static char *without_user(const char *url) {
     return td_format("%.*s%s", (int)(host - url), url, at ? at + 1 : host);
 }
 
+/* One that TorchServe's default allows, whose refusal has its wording. */
+static bool has_usual_scheme(const char *url) {
+    return !td_is_s3_url(url) && !td_str_starts_i(td_str_of(url), "hf://");
+}
+
 bool td_url_check(const td_fetch_job *job, const char *url, td_error *err) {
     if (!job->allowed_urls) return true;
     char *shown = td_hide_url_secrets(url), *bare = without_user(url);
@@ -67,7 +72,7 @@ bool td_url_check(const td_fetch_job *job, const char *url, td_error *err) {
         ok = td_fail(err, TD_FORBIDDEN, "Relative path is not allowed in url: %s", shown);
     } else if (!td_patterns_match(job->allowed_urls, td_str_of(bare))) {
         ok = td_fail(err, TD_FORBIDDEN, "Given URL %s does not match any allowed URL(s)%s", shown,
-                     *job->allowed_urls && !td_is_s3_url(url) ? "" : ". Add it to allowed_urls");
+                     *job->allowed_urls && has_usual_scheme(url) ? "" : ". Add it to allowed_urls");
     }
     free(bare);
     free(shown);

@@ -18,6 +18,15 @@ typedef struct {
     uint64_t max_bytes, timeout_s;
 } td_fetch_job;
 
+enum { TD_MAX_REDIRECTS = 10 };
+
+/* Set the name; the rest starts as zeros. */
+typedef struct {
+    const char *name;
+    uint64_t started_us, shown_us, first_bytes;
+    bool is_bar, shown;
+} td_progress;
+
 typedef struct {
     const td_fetch_job *job;
     td_draft *draft;
@@ -26,6 +35,7 @@ typedef struct {
     bool unchanged;  /* the earlier one is current */
     bool refused;    /* the source answered, and its answer was no */
     uint64_t bytes;
+    td_progress progress;
 } td_transfer;
 
 /* store.c: a new reference to {path, name, temporary, fresh, warning?}; or NULL. */
@@ -33,6 +43,20 @@ json_t *td_fetch(const td_fetch_job *job, td_error *err);
 
 /* transfer.c */
 bool td_transfer_run(td_transfer *t, td_error *err);
+
+/* hub.c: as `td_fetch`, for hf://OWNER/NAME/FILE. */
+json_t *td_fetch_from_hub(const td_fetch_job *job, td_error *err);
+
+/* curl.c */
+/* False if the exchange broke off. An error status is the caller's to look at. */
+bool td_curl_perform(CURL *curl, const td_fetch_job *job, uint64_t deadline_us, td_error *err);
+bool td_fail_for_size(const td_fetch_job *job, td_error *err);
+/* The first of two environment variables that is set and not empty; or NULL. */
+const char *td_variable(const char *first, const char *second);
+
+/* progress.c. `total` is 0 if it is not known. */
+void td_progress_show(td_progress *p, uint64_t bytes, uint64_t total);
+void td_progress_end(td_progress *p);
 
 /* address.c */
 /* A new handle; NULL if the URL is malformed. */

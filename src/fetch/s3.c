@@ -6,15 +6,8 @@
 
 #define SHA256_OF_NOTHING "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
-/* The first of two variables that is set and not empty; or NULL. */
-static const char *variable(const char *first, const char *second) {
-    const char *value = getenv(first);
-    if ((!value || !*value) && second) value = getenv(second);
-    return value && *value ? value : NULL;
-}
-
 static const char *region(void) {
-    const char *name = variable("AWS_REGION", "AWS_DEFAULT_REGION");
+    const char *name = td_variable("AWS_REGION", "AWS_DEFAULT_REGION");
     return name ? name : "us-east-1";
 }
 
@@ -30,7 +23,7 @@ static void add_escaped(td_buf *out, td_str text) {
 
 char *td_s3_http_url(const char *url) {
     td_str key = td_str_of(url + strlen("s3://")), bucket = td_str_cut(&key, '/');
-    td_str endpoint = td_str_of(variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"));
+    td_str endpoint = td_str_of(td_variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"));
     if (td_str_ends_i(endpoint, "/")) endpoint.len--;
     const char *domain =
         td_str_starts_i(td_str_of(region()), "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
@@ -78,9 +71,9 @@ static void sort_query(CURLU *url) {
 }
 
 bool td_s3_sign(CURL *curl, CURLU *url, struct curl_slist **headers, bool required, td_error *err) {
-    const char *id = variable("AWS_ACCESS_KEY_ID", NULL);
-    const char *secret = variable("AWS_SECRET_ACCESS_KEY", NULL);
-    const char *token = variable("AWS_SESSION_TOKEN", NULL);
+    const char *id = td_variable("AWS_ACCESS_KEY_ID", NULL);
+    const char *secret = td_variable("AWS_SECRET_ACCESS_KEY", NULL);
+    const char *token = td_variable("AWS_SESSION_TOKEN", NULL);
     if (!id || !secret)
         return (!required && !id && !secret) ||
                td_fail(err, TD_INVALID,

@@ -1,7 +1,6 @@
 /* Getting the bytes. Redirects are followed here and not by libcurl, so that each is checked. */
 #include <ctype.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -10,7 +9,7 @@
 #include "base/url.h"
 #include "fetch/fetch.h"
 
-enum { MAX_REDIRECTS = 10, CONNECT_SECONDS = 30, SILENT_SECONDS = 120, MAX_REFUSAL_BYTES = 4096 };
+enum { MAX_REFUSAL_BYTES = 4096 };
 
 /* What tells one content of a URL from the next, in the order of trust. */
 static const struct {
@@ -32,11 +31,6 @@ static long status_of(const hop *h) {
     return status;
 }
 
-static bool fail_size(const td_fetch_job *job, td_error *err) {
-    return td_fail(err, TD_TOO_LARGE, "It is larger than max_download_size, %" PRIu64 " bytes",
-                   job->max_bytes);
-}
-
 /* NOLINTNEXTLINE(readability-non-const-parameter): libcurl's signature */
 static size_t on_data(char *bytes, size_t one, size_t len, void *data) {
     (void)one;
@@ -49,17 +43,12 @@ static size_t on_data(char *bytes, size_t one, size_t len, void *data) {
     }
     t->bytes += len;
     h->stopped = t->bytes > t->job->max_bytes
-                     ? !fail_size(t->job, h->err)
+                     ? !td_fail_for_size(t->job, h->err)
                      : !td_draft_write(t->draft, (td_str){bytes, len}, h->err);
+    curl_off_t total = 0;
+    curl_easy_getinfo(h->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &total);
+    td_progress_show(&t->progress, t->bytes, total > 0 ? (uint64_t)total : 0);
     return h->stopped ? 0 : len;
-}
-
-static void trust_authorities(CURL *curl) {
-    static const char *const names[] = {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"};
-    for (size_t i = 0; i < TD_COUNT(names); i++) {
-        const char *file = getenv(names[i]);
-        if (file && *file) curl_easy_setopt(curl, CURLOPT_CAINFO, file);
-    }
 }
 
 static void ask_if_changed(hop *h) {
@@ -97,25 +86,13 @@ static bool fail_status(hop *h, long status) {
 static bool perform(hop *h, CURLU *url, uint64_t deadline_us, char **redirect) {
     td_transfer *t = h->transfer;
     CURL *curl = h->curl;
-    char cause[CURL_ERROR_SIZE] = "";
-    uint64_t now_us = td_now_us(),
-             left_ms = deadline_us > now_us ? (deadline_us - now_us) / TD_MS : 0;
-    trust_authorities(curl);
     ask_if_changed(h);
     curl_easy_setopt(curl, CURLOPT_CURLU, url);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, h->headers);
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "torchd/" TORCHD_VERSION);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, cause);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, h);
-    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L * 1024);
-    curl_easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)t->job->max_bytes);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)left_ms + 1);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)SILENT_SECONDS);
-    CURLcode result = curl_easy_perform(curl);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
+    td_error cause;
+    bool ok = td_curl_perform(curl, t->job, deadline_us, &cause);
 
     long status = status_of(h);
     const char *next = NULL;
@@ -127,12 +104,7 @@ static bool perform(hop *h, CURLU *url, uint64_t deadline_us, char **redirect) {
         return true;
     }
     if (status >= 201) return fail_status(h, status);
-    if (result == CURLE_FILESIZE_EXCEEDED) return fail_size(t->job, h->err);
-    if (result == CURLE_OPERATION_TIMEDOUT && td_now_us() + 100 * TD_MS >= deadline_us)
-        return td_fail(h->err, TD_EXPIRED, "It took longer than download_timeout, %" PRIu64 " s",
-                       t->job->timeout_s);
-    if (result != CURLE_OK)
-        return td_fail(h->err, TD_UNAVAILABLE, "%s", *cause ? cause : curl_easy_strerror(result));
+    if (!ok) return td_fail(h->err, cause.code, "%s", cause.message);
     if (status) note_validators(h);
     return true;
 }
@@ -173,7 +145,7 @@ static bool get(td_transfer *t, const char *text, bool first, uint64_t deadline_
         ok && (is_file || td_str_starts_i(start, "http://") || td_str_starts_i(start, "https://") ||
                td_fail(err, TD_INVALID, "%s",
                        s3      ? "AWS_ENDPOINT_URL must start with http:// or https://"
-                       : first ? "torchd downloads from http, https, file and s3 URLs"
+                       : first ? "torchd downloads from http, https, file, s3 and hf URLs"
                                : "It redirects to a URL that is not http or https"));
     if (ok && is_file) ok = check_file(t, url, err);
     if (ok && !is_file && first && (s3 || t->job->sign))
@@ -189,18 +161,21 @@ static bool get(td_transfer *t, const char *text, bool first, uint64_t deadline_
 
 bool td_transfer_run(td_transfer *t, td_error *err) {
     uint64_t deadline_us = td_now_us() + t->job->timeout_s * TD_SECOND;
-    char *url = td_strdup(t->job->url);
+    char *url = td_strdup(t->job->url), *name = td_url_file_name(url);
+    t->progress = (td_progress){.name = name};
     bool ok = true;
     for (int redirects = 0; ok && url; redirects++) {
         char *next = NULL;
         ok = get(t, url, redirects == 0, deadline_us, &next, err);
         free(url);
         url = next;
-        if (next && redirects == MAX_REDIRECTS)
-            ok = td_fail(err, TD_INVALID, "It redirects more than %d times", MAX_REDIRECTS);
+        if (next && redirects == TD_MAX_REDIRECTS)
+            ok = td_fail(err, TD_INVALID, "It redirects more than %d times", TD_MAX_REDIRECTS);
         if (ok && next && td_is_url(next) && !td_url_check(t->job, next, err))
             ok = td_fail(err, err->code, "%s. The registered URL redirects there", err->message);
     }
+    td_progress_end(&t->progress);
+    free(name);
     free(url);
     return ok;
 }

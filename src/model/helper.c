@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "io/tap.h"
 
 /* The tail must fit into an error's message. The last reads cover a full pipe. */
 enum { TAIL_BYTES = 1500, READ_BYTES = 16 * 1024, MAX_LAST_READS = 64 };
@@ -17,6 +18,7 @@ struct td_helper {
     td_watch *watch;
     int output_fd, answer_fd;
     td_buf tail;
+    td_tap progress;
     bool tail_is_cut, timed_out;
     void (*done)(void *data, const td_helper_result *result);
     void *data;
@@ -48,6 +50,7 @@ static char *last_lines(const td_helper *h) {
 
 static void helper_free(td_helper *h) {
     td_watch_free(h->watch);
+    td_tap_close(&h->progress);
     td_timer_free(h->deadline);
     if (h->output_fd >= 0) close(h->output_fd);
     if (h->answer_fd >= 0) close(h->answer_fd);
@@ -93,6 +96,17 @@ static char **environment(const td_host *host, bool runs_model_code) {
     return env;
 }
 
+/* The helper's end, or -1. It draws on a terminal by itself, as one that is stopped would block us.
+ */
+static int open_progress(td_helper *h, td_host *host, const char *label) {
+    int ends[2];
+    if (isatty(STDERR_FILENO) && td_log_current_format() == TD_LOG_PLAIN)
+        return fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (pipe2(ends, O_CLOEXEC) != 0) return -1;
+    td_tap_open(&h->progress, host->loop, ends[0], TD_INFO, label);
+    return ends[1];
+}
+
 td_helper *td_helper_start(td_host *host, const td_helper_args *args, td_error *err) {
     td_helper *h = td_calloc(1, sizeof *h);
     h->child = (td_child){.exited = on_exited, .data = h};
@@ -105,13 +119,16 @@ td_helper *td_helper_start(td_host *host, const td_helper_args *args, td_error *
               td_fail(err, TD_INTERNAL, "cannot run %s: %s", args->argv[0], strerror(errno));
     h->output_fd = output[0];
     char **env = environment(host, args->runs_model_code);
-    td_spawn spawn = {.argv = args->argv,
-                      .env = env,
-                      .cwd = args->cwd,
-                      .fds = {job, output[1], output[1], h->answer_fd, job}};
+    int progress = args->progress_label ? open_progress(h, host, args->progress_label) : -1;
+    td_spawn spawn = {
+        .argv = args->argv,
+        .env = env,
+        .cwd = args->cwd,
+        .fds = {job, output[1], output[1], h->answer_fd, progress < 0 ? job : progress}};
     ok = ok && td_child_spawn(&host->reaper, &h->child, &spawn, err);
     free(env);
     if (job >= 0) close(job);
+    if (progress >= 0) close(progress);
     if (output[1] >= 0) close(output[1]);
     if (!ok) {
         helper_free(h);

@@ -19,6 +19,9 @@ typedef struct {
     const char *cwd;
     bool runs_model_code; /* and so gets no more of the environment than a worker does */
     const json_t *job;
+    /* If not NULL, what it writes on descriptor 4 goes to the terminal, or else to the log under
+     * this name. */
+    const char *progress_label;
     uint64_t timeout_us;
     /* Called once, later, when the process has ended. The helper is freed after it. */
     void (*done)(void *data, const td_helper_result *result);

@@ -36,6 +36,7 @@ td_helper *td_download_start(const td_registry *r, const td_load_args *load, td_
     char *program = td_format("%s/torchd-fetch", host->lib_dir);
     td_helper_args args = {.argv = (char *[]){program, NULL},
                            .cwd = ".",
+                           .progress_label = "download",
                            .job = job,
                            .timeout_us = timeout_s * TD_SECOND + DOWNLOAD_GRACE_US,
                            .done = done,

@@ -58,6 +58,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         else:
             self.send_file(content)
 
+    def do_HEAD(self):
+        self.do_GET()
+
     def send_file(self, content):
         tag = f'"{hashlib.sha256(content).hexdigest()}"'
         if self.headers["If-None-Match"] == tag:
@@ -72,7 +75,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             if value is not None:
                 self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
     def log_message(self, *args):
         pass
