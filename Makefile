@@ -21,7 +21,7 @@ c_files = $(shell find $(wildcard src include runtimes tests examples) \
 # $(call configure,ON) adds the unit tests.
 options = -DTORCHD_TESTS=$(1) -DTORCHD_SANITIZE=$(SANITIZE) -DCMAKE_TARGET_MESSAGES=OFF \
           -DTORCHD_TORCH='$(TORCH)' \
-          -DTORCHD_ENVIRONMENTS='$(shell scripts/env.sh --path onnx);$(shell scripts/env.sh --path torch)'
+          -DTORCHD_ENVIRONMENTS='$(shell scripts/env.sh --path onnx);$(shell scripts/env.sh --path torch);$(shell scripts/env.sh --path llm)'
 configure = echo "$(options)" | cmp -s - '$(BUILD)/options' || { \
             rm -f '$(BUILD)/options' && cmake -S . -B '$(BUILD)' $(options) >/dev/null && \
             echo "$(options)" >'$(BUILD)/options'; }
@@ -43,7 +43,7 @@ all:
 demo: all env-onnx
 	$(call tool,onnx,python) scripts/demo.py '$(BUILD)/bin/torchd'
 
-test: env-torch test-unit env-archivers env-bare env-onnx env-test env-models env-onnx-images env-export
+test: env-torch test-unit env-archivers env-bare env-onnx env-test env-models env-onnx-images env-export env-gguf
 	scripts/deps.sh curl openssl wrk
 	$(pytest) -m 'not full'
 
@@ -56,7 +56,7 @@ test-unit:
 test-sanitize:
 	$(MAKE) --no-print-directory test BUILD='$(BUILD)-sanitize' SANITIZE=ON
 
-test-full: test env-torchserve env-bench env-oldest env-newest
+test-full: test env-torchserve env-bench env-oldest env-newest env-llm
 	scripts/deps.sh java
 	$(pytest) -m full
 	$(MAKE) --no-print-directory test-sanitize
@@ -88,7 +88,7 @@ format: env-test
 	$(call tool,test,ruff) check --quiet --select I --fix
 	$(call tool,test,ruff) format
 
-bench: env-torch all env-torchserve env-bench
+bench: env-torch all env-torchserve env-bench env-llm
 	scripts/deps.sh wrk java
 	$(call tool,bench,python) -m bench --build '$(BUILD)' $(BENCH_ARGS)
 

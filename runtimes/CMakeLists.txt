@@ -13,14 +13,22 @@ endfunction()
 torchd_runtime(onnx)
 target_link_libraries(runtime_onnx PRIVATE PkgConfig::jansson)
 
-# What the two runtimes of PyTorch share.
-file(GLOB sources CONFIGURE_DEPENDS torch/*.c)
-add_library(runtimes_torch STATIC ${sources})
-target_include_directories(runtimes_torch PRIVATE ${PROJECT_SOURCE_DIR}/include)
+# torchd_shared(NAME) builds the folder NAME as what several plug-ins share.
+function(torchd_shared name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.c)
+  add_library(runtimes_${name} STATIC ${sources})
+  target_include_directories(runtimes_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+endfunction()
+
+torchd_shared(torch)
 target_link_libraries(runtimes_torch PUBLIC PkgConfig::jansson PkgConfig::archive)
+torchd_shared(llama2c)
+
+torchd_runtime(llama)
+target_link_libraries(runtime_llama PRIVATE runtimes_llama2c)
 
 torchd_runtime(aoti)
-target_link_libraries(runtime_aoti PRIVATE runtimes_torch)
+target_link_libraries(runtime_aoti PRIVATE runtimes_torch runtimes_llama2c)
 # Every compiled model needs libtorch.so, which is empty but pulls in all of CUDA. Under that name
 # the plug-in stands in for it.
 target_link_options(runtime_aoti PRIVATE -Wl,-soname,libtorch.so)
@@ -30,3 +38,9 @@ include(torchscript/Shim.cmake)
 torchd_runtime(torchscript)
 target_link_libraries(runtime_torchscript PRIVATE runtimes_torch)
 target_compile_definitions(runtime_torchscript PRIVATE TORCHD_SHIM_TORCH="${shim_torch}")
+
+# For `torchd doctor`: the release of llama-cpp-python whose interface runtimes/llama/api.h declares.
+file(STRINGS llama/library.h package REGEX "define LCPP_PACKAGE")
+string(REGEX MATCH "[0-9.]+" llama_version "${package}")
+file(WRITE ${TORCHD_LIB_DIR}/runtimes/llama.version "${llama_version}\n")
+install(FILES ${TORCHD_LIB_DIR}/runtimes/llama.version DESTINATION ${TORCHD_LIB}/runtimes)

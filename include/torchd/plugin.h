@@ -2,7 +2,8 @@
  *
  * A plug-in is a shared library that exports one symbol, `torchd_plugin`, and links to nothing of
  * torchd's. The worker decodes requests, checks them against what the plug-in declared, joins them
- * into batches and encodes the answers; the plug-in turns tensors into tensors.
+ * into batches and encodes the answers; the plug-in turns tensors into tensors. For a language
+ * model it turns text into tokens and tokens into scores, and the worker does the rest.
  *
  * Growth: a struct starts with its `size` as its maker compiled it. Within one major version fields
  * are only appended, and neither side touches a field past `size`. Structs cross by pointer and
@@ -123,6 +124,66 @@ typedef struct {
     const char *soname;  /* optional: its versioned name in the system's folders */
 } td_plugin_library;
 
+/* What the user asks of a language model. */
+typedef struct {
+    uint32_t size;
+    uint32_t slots;                             /* sequences at a time, at least 1 */
+    uint32_t context_tokens;                    /* 0 leaves it to the plug-in */
+    uint32_t cache_tokens;                      /* likewise */
+    uint32_t prompt_chunk;                      /* tokens of prompts in one step, at least 1 */
+    int32_t gpu_layers;                         /* -1 for all, if the worker has a GPU */
+    const char *tokenizer_file, *chat_template; /* "" if not given */
+} td_plugin_language_options;
+
+typedef struct {
+    uint32_t size;
+    const char *role;        /* "system", "user" or "assistant" */
+    td_plugin_bytes content; /* UTF-8 */
+} td_plugin_message;
+
+/* One sequence's part in a step. */
+typedef struct {
+    uint32_t size;
+    uint32_t slot;
+    const int32_t *tokens; /* the sequence from its start; each is in the vocabulary */
+    uint32_t start, end;   /* the slot holds those before `start`; read on to before `end` */
+    uint32_t wants_output;
+    /* Then the plug-in sets this to each token's logit for coming next, or to the sequence's
+     * embedding. It must last until the next call that is not `piece` or `ends_text`. */
+    const float *output;
+} td_plugin_span;
+
+/* A language model. The worker schedules, samples, streams and speaks the OpenAI API. */
+typedef struct {
+    uint32_t size;
+    uint32_t vocabulary_size;
+    /* If not 0 it embeds and does not generate: every span is a whole sequence, to be forgotten. */
+    uint32_t embedding_size;
+    uint32_t context_tokens; /* the longest sequence */
+    /* With `keep`: the most in all slots together, at least `context_tokens`. What `share` gave to
+     * several counts once. */
+    uint32_t cache_tokens;
+    /* Beside one token for each slot, a step holds at most this many. A step of embeddings holds at
+     * most this many or else one sequence. */
+    uint32_t prompt_chunk;
+    /* With those that mark a text's start or end. `*tokens` may come from `allocate`. */
+    td_plugin_status (*tokenize)(void *model, td_plugin_bytes text, const int32_t **tokens,
+                                 size_t *count);
+    /* Optional: the same for a conversation, up to where the assistant's answer starts. */
+    td_plugin_status (*tokenize_chat)(void *model, const td_plugin_message *const *messages,
+                                      size_t message_count, const int32_t **tokens, size_t *count);
+    /* A token's text, which may be part of a character. It must last until the next call. */
+    td_plugin_bytes (*piece)(void *model, int32_t token);
+    int (*ends_text)(void *model, int32_t token);
+    /* No two spans have one slot. After a failure the worker empties their slots. */
+    td_plugin_status (*step)(void *model, td_plugin_span *const *spans, uint32_t count);
+    /* Cuts a slot to its first `count` tokens, or else to none, and returns how many stay. NULL if
+     * the model has no cache, and reads each sequence from its start. */
+    uint32_t (*keep)(void *model, uint32_t slot, uint32_t count);
+    /* Optional: gives the empty slot `to` the first `count` tokens of `from`. */
+    void (*share)(void *model, uint32_t from, uint32_t to, uint32_t count);
+} td_plugin_language;
+
 /* What the worker does for a plug-in. It stays valid until `unload` returns. */
 typedef struct td_plugin_host td_plugin_host;
 struct td_plugin_host {
@@ -141,11 +202,13 @@ struct td_plugin_host {
     /* A handle for dlsym, which stays open. On NULL the host has kept a message that says where it
      * looked, so return TD_PLUGIN_UNSUPPORTED. */
     void *(*open_library)(td_plugin_host *host, const td_plugin_library *library);
-    /* In `run` only: memory that the host frees once it has read the outputs. It is aligned for any
-     * type, not zeroed, and never NULL: the worker ends if there is none. */
+    /* Not in `load`: memory that the host frees once it has read the call's outputs. It is aligned
+     * for any type, not zeroed, and never NULL: the worker ends if there is none. */
     void *(*allocate)(td_plugin_host *host, size_t bytes);
     /* In `load` only: this model's rows affect each other, so requests must not be joined. */
     void (*forbid_joining)(td_plugin_host *host, const char *why);
+    /* In `load` only, in place of inputs and outputs. The host copies it. */
+    void (*declare_language)(td_plugin_host *host, const td_plugin_language *language);
 };
 
 typedef struct {
@@ -162,6 +225,7 @@ typedef struct {
     int32_t gpu_id;      /* a CUDA device that exists, or TD_ON_CPU */
     /* If not 0 the user asked for that device, so fail rather than use the CPU. */
     uint32_t gpu_required;
+    const td_plugin_language_options *language;
 } td_plugin_load_args;
 
 typedef struct {
@@ -181,7 +245,8 @@ typedef struct {
     const char *platform; /* shown in the model's metadata */
     /* Declares the inputs and outputs. On failure it leaves nothing to unload. */
     td_plugin_status (*load)(td_plugin_host *host, const td_plugin_load_args *args, void **model);
-    /* It may be called more than once for a request, and again after it has failed. */
+    /* It may be called more than once for a request, and again after it has failed. A language
+     * model needs none. */
     td_plugin_status (*run)(void *model, const td_plugin_run_args *args);
     /* Optional. A worker that is killed does not call it. */
     void (*unload)(void *model);

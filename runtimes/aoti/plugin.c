@@ -2,12 +2,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model.h"
+#include "language.h"
 #include "names.h"
 #include "target.h"
 #include "tensors.h"
 
 typedef struct {
+    aoti_language language; /* first, for its functions get this state */
     aoti_model model;
     char *path;
     torch_config config;
@@ -16,6 +17,7 @@ typedef struct {
 
 static void unload(void *state) {
     aoti_plugin *plugin = state;
+    aoti_language_fini(&plugin->language);
     aoti_model_close(&plugin->model);
     torch_config_fini(&plugin->config);
     json_decref(plugin->input_names);
@@ -71,7 +73,7 @@ static bool all_described(const aoti_inputs *inputs) {
     return true;
 }
 
-static td_plugin_status declare_inputs(aoti_plugin *plugin, td_plugin_host *host) {
+static td_plugin_status learn_inputs(aoti_plugin *plugin, td_plugin_host *host) {
     aoti_model *model = &plugin->model;
     aoti_inputs *inputs = &model->inputs;
     td_plugin_status status = aoti_inputs_learn(inputs, host, model->package.source);
@@ -80,6 +82,12 @@ static td_plugin_status declare_inputs(aoti_plugin *plugin, td_plugin_host *host
     free(model->package.source);
     model->package.source = NULL;
     model->container.checks_inputs = !inputs->complete;
+    return TD_PLUGIN_OK;
+}
+
+static td_plugin_status declare_inputs(aoti_plugin *plugin, td_plugin_host *host) {
+    aoti_model *model = &plugin->model;
+    aoti_inputs *inputs = &model->inputs;
     if (!all_described(inputs) && !aoti_package_mentions(&model->package, AOTI_CHECK_VARIABLE))
         return host->fail(host, TD_PLUGIN_UNSUPPORTED,
                           "%s neither states nor checks its inputs; list each one's datatype and "
@@ -154,8 +162,13 @@ static td_plugin_status load(td_plugin_host *host, const td_plugin_load_args *ar
     if (!status)
         status = aoti_container_open(&model->container, &model->shim, &model->package, false);
     if (!status) status = make_room(plugin, host);
-    if (!status) status = declare_inputs(plugin, host);
-    if (!status) status = declare_outputs(plugin, host);
+    if (!status) status = learn_inputs(plugin, host);
+    if (!status && *args->language->tokenizer_file) {
+        status = aoti_language_declare(&plugin->language, model, args->language);
+    } else {
+        if (!status) status = declare_inputs(plugin, host);
+        if (!status) status = declare_outputs(plugin, host);
+    }
     if (status)
         unload(plugin);
     else

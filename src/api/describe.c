@@ -105,6 +105,8 @@ json_t *td_describe_model(const td_model *m) {
     for (unsigned i = 0; i < m->gpus.id_count; i++)
         json_array_append_new(json_object_get(doc, "deviceIds"), json_integer(m->gpus.ids[i]));
     add_modes(doc, m);
+    if (m->modes.is_language)
+        json_object_set(doc, "language", json_object_get(m->metadata, "language"));
     set(doc, "loadedAtStartup", json_boolean(m->at_startup));
     TD_EACH(td_worker, w, &m->workers, link) json_array_append_new(workers, describe_worker(w));
     set(doc, "workers", workers);

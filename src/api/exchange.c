@@ -129,6 +129,10 @@ void td_answer_error(td_exchange *x, const td_error *err) {
     if (err->code == TD_REFUSED) status = err->status;
     if (!status) status = (unsigned)td_number(x->api->settings, errors[err->code].setting);
 
+    if (x->route && x->route->flags & TD_ROUTE_OPENAI) {
+        td_answer_json(x, status, td_openai_error(err, status));
+        return;
+    }
     /* The Open Inference Protocol has its own form. */
     const char *path = td_http_path(x->call);
     bool is_v2 = strncmp(path, "/v2", 3) == 0 && (path[3] == '/' || !path[3]);

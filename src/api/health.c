@@ -29,6 +29,8 @@ void td_route_model_ready(td_exchange *x) {
     json_t *doc = json_pack("{so sb}", "name", td_json_str(x->params.model), "ready", ready);
     if (!ready && x->authorized && (m || unknown))
         json_object_set_new(doc, "error", td_json_text(err.message));
+    if (x->authorized && td_str_starts_i(td_str_of(x->route->path), "/v1/"))
+        td_openai_describe(doc, m);
     td_answer_json(x, ready ? 200 : unknown ? 404 : 503, doc);
 }
 
@@ -36,9 +38,10 @@ void td_route_model_ready(td_exchange *x) {
 void td_route_v1_status(td_exchange *x) {
     const td_model *m = td_exchange_model(x);
     if (!m) return;
-    td_answer_json(x, 200,
-                   json_pack("{so sb}", "name", td_json_text(m->package.name), "ready",
-                             td_model_state_of(m) == TD_STATE_READY));
+    json_t *doc = json_pack("{so sb}", "name", td_json_text(m->package.name), "ready",
+                            td_model_state_of(m) == TD_STATE_READY);
+    td_openai_describe(doc, m);
+    td_answer_json(x, 200, doc);
 }
 
 void td_route_metrics(td_exchange *x) {

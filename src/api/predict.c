@@ -8,6 +8,7 @@ typedef struct {
     td_exchange *exchange;
     td_input body;
     unsigned stream_status; /* 0 until a stream's head is sent */
+    bool sends_events;      /* those of the OpenAI API */
 } prediction;
 
 /* How the routes differ, all as in TorchServe. */
@@ -16,11 +17,20 @@ typedef struct {
     td_request_purpose purpose;
     bool url_path; /* the handler gets the rest of the path */
     bool legacy;   /* it gets the query as inputs, and no `explain` header */
+    bool json;     /* ours: the body is that, though `curl -d` calls it a form */
 } style;
 
 static void end_stream(prediction *p, bool complete) {
     td_exchange_record(p->exchange, complete ? p->stream_status : 500);
     td_http_stream_end(p->exchange->call, complete);
+}
+
+static bool is_event_stream(const td_exchange *x, td_str headers) {
+    td_pair header;
+    while (td_str_starts_i(x->params.rest, "v1/") && td_wire_take_pair(&headers, &header))
+        if (td_str_is_i(header.name, "Content-Type"))
+            return td_str_starts_i(header.value, "text/event-stream");
+    return false;
 }
 
 static void on_reply(td_request *request, const td_reply *reply) {
@@ -29,6 +39,7 @@ static void on_reply(td_request *request, const td_reply *reply) {
         td_answer_reply(p->exchange, reply);
         if (reply->last) return;
         p->stream_status = reply->status;
+        p->sends_events = is_event_stream(p->exchange, reply->headers);
     }
     bool keeps_up = td_http_stream_write(p->exchange->call, reply->body);
     if (reply->last) {
@@ -45,6 +56,7 @@ static void on_failure(td_request *request, const td_error *err) {
         return;
     }
     td_log(TD_WARN, "The stream %s is cut off: %s", p->exchange->id, err->message);
+    if (p->sends_events) td_openai_stream_error(p->exchange, err);
     end_stream(p, false);
 }
 
@@ -121,7 +133,7 @@ static void submit(td_exchange *x, style how) {
     p->exchange = x;
     p->body = (td_input){
         TD_STR("body"),
-        td_body_type(x->call),
+        how.json ? TD_STR("application/json") : td_body_type(x->call),
         td_http_body(x->call),
     };
     td_request *r = &p->request;
@@ -149,6 +161,10 @@ static void submit(td_exchange *x, style how) {
 
 void td_route_predict(td_exchange *x) {
     submit(x, (style){.url_path = true});
+}
+
+void td_route_json(td_exchange *x) {
+    submit(x, (style){.url_path = true, .json = true});
 }
 
 void td_route_explain(td_exchange *x) {

@@ -10,6 +10,7 @@ typedef enum {
     TD_ROUTE_API_KEY = 1 << 1,   /* needs the API key rather than its role's */
     TD_ROUTE_PROBE = 1 << 2,     /* answers while the server starts and stops too */
     TD_ROUTE_MODEL_API = 1 << 3, /* only with enable_model_api */
+    TD_ROUTE_OPENAI = 1 << 4,    /* its errors have that API's form */
 } td_route_flag;
 
 typedef struct {
@@ -41,6 +42,16 @@ void td_route_v1_explain(td_exchange *x);
 void td_route_infer(td_exchange *x);
 void td_route_v2_explain(td_exchange *x);
 void td_route_legacy(td_exchange *x);
+/* As `td_route_predict`, but the body is JSON whatever its type. */
+void td_route_json(td_exchange *x);
+/* openai.c */
+void td_route_openai(td_exchange *x);
+void td_route_openai_models(td_exchange *x);
+/* Adds what that API says of a model, if it speaks it. Accepts NULL. */
+void td_openai_describe(json_t *doc, const td_model *m);
+json_t *td_openai_error(const td_error *err, unsigned status);
+/* The event that tells a stream's reader why it is cut off. */
+void td_openai_stream_error(td_exchange *x, const td_error *err);
 /* invocations.c */
 void td_route_invocations(td_exchange *x);
 /* health.c */

@@ -129,9 +129,9 @@ void td_package_fini(td_package *p) {
         futimens(p->install_lock_fd, NULL); /* its age counts from its last use */
         close(p->install_lock_fd);
     }
-    char *texts[] = {p->dir,          p->name,       p->version,     p->runtime,
-                     p->handler,      p->model_file, p->plugin_file, p->requirements,
-                     p->packages_dir, p->venv_python};
+    char *texts[] = {p->dir,          p->name,        p->version,       p->runtime,
+                     p->handler,      p->model_file,  p->plugin_file,   p->requirements,
+                     p->packages_dir, p->venv_python, p->tokenizer_file};
     for (size_t i = 0; i < TD_COUNT(texts); i++) free(texts[i]);
     *p = (td_package){0};
 }

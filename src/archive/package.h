@@ -22,7 +22,8 @@ typedef struct {
     const char *preset; /* the handler of TorchServe's that the native worker acts as, or NULL */
     const char *why;    /* the reason for that choice, as a clause */
     char *model_file, *plugin_file; /* in `dir`; the second only for a plug-in of the model's own */
-    char *requirements;             /* the file that the manifest names, or NULL */
+    char *tokenizer_file; /* from config.json, where it and `model_file` may be absolute */
+    char *requirements;   /* the file that the manifest names, or NULL */
     /* Once they are installed: a folder for PYTHONPATH, or else an interpreter that has them. */
     char *packages_dir, *venv_python;
     int install_lock_fd; /* with either: keeps the install from being pruned */

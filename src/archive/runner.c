@@ -4,14 +4,14 @@
 #include <stdlib.h>
 
 #include "base/fs.h"
+#include "base/json.h"
 
 static const struct {
     const char *suffix, *runtime;
 } native_files[] = {
-    {".onnx", "onnx"},
-    {".pt2", "aoti"},
-    {".pt", "torchscript"},
-    {".so", TD_OWN_PLUGIN}, /* or AOTInductor's older form */
+    {".onnx", "onnx"},      {".pt2", "aoti"},
+    {".pt", "torchscript"}, {".so", TD_OWN_PLUGIN}, /* or AOTInductor's older form */
+    {".gguf", TD_LLAMA},    {".bin", TD_LLAMA},     /* llama2.c's checkpoints */
 };
 
 static bool is_python_file(const char *file) {
@@ -34,6 +34,19 @@ static const char *runtime_by_suffix(const char *file) {
 
 static bool is_native_file(const char *name) {
     return runtime_by_suffix(name) != NULL;
+}
+
+static bool is_bin_file(const char *name) {
+    return td_str_ends_i(td_str_of(name), ".bin");
+}
+
+/* Any model may have a .bin beside it, so that is the last guess. */
+static bool is_likely_model(const char *name) {
+    return is_native_file(name) && !is_bin_file(name);
+}
+
+static bool is_checkpoint(const char *name) {
+    return is_bin_file(name) && !td_str_starts_i(td_str_of(name), "tok");
 }
 
 bool td_runs_alone(const char *file) {
@@ -78,18 +91,55 @@ const char *td_native_runtime_of(const td_package *p) {
     return is_library && is_aoti_library(p) ? "aoti" : runtime;
 }
 
+/* The language models of TorchServe's examples are named in a file of their own. */
+static bool read_llama_config(td_package *p, const char *path, td_error *err) {
+    char *file = td_format("%s/config.json", p->dir);
+    td_buf text = {0};
+    json_error_t syntax = {.text = "it is missing"};
+    json_t *config = td_read_text(file, &text, err)
+                         ? json_loadb(td_buf_str(&text).ptr, text.len, 0, &syntax)
+                         : NULL;
+    const char *checkpoint = td_json_get_text(config, "checkpoint_path");
+    const char *tokenizer = td_json_get_text(config, "tokenizer_path");
+    bool needs_tokenizer = strcmp(p->preset, "LlamaCppHandler") != 0;
+    bool ok =
+        (checkpoint && (tokenizer || !needs_tokenizer)) ||
+        td_fail(err, TD_INVALID_MODEL, "%s needs a config.json with checkpoint_path%s in %s%s%s",
+                p->preset, needs_tokenizer ? " and tokenizer_path" : "", path, config ? "" : ": ",
+                config ? "" : syntax.text);
+    if (ok) {
+        free(p->model_file);
+        p->model_file = td_strdup(checkpoint);
+        p->tokenizer_file = needs_tokenizer ? td_strdup(tokenizer) : NULL;
+    }
+    json_decref(config);
+    td_buf_fini(&text);
+    free(file);
+    return ok;
+}
+
 /* TorchServe's C++ backend: `TorchScriptHandler`, or LIBRARY:CLASS. Ours is a bare LIBRARY. */
 static bool choose_for_lsp(td_package *p, const char *path, td_error *err) {
-    static const char *const presets[] = {"TorchScriptHandler", "MnistHandler"};
+    static const struct {
+        const char *name, *runtime;
+    } presets[] = {{"TorchScriptHandler", "torchscript"},
+                   {"MnistHandler", "torchscript"},
+                   {"BabyLlamaHandler", TD_LLAMA},
+                   {"LlamaHandler", "aoti"},
+                   {"LlamaCppHandler", TD_LLAMA}};
     char *handler = p->handler;
     p->handler = NULL;
     const char *colon = strrchr(handler, ':'), *class = colon ? colon + 1 : handler;
-    for (size_t i = 0; i < TD_COUNT(presets); i++)
-        if (strcmp(class, presets[i]) == 0) p->preset = presets[i];
-    bool ok = true;
-    if (p->preset) {
-        p->native = "torchscript";
+    for (size_t i = 0; i < TD_COUNT(presets); i++) {
+        if (strcmp(class, presets[i].name) != 0) continue;
+        p->preset = presets[i].name;
+        p->native = presets[i].runtime;
         p->why = "the archive names a handler of TorchServe's C++ backend";
+    }
+    bool ok = true;
+    if (p->preset && strstr(p->preset, "Llama")) {
+        ok = read_llama_config(p, path, err);
+    } else if (p->preset) {
         ok = p->model_file ||
              td_fail(err, TD_INVALID_MODEL, "%s needs a serializedFile in the manifest of %s",
                      class, path);
@@ -144,7 +194,8 @@ bool td_package_choose_runner(td_package *p, const td_package_args *args, td_err
     if (!p->handler && !p->model_file) p->model_file = td_only_entry(p->dir, is_onnx_file);
     /* A .pt or a .so beside a Python file is more likely that file's to load. */
     if (!p->handler && !p->model_file) p->handler = td_only_entry(p->dir, is_python_file);
-    if (!p->handler && !p->model_file) p->model_file = td_only_entry(p->dir, is_native_file);
+    if (!p->handler && !p->model_file) p->model_file = td_only_entry(p->dir, is_likely_model);
+    if (!p->handler && !p->model_file) p->model_file = td_only_entry(p->dir, is_checkpoint);
     p->why = "it has a Python handler";
     if (p->handler) return true;
 
@@ -157,6 +208,6 @@ bool td_package_choose_runner(td_package *p, const td_package_args *args, td_err
     return p->native ||
            td_fail(err, TD_INVALID_MODEL,
                    "%s has nothing to run: name a handler in MAR-INF/MANIFEST.json, add "
-                   "a handler.py, or give the path of the .onnx, .pt2 or .pt file itself",
+                   "a handler.py, or give the path of the model's file itself",
                    args->path);
 }

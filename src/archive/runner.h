@@ -5,6 +5,7 @@
 
 /* The runtime of a plug-in that the model brings itself, as its `model_file`. */
 #define TD_OWN_PLUGIN "plugin"
+#define TD_LLAMA "llama"
 
 /* Whether such a file is a model by itself. */
 bool td_runs_alone(const char *file);

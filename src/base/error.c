@@ -24,7 +24,7 @@ bool td_fail(td_error *err, td_code code, const char *format, ...) {
     err->code = code;
     err->status = 0;
     err->detail = NULL;
-    err->uncut = TD_STR("");
+    err->uncut = err->tags = TD_STR("");
     store(err, &text);
     return false;
 }

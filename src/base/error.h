@@ -40,6 +40,7 @@ typedef struct {
     unsigned status;    /* with TD_REFUSED */
     const char *detail; /* a traceback, or NULL; borrowed for the call that passes the error */
     td_str uncut;       /* a worker's message, whole, or empty; borrowed likewise */
+    td_str tags;        /* a worker's block of pairs about it, or empty; borrowed likewise */
     char message[2048]; /* a longer one is cut */
 } td_error;
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "../../runtimes/llama/library.h"
 #include "base/fs.h"
 #include "doctor/doctor.h"
 #include "worker/library.h"
@@ -15,6 +16,7 @@ typedef struct {
     /* A new string, or NULL if it does not say. */
     char *(*version)(void *handle, const char *folder);
     const char *gpu_file, *gpu_advice; /* the file lies beside the library in a build for GPUs */
+    void (*say_more)(void *handle);    /* optional */
 } library_row;
 
 /* A new string: the file's text after `prefix`, as far as it is a version; or NULL. */
@@ -53,6 +55,28 @@ static char *torch_version(void *handle, const char *folder) {
     return version ? version : version_in(folder, "../build-version", "");
 }
 
+static char *llama_version(void *handle, const char *folder) {
+    (void)handle;
+    return version_in(folder, "../__init__.py", "__version__ = ");
+}
+
+static void say_llama_instructions(void *handle) {
+    void (*init)(void) = (void (*)(void))dlsym(handle, "llama_backend_init");
+    const char *(*info)(void) = (const char *(*)(void))dlsym(handle, "llama_print_system_info");
+    if (!init || !info) return;
+    init();
+    lcpp_instructions found = lcpp_instructions_of(info());
+    td_doctor_line("", "It uses %s", found.text);
+    if (found.slow) td_doctor_line("", LCPP_SLOW_ADVICE);
+}
+
+static const library_row llama = {.where = LCPP_LIBRARY,
+                                  .title = "llama-cpp-python",
+                                  .version = llama_version,
+                                  .gpu_file = "libggml-cuda.so",
+                                  .gpu_advice = "install it again with CMAKE_ARGS=-DGGML_CUDA=on",
+                                  .say_more = say_llama_instructions};
+
 /* `where` is what the plug-ins in runtimes/ ask their worker for. */
 static const library_row onnxruntime = {
     .where = {.size = sizeof(td_plugin_library),
@@ -87,6 +111,7 @@ typedef struct {
 static const runtime_row runtimes[] = {
     {"onnx", &onnxruntime, "run `make install` again"},
     {"aoti", &libtorch, "run `make install` again"},
+    {"llama", &llama, "see whether it loads a model: a release near it may"},
     {"torchscript", &libtorch,
      "run `make TORCH=.../site-packages/torch` with the workers' torch, or convert models with "
      "`torchd export`"},
@@ -109,6 +134,7 @@ static void report_library(const runtime_row *row, void *handle, const char *bui
         td_doctor_line(row->name, "ready: %s %s, for %s", library->title, version,
                        for_gpus ? "CPUs and GPUs" : "CPUs");
     td_doctor_line("", "%s", path);
+    if (library->say_more) library->say_more(handle);
     if (has_gpus && !for_gpus) td_doctor_line("", "To use the GPUs, %s", library->gpu_advice);
     free(version);
     free(gpu_file);

@@ -34,13 +34,30 @@ void td_frames_send_cancel(td_worker *w, const td_batch *batch, uint32_t index) 
     td_channel_flush_soon(&w->channel);
 }
 
+static void on_ready(td_worker *w, json_t *doc) {
+    td_model *m = w->model;
+    bool is_language = m->package.native && json_is_object(json_object_get(doc, "language"));
+    if (!td_modes_settle(&m->modes, &m->settings, &m->package, is_language)) {
+        td_error cause;
+        td_fail(&cause, TD_INTERNAL, "Its file is now another kind of model; register it again");
+        td_worker_abort(w, &cause);
+        return;
+    }
+    if (is_language) {
+        m->sched.policy = m->modes.policy; /* the same ever since the first lane opened */
+        td_token_meters_init(&m->token_meters, &m->meters);
+    }
+    json_decref(m->metadata);
+    m->metadata = json_incref(doc);
+    w->tokens = (td_wire_tokens){0};
+    td_worker_loaded(w);
+}
+
 static bool on_load_reply(td_worker *w, const td_frame *frame) {
     json_t *doc = json_loadb(frame->payload.ptr, frame->payload.len, JSON_ALLOW_NUL, NULL);
     bool ok = w->state == TD_WORKER_LOADING && json_is_object(doc);
     if (ok && frame->type == TD_FRAME_READY) {
-        json_decref(w->model->metadata);
-        w->model->metadata = json_incref(doc);
-        td_worker_loaded(w);
+        on_ready(w, doc);
     } else if (ok) {
         bool out_of_memory = json_is_true(json_object_get(doc, "out_of_memory"));
         td_error cause;
@@ -86,6 +103,7 @@ static void deliver(const td_worker *w, td_request *request, const td_wire_resul
     } else if (code != TD_OK) {
         td_fail(&err, code, "%.*s", TD_STR_ARG(result->body));
         err.status = result->status;
+        err.tags = result->headers;
         if (result->body.len <= TD_WIRE_MAX_MESSAGE_BYTES) err.uncut = result->body;
     } else if (result->body.len > limit) {
         td_fail(&err, TD_INTERNAL, "The answer has %zu bytes; max_response_size is %" PRIu64,
@@ -161,6 +179,17 @@ static bool on_batch_reply(td_worker *w, const td_frame *frame) {
     return true;
 }
 
+static bool on_token_news(td_worker *w, const td_frame *frame) {
+    td_model *m = w->model;
+    if (w->state != TD_WORKER_READY || !m->modes.is_language) return false;
+    if (frame->type == TD_FRAME_TOKENS)
+        return td_token_meters_report(&m->token_meters, &w->tokens, frame->payload);
+    const td_batch *batch = td_sched_find_batch(&m->sched, &w->lane, frame->batch_id);
+    const td_job *job = batch ? td_batch_first_job(batch) : NULL;
+    if (job) td_token_meters_first(&m->token_meters, td_now_us() - job->arrived_us);
+    return batch;
+}
+
 static bool on_frame(td_worker *w, const td_frame *frame) {
     td_str payload = frame->payload;
     td_wire_metric metric;
@@ -172,6 +201,9 @@ static bool on_frame(td_worker *w, const td_frame *frame) {
     case TD_FRAME_PARTIAL:
     case TD_FRAME_SKIPPED:
         return on_batch_reply(w, frame);
+    case TD_FRAME_FIRST_TOKEN:
+    case TD_FRAME_TOKENS:
+        return on_token_news(w, frame);
     case TD_FRAME_METRIC:
         if (!td_wire_take_metric(&payload, &metric)) return false;
         td_meters_custom(&w->model->meters, &metric);

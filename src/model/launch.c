@@ -40,6 +40,20 @@ static void describe_modes(json_t *load, const td_worker *w) {
                                       modes->torchrun));
 }
 
+/* A worker runs in the model's folder, which only paths from the model's own files are meant for.
+ */
+static void describe_language_files(json_t *settings, const td_model *m) {
+    static const td_setting files[] = {TD_S_TOKENIZER_FILE, TD_S_CHAT_TEMPLATE};
+    for (size_t i = 0; i < TD_COUNT(files); i++) {
+        const char *text = td_text(&m->settings, files[i]);
+        if (td_source_of(&m->settings, files[i]) != TD_FROM_YAML && td_is_file(text))
+            set_path(settings, td_setting_rows[files[i]].key, td_absolute_path(text));
+    }
+    if (m->package.tokenizer_file && !*td_text(&m->settings, TD_S_TOKENIZER_FILE))
+        json_object_set_new(settings, td_setting_rows[TD_S_TOKENIZER_FILE].key,
+                            td_json_text(m->package.tokenizer_file));
+}
+
 static void describe_native(json_t *load, const td_worker *w) {
     const td_model *m = w->model;
     const td_package *p = &m->package;
@@ -47,7 +61,11 @@ static void describe_native(json_t *load, const td_worker *w) {
     set_path(load, "plugin",
              p->plugin_file ? td_format("%s/%s", p->dir, p->plugin_file)
                             : td_format("%s/runtimes/%s.so", m->host->lib_dir, p->native));
-    if (p->model_file) set_path(load, "model_file", td_format("%s/%s", p->dir, p->model_file));
+    if (p->model_file)
+        set_path(load, "model_file",
+                 *p->model_file == '/' ? td_strdup(p->model_file)
+                                       : td_format("%s/%s", p->dir, p->model_file));
+    describe_language_files(json_object_get(load, "settings"), m);
     if (p->preset) json_object_set_new(load, "preset", json_string(p->preset));
     json_object_set_new(load, "gpu_required", json_boolean(m->gpus.required && m->gpus.on_gpu));
     const char *level = m->host->native_log_level;

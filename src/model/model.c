@@ -24,6 +24,7 @@ static void model_free(td_model *m) {
     td_sched_fini(&m->sched);
     td_modes_fini(&m->modes);
     td_meters_fini(&m->meters);
+    td_token_meters_fini(&m->token_meters);
     td_settings_fini(&m->settings);
     forget_failure(m);
     json_decref(m->metadata);
@@ -65,6 +66,7 @@ td_model *td_model_new(td_host *host, td_package *package, td_settings *settings
     *package = (td_package){0};
     *settings = (td_settings){0};
     m->url = td_strdup(url);
+    m->added_wall_us = td_wall_us();
     td_list_init(&m->workers);
     td_list_init(&m->watchers);
     m->pump = (td_task){.run = td_dispatch_pump, .data = m};

@@ -4,9 +4,9 @@
 
 #include "archive/package.h"
 #include "model/host.h"
-#include "model/meters.h"
 #include "model/modes.h"
 #include "model/request.h"
+#include "model/token_meters.h"
 
 typedef enum {
     TD_STATE_LOADING, /* no worker can serve yet; requests wait */
@@ -31,6 +31,7 @@ struct td_model {
     td_settings settings;
     char *url; /* as the user gave it */
     bool is_default, at_startup;
+    uint64_t added_wall_us;
     json_t *metadata; /* from a worker's READY frame, or NULL */
 
     unsigned min_workers, max_workers;
@@ -54,6 +55,7 @@ struct td_model {
     bool removed, gone;
     td_link watchers;
     td_meters meters;
+    td_token_meters token_meters;
 };
 
 /* Takes over the package and the settings. It has no workers yet. */

@@ -145,6 +145,25 @@ void td_modes_init(td_modes *modes, const td_settings *s, const td_package *pack
     read_parallelism(modes, &r);
 }
 
+bool td_modes_settle(td_modes *modes, const td_settings *s, const td_package *package,
+                     bool is_language) {
+    if (modes->is_settled) return modes->is_language == is_language;
+    modes->is_settled = true;
+    modes->is_language = is_language;
+    const reading r = {s, package};
+    if (!is_language) {
+        for (td_setting id = TD_S_SLOTS; id <= TD_S_TOKENIZER_FILE; id++)
+            ignore_if_given(&r, id, "it is for native language models");
+        return true;
+    }
+    if (modes->policy.batch_size > 1) ignore(&r, TD_S_BATCH_SIZE, "a language model has slots");
+    ignore_if_given(&r, TD_S_MAX_BATCH_DELAY, "a language model's requests join at every step");
+    modes->policy.lanes = TD_LANES_STEPPING;
+    modes->policy.places = (uint32_t)td_number(s, TD_S_SLOTS);
+    modes->policy.batch_size = 1;
+    return true;
+}
+
 void td_modes_fini(td_modes *modes) {
     json_decref(modes->torchrun);
 }

@@ -378,5 +378,6 @@ void td_registry_sample(const td_registry *r) {
         }
         td_series_record(m->meters.series[TD_METER_WORKERS_READY], ready);
         td_series_record(m->meters.series[TD_METER_QUEUE_DEPTH], m->sched.queued);
+        td_token_meters_sample(m);
     }
 }

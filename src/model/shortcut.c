@@ -36,7 +36,7 @@ static bool asks_to_compile(const json_t *pt2) {
 static const char *obstacle(const td_package *p, const td_settings *s, const char *runtime) {
     const char *profiler = getenv("ENABLE_TORCH_PROFILER");
     if (json_string_length(json_object_get(json_object_get(p->manifest, "model"), "modelFile")) ||
-        !runtime || strcmp(runtime, TD_OWN_PLUGIN) == 0)
+        !runtime || strcmp(runtime, TD_OWN_PLUGIN) == 0 || strcmp(runtime, TD_LLAMA) == 0)
         return "its model is no TorchScript, ONNX or AOTInductor file; torchd export makes one";
     for (size_t i = 0; i < TD_COUNT(python_settings); i++)
         if (td_enabled(s, python_settings[i].id)) return python_settings[i].why;

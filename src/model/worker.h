@@ -40,7 +40,8 @@ typedef struct {
     td_gate *gate;
     uint64_t
         answering_id; /* the last batch that it sent results for: started, whatever the gate says */
-    td_lane lane;     /* while ready */
+    td_wire_tokens tokens; /* a language model's last report */
+    td_lane lane;          /* while ready */
 } td_worker;
 
 /* READY, LOADING, RESTARTING, UNLOADING or FAILED. */

@@ -23,6 +23,8 @@ typedef enum {
     TD_FRAME_SKIPPED,
     TD_FRAME_METRIC,
     TD_FRAME_CANCEL,
+    TD_FRAME_FIRST_TOKEN = 11, /* 10 passes only between the ranks of a Python worker */
+    TD_FRAME_TOKENS,
 } td_frame_type;
 
 typedef enum { TD_KIND_PREDICT, TD_KIND_OIP } td_request_kind;
@@ -65,6 +67,13 @@ typedef struct {
     td_str name, unit, labels;
     td_str request_ids; /* joined by commas; the rest of the frame */
 } td_wire_metric;
+
+/* The payload of a TOKENS frame. The first four count from the frame before. */
+typedef struct {
+    uint32_t read, reused, written, preempted;
+    uint32_t busy_slots, busy_cache_tokens, cache_tokens;
+    uint32_t written_per_ks; /* in 1,000 s, at the pace of about the last one; 0 if it is idle */
+} td_wire_tokens;
 
 /* Writing. A frame is begun, filled and ended; `begin` returns the mark that `end` needs. */
 size_t td_frame_begin(td_buf *out, td_frame_type type, uint64_t batch_id);

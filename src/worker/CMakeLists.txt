@@ -1,4 +1,4 @@
-torchd_component(worker td_saved td_wire ${CMAKE_DL_LIBS})
+torchd_component(worker td_language td_saved td_wire ${CMAKE_DL_LIBS})
 
 add_executable(torchd-worker main.c)
 target_link_libraries(torchd-worker td_worker)

@@ -4,8 +4,10 @@
 #include <jansson.h>
 #include <torchd/plugin.h>
 
+#include "base/buf.h"
 #include "base/error.h"
-#include "base/str.h"
+
+enum { TD_MAX_SLOTS = 256, TD_MAX_CONTEXT_TOKENS = 1 << 22, TD_MAX_CACHE_TOKENS = 1 << 24 };
 
 /* No string is NULL. All zeros may be given to `_fini`. */
 typedef struct {
@@ -18,6 +20,9 @@ typedef struct {
     td_plugin_level log_level;
     int gpu_id; /* or TD_ON_CPU */
     bool gpu_required;
+    td_plugin_language_options language;
+    const char *system_prompt;
+    td_buf template_text;
 } td_worker_config;
 
 bool td_worker_config_init(td_worker_config *config, td_str payload, td_error *err);

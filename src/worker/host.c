@@ -7,6 +7,7 @@
 #include "worker/library.h"
 
 enum { MAX_METRIC_BYTES = 4096, MAX_WAITING_METRICS_BYTES = 16 << 20 };
+enum { MAX_VOCABULARY_SIZE = 1 << 24, MAX_EMBEDDING_SIZE = 1 << 16 };
 
 static td_host *host_of(td_plugin_host *services) {
     return TD_CONTAINER(services, td_host, services);
@@ -92,6 +93,32 @@ static void host_declare_output(td_plugin_host *services, const td_tensor_spec *
     declare(host_of(services), &host_of(services)->signature.outputs, "output", spec);
 }
 
+/* NULL, or what is wrong with it. */
+static const char *language_problem(const td_plugin_language *l) {
+    if (!TD_HAS_FIELD(l, td_plugin_language, share)) return "its `size` is too small";
+    if (!l->tokenize || !l->step || (!l->embedding_size && (!l->piece || !l->ends_text)))
+        return "it lacks one of `tokenize`, `step`, `piece` and `ends_text`";
+    if (!l->vocabulary_size || l->vocabulary_size > MAX_VOCABULARY_SIZE)
+        return "its vocabulary must have 1 to 16,777,216 tokens";
+    if (l->embedding_size > MAX_EMBEDDING_SIZE) return "its embeddings are over 65,536 long";
+    if (l->context_tokens < 2 || l->context_tokens > TD_MAX_CONTEXT_TOKENS || !l->prompt_chunk)
+        return "its context must be 2 to 4,194,304 tokens, and its `prompt_chunk` at least 1";
+    if (l->keep && (l->cache_tokens < l->context_tokens || l->cache_tokens > TD_MAX_CACHE_TOKENS))
+        return "its cache must hold one context, and at most 16,777,216 tokens";
+    return NULL;
+}
+
+static void host_declare_language(td_plugin_host *services, const td_plugin_language *language) {
+    td_host *host = host_of(services);
+    if (host->loaded || host->misdeclared) return;
+    const char *problem = language_problem(language);
+    if (problem)
+        td_fail(&host->error, TD_INVALID_MODEL, "the language model cannot be served: %s", problem);
+    else
+        host->language = *language;
+    host->misdeclared = problem;
+}
+
 static void *host_open_library(td_plugin_host *services, const td_plugin_library *library) {
     td_error err;
     void *handle = NULL;
@@ -123,7 +150,8 @@ void td_host_init(td_host *host, const td_worker_config *config, td_buf *metrics
                      .declare_output = host_declare_output,
                      .open_library = host_open_library,
                      .allocate = host_allocate,
-                     .forbid_joining = host_forbid_joining},
+                     .forbid_joining = host_forbid_joining,
+                     .declare_language = host_declare_language},
         .config = config,
         .metrics = metrics,
     };

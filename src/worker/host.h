@@ -9,11 +9,12 @@ typedef struct {
     const td_worker_config *config;
     td_buf *metrics; /* takes METRIC frames */
     td_signature signature;
-    bool loaded;      /* the signature is final */
-    bool misdeclared; /* `error` then says how, and stays */
-    td_error error;   /* the plug-in's last message */
-    char *never_join; /* why, or NULL */
-    td_arena scratch; /* what `allocate` gave out */
+    td_plugin_language language; /* in its place, if the `size` is not 0 */
+    bool loaded;                 /* the signature is final */
+    bool misdeclared;            /* `error` then says how, and stays */
+    td_error error;              /* the plug-in's last message */
+    char *never_join;            /* why, or NULL */
+    td_arena scratch;            /* what `allocate` gave out */
 } td_host;
 
 /* The host must not move afterwards. */

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -15,6 +16,12 @@ __attribute__((visibility("default"))) const char *__asan_default_options(void) 
 }
 #endif
 
+/* By default GNU's OpenMP threads spin for milliseconds as they wait for each other. Once any other
+ * process wants one of their cores, llama.cpp is then over a hundred times slower. */
+static void spin_only_briefly(void) {
+    if (!getenv("OMP_WAIT_POLICY")) setenv("GOMP_SPINCOUNT", "1000", 0);
+}
+
 int main(void) {
     td_gate *gate =
         mmap(NULL, sizeof *gate, PROT_READ | PROT_WRITE, MAP_SHARED, TD_WIRE_GATE_FD, 0);
@@ -24,6 +31,7 @@ int main(void) {
         return 2;
     }
     close(TD_WIRE_GATE_FD);
+    spin_only_briefly();
     setvbuf(stdout, NULL, _IOLBF, 0);
     return td_worker_serve(TD_WIRE_SOCKET_FD, gate);
 }

@@ -19,6 +19,9 @@ static bool find_preset(const char *name, td_preset *preset, td_error *err) {
         [TD_PRESET_IMAGE_CLASSIFIER] = "image_classifier",
         [TD_PRESET_TORCHSCRIPT] = "TorchScriptHandler",
         [TD_PRESET_MNIST] = "MnistHandler",
+        [TD_PRESET_BABY_LLAMA] = "BabyLlamaHandler",
+        [TD_PRESET_LLAMA] = "LlamaHandler",
+        [TD_PRESET_LLAMA_CPP] = "LlamaCppHandler",
     };
     for (*preset = 0; *preset < TD_COUNT(NAMES); ++*preset)
         if (td_str_is(td_str_of(name), NAMES[*preset])) return true;

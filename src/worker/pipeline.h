@@ -12,6 +12,10 @@ typedef enum {
     TD_PRESET_IMAGE_CLASSIFIER,
     TD_PRESET_TORCHSCRIPT, /* of the C++ backend: a saved tensor in, and one out */
     TD_PRESET_MNIST,       /* the same, but the answer is the output's argmax */
+    /* Its language models: a prompt in, and text out. */
+    TD_PRESET_BABY_LLAMA,
+    TD_PRESET_LLAMA,
+    TD_PRESET_LLAMA_CPP,
 } td_preset;
 
 /* All zeros is a pipeline with no steps. */

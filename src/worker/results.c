@@ -75,14 +75,17 @@ static void write_message(td_results *results, uint32_t index, td_outcome outcom
     end_record(results, &r);
 }
 
-void td_results_fail(td_results *results, uint32_t index, const td_error *err) {
+td_outcome td_outcome_of(const td_error *err) {
     static const td_outcome OUTCOMES[TD_CODE_COUNT] = {
         [TD_INVALID] = TD_OUTCOME_BAD_INPUT,
         [TD_TOO_LARGE] = TD_OUTCOME_TOO_LARGE,
         [TD_OUT_OF_MEMORY] = TD_OUTCOME_OUT_OF_MEMORY,
     };
-    td_outcome outcome = OUTCOMES[err->code] ? OUTCOMES[err->code] : TD_OUTCOME_FAILED;
-    write_message(results, index, outcome, err);
+    return OUTCOMES[err->code] ? OUTCOMES[err->code] : TD_OUTCOME_FAILED;
+}
+
+void td_results_fail(td_results *results, uint32_t index, const td_error *err) {
+    write_message(results, index, td_outcome_of(err), err);
 }
 
 void td_results_refuse(td_results *results, const td_job *job, const td_error *err) {
@@ -163,12 +166,14 @@ static bool check_texts(const td_specs *specs, const td_job *job, const td_tenso
     return true;
 }
 
+bool td_answer_fits(const td_writer *body, td_error *err) {
+    return td_writer_bytes(body) <= body->limit ||
+           td_fail(err, TD_TOO_LARGE, "the answer is %zu bytes, and max_response_size allows %zu",
+                   td_writer_bytes(body), body->limit);
+}
+
 static bool end_answer(td_results *results, const record *r, td_error *err) {
-    size_t bytes = td_writer_bytes(&r->body);
-    if (bytes > r->body.limit)
-        return td_fail(err, TD_TOO_LARGE,
-                       "the answer is %zu bytes, and max_response_size allows %zu", bytes,
-                       r->body.limit);
+    if (!td_answer_fits(&r->body, err)) return false;
     end_record(results, r);
     return true;
 }

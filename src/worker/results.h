@@ -25,3 +25,6 @@ void td_results_fail(td_results *results, uint32_t index, const td_error *err);
 /* For a job that could not be decoded. */
 void td_results_refuse(td_results *results, const td_job *job, const td_error *err);
 void td_results_send(td_results *results);
+
+td_outcome td_outcome_of(const td_error *err);
+bool td_answer_fits(const td_writer *body, td_error *err);

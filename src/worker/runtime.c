@@ -17,9 +17,8 @@ static bool check_plugin(const td_plugin *plugin, td_error *err) {
     if (!TD_HAS_FIELD(plugin, td_plugin, run))
         return td_fail(err, TD_INVALID_MODEL, "its `size` is %u; set it to sizeof(td_plugin)",
                        plugin->size);
-    if (!plugin->platform || !plugin->load || !plugin->run ||
-        !td_str_is_utf8(td_str_of(plugin->platform)))
-        return td_fail(err, TD_INVALID_MODEL, "it must set `platform`, `load` and `run`");
+    if (!plugin->platform || !plugin->load || !td_str_is_utf8(td_str_of(plugin->platform)))
+        return td_fail(err, TD_INVALID_MODEL, "it must set `platform` and `load`");
     return true;
 }
 
@@ -35,11 +34,11 @@ const td_plugin *td_plugin_open(const char *path, td_error *err) {
     return NULL;
 }
 
-static bool pass_on(const td_host *host, td_plugin_status status, td_error *err) {
+bool td_runtime_explain(const td_runtime *runtime, td_plugin_status status, td_error *err) {
     td_code code = status == TD_PLUGIN_BAD_INPUT       ? TD_INVALID
                    : status == TD_PLUGIN_OUT_OF_MEMORY ? TD_OUT_OF_MEMORY
                                                        : TD_MODEL_FAILED;
-    const char *message = host->error.message;
+    const char *message = runtime->host.error.message;
     return td_fail(err, code, "%s", *message ? message : "the plug-in failed and gave no reason");
 }
 
@@ -56,22 +55,25 @@ bool td_runtime_init(td_runtime *runtime, const td_plugin *plugin, const td_work
                                 .config_json = config->model_config,
                                 .threads = config->threads,
                                 .log_level = config->log_level,
-                                .batch_size = (uint32_t)config->batch_size};
+                                .batch_size = (uint32_t)config->batch_size,
+                                .language = &config->language};
     if (!td_gpu_choose(host, &args, err)) return false;
     td_plugin_status status = plugin->load(&host->services, &args, &runtime->model);
     host->loaded = status == TD_PLUGIN_OK;
     size_t inputs = host->signature.inputs.count, outputs = host->signature.outputs.count;
-    if (!host->loaded || host->misdeclared || outputs == 0) {
+    bool complete = host->language.size || (outputs && plugin->run);
+    if (!host->loaded || host->misdeclared || !complete) {
         if (host->loaded && !host->misdeclared)
-            td_fail(&host->error, TD_INVALID_MODEL, "the plug-in declared no outputs");
-        pass_on(host, status, err);
+            td_fail(&host->error, TD_INVALID_MODEL, "the plug-in %s",
+                    outputs ? "must set `run`" : "declared no outputs");
+        td_runtime_explain(runtime, status, err);
         if (status == TD_PLUGIN_UNSUPPORTED) err->code = TD_UNAVAILABLE;
         td_runtime_fini(runtime);
         return false;
     }
     runtime->input_pointers = td_calloc(inputs + 1, sizeof(td_tensor *));
-    runtime->output_pointers = td_calloc(outputs, sizeof(td_tensor *));
-    runtime->outputs = td_calloc(outputs, sizeof(td_tensor));
+    runtime->output_pointers = td_calloc(outputs + 1, sizeof(td_tensor *));
+    runtime->outputs = td_calloc(outputs + 1, sizeof(td_tensor));
     for (size_t i = 0; i < outputs; i++) runtime->output_pointers[i] = &runtime->outputs[i];
     return true;
 }
@@ -84,6 +86,11 @@ void td_runtime_fini(td_runtime *runtime) {
     free(runtime->output_pointers);
     free(runtime->outputs);
     td_host_fini(&runtime->host);
+}
+
+void td_runtime_prepare_call(td_runtime *runtime) {
+    td_arena_fini(&runtime->host.scratch);
+    runtime->host.error.message[0] = '\0';
 }
 
 static bool keys_fit(const td_tensor *t, const td_tensor *keys) {
@@ -189,7 +196,7 @@ static td_plugin_status call_with_floats(td_runtime *runtime, const td_tensor *i
 const td_tensor *td_runtime_run(td_runtime *runtime, const td_tensor *inputs, td_error *err) {
     td_host *host = &runtime->host;
     const td_signature *signature = &host->signature;
-    td_arena_fini(&host->scratch);
+    td_runtime_prepare_call(runtime);
     for (size_t i = 0; i < signature->inputs.count; i++) runtime->input_pointers[i] = &inputs[i];
     td_plugin_status status = call(runtime);
     if (status == TD_PLUGIN_CANNOT_RUN) status = call_with_floats(runtime, inputs);
@@ -197,7 +204,7 @@ const td_tensor *td_runtime_run(td_runtime *runtime, const td_tensor *inputs, td
         /* Models name dimensions too loosely to refuse a request for this beforehand. After a
          * failure it is the likely cause, and clearer than what the runtime says. */
         if (!td_inputs_agree(&signature->inputs, inputs, err)) return NULL;
-        pass_on(host, status, err);
+        td_runtime_explain(runtime, status, err);
         if (status == TD_PLUGIN_CANNOT_RUN) explain_unrunnable(&signature->inputs, inputs, err);
         return NULL;
     }

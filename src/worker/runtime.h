@@ -1,4 +1,4 @@
-/* A plug-in with its model loaded: the one place that calls a plug-in, and checks what it gives. */
+/* A plug-in with its model loaded: the one place that runs one on tensors, and checks them. */
 #pragma once
 
 #include "worker/host.h"
@@ -20,6 +20,11 @@ const td_plugin *td_plugin_open(const char *path, td_error *err);
 bool td_runtime_init(td_runtime *runtime, const td_plugin *plugin, const td_worker_config *config,
                      td_buf *metrics, td_error *err);
 void td_runtime_fini(td_runtime *runtime);
+
+/* Frees what the plug-in's last call allocated, and forgets its message. */
+void td_runtime_prepare_call(td_runtime *runtime);
+/* The error for a call that returned `status`. Returns false. */
+bool td_runtime_explain(const td_runtime *runtime, td_plugin_status status, td_error *err);
 
 /* The outputs, in the signature's order and valid until the next run. On failure NULL, with
  * TD_INVALID, TD_MODEL_FAILED or TD_OUT_OF_MEMORY. */

@@ -5,10 +5,10 @@
 
 #include "tensor/json_write.h"
 #include "worker/joiner.h"
-#include "worker/warmup.h"
+#include "worker/talks.h"
 
-/* The sizes of a request's and an input's fixed fields: a count cannot exceed what they allow. */
-enum { MIN_REQUEST_BYTES = 16, MIN_INPUT_BYTES = 12 };
+/* The size of a request's fixed fields: a count cannot exceed what it allows. */
+enum { MIN_REQUEST_BYTES = 16 };
 
 typedef struct {
     td_uplink uplink;
@@ -18,6 +18,7 @@ typedef struct {
     td_warmup warmup;
     td_results results;
     td_joiner joiner;
+    td_talks talks;
     td_json_reader reader;
     td_arena arena; /* one batch's */
 } worker;
@@ -41,13 +42,18 @@ static void send_load_failed(td_uplink *uplink, const td_error *err) {
 static void send_ready(td_uplink *uplink, const td_runtime *runtime) {
     size_t mark = td_frame_begin(&uplink->out, TD_FRAME_READY, 0);
     td_writer w = td_writer_on(&uplink->out, SIZE_MAX);
-    td_oip_write_metadata(&w, td_str_of(runtime->plugin->platform), &runtime->host.signature);
+    if (runtime->host.language.size)
+        td_talks_describe(&w, runtime);
+    else
+        td_oip_write_metadata(&w, td_str_of(runtime->plugin->platform), &runtime->host.signature);
     td_frame_end(&uplink->out, mark);
     td_uplink_flush_frames(uplink);
     td_uplink_flush(uplink);
 }
 
 static bool prepare(worker *w, td_error *err) {
+    if (w->runtime.host.language.size)
+        return td_talks_init(&w->talks, &w->runtime, &w->uplink, &w->pipeline, &w->warmup, err);
     if (!td_pipeline_bind(&w->pipeline, &w->runtime.host, err)) return false;
     w->reader = (td_json_reader){.parser = td_json_parser_new(), .arena = &w->arena};
     return td_warmup_run(&w->warmup, &w->runtime, &w->pipeline, &w->reader, err);
@@ -64,15 +70,6 @@ static bool load(worker *w, const td_frame *frame, td_error *err) {
     return plugin && td_runtime_init(&w->runtime, plugin, &w->config, &w->uplink.metrics, err);
 }
 
-/* NULL if they are not all there. */
-static const td_input *take_parts(td_str *payload, uint32_t count, td_arena *arena) {
-    if (count > payload->len / MIN_INPUT_BYTES) return NULL;
-    td_input *parts = td_arena_alloc(arena, count * sizeof *parts);
-    for (uint32_t i = 0; i < count; i++)
-        if (!td_wire_take_input(payload, &parts[i])) return NULL;
-    return parts;
-}
-
 /* False if the frame is malformed. */
 static bool answer_batch(worker *w, const td_frame *frame) {
     td_str payload = frame->payload;
@@ -84,8 +81,7 @@ static bool answer_batch(worker *w, const td_frame *frame) {
     size_t decoded = 0;
     for (uint32_t index = 0; index < count; index++) {
         td_wire_request request;
-        if (!td_wire_take_request(&payload, &request)) return false;
-        const td_input *parts = take_parts(&payload, request.input_count, &w->arena);
+        const td_input *parts = td_take_request(&payload, &request, &w->arena);
         if (!parts) return false;
         td_error err;
         jobs[decoded] = (td_job){.index = index};
@@ -102,12 +98,8 @@ static bool answer_batch(worker *w, const td_frame *frame) {
 }
 
 static bool handle(worker *w, td_gate *gate, const td_frame *frame) {
-    if (frame->type != TD_FRAME_BATCH) return false;
-    if (td_gate_enter(gate, frame->batch_id)) return answer_batch(w, frame);
-    td_buf *out = &w->uplink.out;
-    td_frame_end(out, td_frame_begin(out, TD_FRAME_SKIPPED, frame->batch_id));
-    td_uplink_flush(&w->uplink);
-    return true;
+    return frame->type == TD_FRAME_BATCH &&
+           (!td_uplink_enter(&w->uplink, gate, frame->batch_id) || answer_batch(w, frame));
 }
 
 /* Left alone, glibc gives each large tensor's pages back to the kernel, to fault them in again for
@@ -129,9 +121,15 @@ static bool answer_batches(worker *w, td_gate *gate) {
 
     bool ok = true;
     for (td_frame frame; ok && td_uplink_receive(&w->uplink, &frame);) ok = handle(w, gate, &frame);
-    if (!ok) fputs("the server sent a malformed frame\n", stderr);
-
     td_results_fini(&w->results);
+    return ok;
+}
+
+static bool serve(worker *w, td_gate *gate) {
+    bool talks = w->runtime.host.language.size;
+    if (talks) send_ready(&w->uplink, &w->runtime);
+    bool ok = talks ? td_talks_serve(&w->talks, gate) : answer_batches(w, gate);
+    if (!ok) fputs("the server sent a malformed frame\n", stderr);
     return ok;
 }
 
@@ -144,9 +142,10 @@ int td_worker_serve(int socket_fd, td_gate *gate) {
         bool loaded = load(&w, &frame, &err);
         ok = loaded && prepare(&w, &err);
         if (ok)
-            ok = answer_batches(&w, gate);
+            ok = serve(&w, gate);
         else
             send_load_failed(&w.uplink, &err);
+        td_talks_fini(&w.talks);
         if (loaded) td_runtime_fini(&w.runtime);
     }
     td_json_parser_free(w.reader.parser);

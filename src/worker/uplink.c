@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "tensor/json.h"
 
@@ -20,7 +19,7 @@ static void drop(td_buf *buf, size_t bytes) {
     if (buf->len == 0 && buf->cap > MAX_IDLE_BYTES) td_buf_fini(buf);
 }
 
-bool td_uplink_receive(td_uplink *uplink, td_frame *frame) {
+static bool receive(td_uplink *uplink, td_frame *frame, int flags) {
     td_buf *in = &uplink->in;
     for (;;) {
         td_str rest = {td_buf_str(in).ptr + uplink->taken, in->len - uplink->taken};
@@ -32,11 +31,20 @@ bool td_uplink_receive(td_uplink *uplink, td_frame *frame) {
         drop(in, uplink->taken);
         uplink->taken = 0;
         char *to = td_buf_reserve(in, TD_MAX(missing, (size_t)MIN_READ_BYTES) + TD_JSON_PADDING);
-        ssize_t got = read(uplink->fd, to, in->cap - in->len - TD_JSON_PADDING);
+        ssize_t got = recv(uplink->fd, to, in->cap - in->len - TD_JSON_PADDING, flags);
         if (got < 0 && errno == EINTR) continue;
+        uplink->ended = got == 0 || (got < 0 && errno != EAGAIN);
         if (got <= 0) return false;
         in->len += (size_t)got;
     }
+}
+
+bool td_uplink_receive(td_uplink *uplink, td_frame *frame) {
+    return receive(uplink, frame, 0);
+}
+
+bool td_uplink_poll(td_uplink *uplink, td_frame *frame) {
+    return receive(uplink, frame, MSG_DONTWAIT);
 }
 
 static void send_both(int fd, td_buf *first, td_buf *second) {
@@ -56,6 +64,24 @@ static void send_both(int fd, td_buf *first, td_buf *second) {
     }
     drop(first, first->len);
     drop(second, second->len);
+}
+
+bool td_uplink_enter(td_uplink *uplink, td_gate *gate, uint64_t batch_id) {
+    if (td_gate_enter(gate, batch_id)) return true;
+    td_frame_end(&uplink->out, td_frame_begin(&uplink->out, TD_FRAME_SKIPPED, batch_id));
+    td_uplink_flush(uplink);
+    return false;
+}
+
+const td_input *td_take_request(td_str *payload, td_wire_request *request, td_arena *arena) {
+    enum { MIN_INPUT_BYTES = 12 };
+    if (!td_wire_take_request(payload, request) ||
+        request->input_count > payload->len / MIN_INPUT_BYTES)
+        return NULL;
+    td_input *parts = td_arena_alloc(arena, request->input_count * sizeof *parts);
+    for (uint32_t i = 0; i < request->input_count; i++)
+        if (!td_wire_take_input(payload, &parts[i])) return NULL;
+    return parts;
 }
 
 void td_uplink_flush(td_uplink *uplink) {

@@ -144,3 +144,18 @@ def test_an_answer_over_the_limit_gives_both_sizes(worker, probe):
 def test_the_worker_refuses_to_be_run_by_hand():
     done = subprocess.run([wire.LIB / "torchd-worker"], capture_output=True, text=True)
     assert (done.returncode, "torchd serve" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("env", "count"),
+    [({}, "1000"), ({"GOMP_SPINCOUNT": "5"}, "5"), ({"OMP_WAIT_POLICY": "active"}, "none")],
+)
+def test_openmp_spins_briefly_unless_the_user_has_chosen(serve, tmp_path, env, count):
+    source = tmp_path / "spin.c"
+    source.write_text(
+        f'#include "{PROBE}"\n#include <stdio.h>\n#include <stdlib.h>\n'
+        "__attribute__((constructor)) static void tell(void) {\n"
+        '    printf("spins: %s\\n", getenv("GOMP_SPINCOUNT") ?: "none");\n}\n'
+    )
+    unset = dict.fromkeys(["GOMP_SPINCOUNT", "OMP_WAIT_POLICY"])
+    serve(build(tmp_path, source), env={**unset, **env}).wait_log(f"spins: {count}\n")

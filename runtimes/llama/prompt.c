@@ -1,0 +1,149 @@
+#include "prompt.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_TEMPLATES = 256, PROBE_BYTES = 2048, MARK_BYTES = 16 };
+
+/* No UTF-8 holds this byte. Two of them, around a message's number, stand in for its content. */
+#define MARK '\xFF'
+
+typedef struct {
+    int32_t *ids;
+    size_t count;
+} token_list;
+
+typedef enum { AS_TEXT = 0, WITH_CONTROL_TOKENS = 1, WITH_START_AND_END = 2 } reading;
+
+static td_plugin_status append(lcpp_model *m, token_list *list, td_plugin_bytes text, reading how) {
+    td_plugin_host *host = m->api.host;
+    /* A first try with too little room tells how much it takes. */
+    for (int32_t room = (int32_t)text.len / 2 + 8;;) {
+        int32_t *ids = host->allocate(host, (list->count + (size_t)room) * sizeof *ids);
+        int32_t added =
+            m->api.llama_tokenize(m->vocabulary, text.ptr, (int32_t)text.len, ids + list->count,
+                                  room, how & WITH_START_AND_END, how & WITH_CONTROL_TOKENS);
+        if (added >= 0) {
+            if (list->count) memcpy(ids, list->ids, list->count * sizeof *ids);
+            *list = (token_list){ids, list->count + (size_t)added};
+            return TD_PLUGIN_OK;
+        }
+        if (added == INT32_MIN || -added <= room) return lcpp_fail(&m->api, "cannot tokenize");
+        room = -added;
+    }
+}
+
+static void hand_over(const lcpp_model *m, token_list list, const int32_t **tokens, size_t *count) {
+    /* Templates and prompts may spell out the start mark, which the tokenizer adds too. */
+    int32_t start = m->api.llama_vocab_bos(m->vocabulary);
+    bool twice = list.count > 1 && list.ids[0] == start && list.ids[1] == start &&
+                 m->api.llama_vocab_get_add_bos(m->vocabulary);
+    *tokens = twice ? list.ids + 1 : list.ids;
+    *count = list.count - twice;
+}
+
+td_plugin_status lcpp_tokenize(void *model, td_plugin_bytes text, const int32_t **tokens,
+                               size_t *count) {
+    token_list list = {0};
+    td_plugin_status status = append(model, &list, text, WITH_CONTROL_TOKENS | WITH_START_AND_END);
+    hand_over(model, list, tokens, count);
+    return status;
+}
+
+/* Whether the tokenizer would read more than text into it, such as the end of a turn. */
+static bool spells_control(lcpp_model *m, td_plugin_bytes text) {
+    token_list list = {0};
+    if (memchr(text.ptr, '\0', text.len) || append(m, &list, text, WITH_CONTROL_TOKENS))
+        return true;
+    for (size_t i = 0; i < list.count; i++)
+        if (m->api.llama_vocab_is_control(m->vocabulary, list.ids[i]) ||
+            m->api.llama_vocab_is_eog(m->vocabulary, list.ids[i]))
+            return true;
+    return false;
+}
+
+static const char *content_or_mark(lcpp_model *m, td_plugin_bytes content, size_t index) {
+    char *text = m->api.host->allocate(m->api.host, content.len + MARK_BYTES);
+    if (spells_control(m, content))
+        snprintf(text, MARK_BYTES, "%c%u%c", MARK, (unsigned)index, MARK);
+    else
+        snprintf(text, content.len + 1, "%.*s", (int)content.len, content.ptr);
+    return text;
+}
+
+td_plugin_status lcpp_tokenize_chat(void *model, const td_plugin_message *const *messages,
+                                    size_t message_count, const int32_t **tokens, size_t *count) {
+    lcpp_model *m = model;
+    td_plugin_host *host = m->api.host;
+    if (!m->chat_template) return host->fail(host, TD_PLUGIN_BAD_INPUT, "%s", m->why_no_chat);
+    lcpp_message *chat = host->allocate(host, message_count * sizeof *chat);
+    for (size_t i = 0; i < message_count; i++)
+        chat[i] = (lcpp_message){messages[i]->role, content_or_mark(m, messages[i]->content, i)};
+    int32_t len =
+        m->api.llama_chat_apply_template(m->chat_template, chat, message_count, true, 0, 0);
+    if (len < 0) return lcpp_fail(&m->api, "cannot apply the chat template");
+    char *text = host->allocate(host, (size_t)len + 1);
+    m->api.llama_chat_apply_template(m->chat_template, chat, message_count, true, text, len + 1);
+
+    token_list list = {0};
+    td_plugin_status status = TD_PLUGIN_OK;
+    for (reading how = WITH_CONTROL_TOKENS | WITH_START_AND_END; !status;
+         how = WITH_CONTROL_TOKENS) {
+        char *mark = strchrnul(text, MARK);
+        status = append(m, &list, (td_plugin_bytes){text, (size_t)(mark - text)}, how);
+        if (status || !*mark) break;
+        size_t index = strtoul(mark + 1, &text, 10);
+        if (index >= message_count || *text++ != MARK) break;
+        status = append(m, &list, messages[index]->content, AS_TEXT);
+    }
+    hand_over(m, list, tokens, count);
+    return status;
+}
+
+typedef struct {
+    char text[PROBE_BYTES];
+} probe;
+
+/* False if llama.cpp does not know the template. */
+static bool try_template(const lcpp_api *api, const char *template, probe *result) {
+    static const lcpp_message chat[] = {
+        {"system", " 1 "}, {"user", " 2 "}, {"assistant", " 3 "}, {"user", " 4 "}};
+    *result = (probe){""};
+    return api->llama_chat_apply_template(template, chat, sizeof chat / sizeof *chat, true,
+                                          result->text, PROBE_BYTES - 1) >= 0;
+}
+
+td_plugin_status lcpp_choose_template(lcpp_model *m, const char *given) {
+    const lcpp_api *api = &m->api;
+    td_plugin_host *host = api->host;
+    const char *template = *given ? given : api->llama_model_chat_template(m->model, NULL);
+    const char *names[MAX_TEMPLATES] = {0};
+    api->llama_chat_builtin_templates(names, MAX_TEMPLATES - 1);
+    probe wanted, found;
+    if (template && try_template(api, template, &wanted)) {
+        /* llama.cpp runs no Jinja. It goes by a template's tags, and does not say which it saw. */
+        const char **name = names;
+        while (*name && !(try_template(api, *name, &found) && !strcmp(found.text, wanted.text)))
+            name++;
+        host->log(host, TD_PLUGIN_INFO, "chats in the format %s",
+                  *name ? *name : "of its template");
+        m->chat_template = strdup(template);
+        return TD_PLUGIN_OK;
+    }
+    char *why = m->why_no_chat;
+    size_t room = sizeof m->why_no_chat;
+    if (template)
+        snprintf(why, room,
+                 "The %schat template '%.60s%s' cannot be applied: llama.cpp does not know it",
+                 *given ? "" : "model's own ", template, strlen(template) > 60 ? "..." : "");
+    else
+        snprintf(why, room, "This model has no chat template");
+    snprintf(why + strlen(why), room - strlen(why),
+             ". Use /v1/completions, or give --chat-template one of");
+    for (const char **name = names; *name; name++)
+        snprintf(why + strlen(why), room - strlen(why), "%s %s", name == names ? "" : ",", *name);
+    if (*given) return host->fail(host, TD_PLUGIN_FAILED, "%s", why);
+    if (template) host->log(host, TD_PLUGIN_WARN, "%s", why);
+    return TD_PLUGIN_OK;
+}

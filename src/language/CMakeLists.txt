@@ -1,0 +1,1 @@
+torchd_component(language td_tensor PkgConfig::nettle m)
