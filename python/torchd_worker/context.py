@@ -44,6 +44,7 @@ class ServedContext(Context):
             model_yaml_config=spec.model_config,
         )
         del self.metrics
+        self._is_stepped = spec.mode == "steps"
         self._metrics_catalog = spec.metrics
         self._outbox = outbox
         self._encoder = encoder

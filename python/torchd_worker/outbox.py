@@ -43,11 +43,11 @@ class Outbox:
         self._disowned = True
         self._channel.close()
 
-    def send_ready(self) -> None:
+    def send_ready(self, serves_openai: bool) -> None:
         with self._lock:
             self._ready = True
-            ready = wire.pack_document(wire.READY, {"platform": "python"})
-            self._channel.send([ready, *self._metrics])
+            about = {"platform": "python", **({"openai": True} if serves_openai else {})}
+            self._channel.send([wire.pack_document(wire.READY, about), *self._metrics])
             self._metrics = []
 
     def forward(self, frame: bytes) -> None:

@@ -47,7 +47,7 @@ class Encoder:
             except Exception as error:
                 # Asked only here, where it costs an answer that can be encoded nothing.
                 if isinstance(output, InvalidRequest):
-                    return index, wire.BAD_INPUT, 0, b"", wire.pack_message(errors.text_of(output))
+                    return _invalid(index, output)
                 return errors.result(index, error, "Unsupported model output data type")
         if len(body) > self._max_response_size:
             message = (
@@ -85,6 +85,17 @@ def as_chunk(answer: wire.Result) -> wire.Result:
     index, _, status, headers, body = answer
     # A handler that streams through cl_socket has set the header itself.
     return index, wire.CHUNK, status, headers.replace(_STREAM_NEXT, b"") + _STREAM_NEXT, body
+
+
+def _invalid(index: int, error: InvalidRequest) -> wire.Result:
+    # The OpenAI API's errors have these two.
+    tags = {name: getattr(error, name, None) for name in ("param", "code")}
+    block = b"".join(
+        b"%b\0%b\0" % (name.encode(), value[:100].replace("\0", "").encode(errors="replace"))
+        for name, value in tags.items()
+        if isinstance(value, str)
+    )
+    return index, wire.BAD_INPUT, 0, block, wire.pack_message(errors.text_of(error))
 
 
 def refusal(index: int, code: object, message: object) -> wire.Result:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from torchd_worker import wire
 from torchd_worker.context import ServedContext
 from torchd_worker.loader import load_handler, put_in_envelope
@@ -28,6 +30,10 @@ class Service:
         self.encoder = Encoder(spec.compact_json, spec.max_response_size)
         self.context = ServedContext(spec, self.encoder, outbox)
         entry = load_handler(spec.handler, spec.model_dir, self.context, settle)
+        owner = getattr(entry, "__self__", None)
+        if owner is None:
+            owner = sys.modules.get(getattr(entry, "__module__", ""))
+        self.serves_openai = getattr(owner, "serves_openai", None) is True
         self.entry = put_in_envelope(entry, spec.service_envelope)
 
     def read_batch(self, payload: bytearray) -> tuple[list[wire.Row], list[wire.Request]]:

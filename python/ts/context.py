@@ -62,6 +62,8 @@ class RequestProcessor:
 class Context:
     """One object serves all batches. `idx` is a request's place in the batch."""
 
+    _is_stepped = False  # by continuous batching
+
     def __init__(
         self,
         model_name: str,
