@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from bench import ROOT, BenchError
+from bench.language import measure_language
 from bench.report import render, rewrite_page
 from bench.results import Results, describe_machine
 from bench.servers import SERVERS
@@ -21,7 +22,10 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--build", type=Path, default=ROOT / "build", help="the build folder")
     add("--quick", action="store_true", help="one short round with no warm-up: not for figures")
-    servers, workloads = [s.name.lower() for s in SERVERS], [w.name for w in WORKLOADS]
+    servers, workloads = (
+        [s.name.lower() for s in SERVERS],
+        [*(w.name for w in WORKLOADS), "language"],
+    )
     add("--server", action="append", choices=servers, help="only this one; may be repeated")
     add("--workload", action="append", choices=workloads, help="only this one; may be repeated")
     add("--save", action="store_true", help="write bench/results.json, and redraw the docs' table")
@@ -41,6 +45,8 @@ def measure(options: argparse.Namespace) -> Results:
     for workload in WORKLOADS:
         if not options.workload or workload.name in options.workload:
             trials.measure(workload)
+    if not options.workload or "language" in options.workload:
+        measure_language(plan, trials.build, results)
     return results
 
 

@@ -9,6 +9,11 @@ from bench.preprocessing import PILLOW
 from bench.servers import TORCHSERVE
 from bench.workloads import DIGITS, ECHO, EXPORTED, RESNET, TENSORS, TINY_AOTI
 
+PYTHON_SERVER = "`llama_cpp.server`"
+LLAMA_SERVER = "`llama-server` with no AVX"
+# The language model's two workloads.
+CLIENTS = {"language-1": 1, "language-8": 8}
+
 
 class Metric(enum.Enum):
     """The value is its key in the results file."""
@@ -20,10 +25,12 @@ class Metric(enum.Enum):
     START = "start_s"
     MEMORY = "pss_mb"
     PREPROCESSING = "images_per_cpu_s"
+    TOKENS = "tokens_per_s"
+    FIRST_TOKEN = "first_token_ms"
 
     @property
     def more_is_better(self) -> bool:
-        return self in (Metric.RATE, Metric.PREPROCESSING)
+        return self in (Metric.RATE, Metric.PREPROCESSING, Metric.TOKENS)
 
 
 @dataclass(frozen=True)
@@ -53,5 +60,20 @@ FIGURES = [
     *(
         Figure(f"ResNet-18 from tensors, {runtime}: images/s", w.name, Metric.RATE, {ALONE: 0.95})
         for runtime, w in TENSORS.items()
+    ),
+    Figure(
+        "SmolLM2, 1 client: tokens/s", "language-1", Metric.TOKENS, {ALONE: 0.9, PYTHON_SERVER: 1}
+    ),
+    Figure(
+        "SmolLM2, 8 clients: tokens/s",
+        "language-8",
+        Metric.TOKENS,
+        {ALONE: 0.9, PYTHON_SERVER: 3, LLAMA_SERVER: 2},
+    ),
+    Figure(
+        "SmolLM2, 1 client: first token, ms", "language-1", Metric.FIRST_TOKEN, {PYTHON_SERVER: 1}
+    ),
+    Figure(
+        "SmolLM2, 8 clients: first token, ms", "language-8", Metric.FIRST_TOKEN, {PYTHON_SERVER: 1}
     ),
 ]
