@@ -105,10 +105,11 @@ def measure_language(plan: Plan, build: Path, results: Results) -> None:
         for workload, clients in CLIENTS.items():
 
             def write(name: str, clients: int = clients) -> dict[Metric, float]:
-                some = list(itertools.islice(firsts[name], max(clients, 2)))
+                some = list(itertools.islice(firsts[name], clients))
                 return _write(name, rivals[name], some, clients)
 
             for name in rivals:
                 write(name)
-            for name in take_turns(list(rivals), plan.close_rounds):
+            # A lone client's round is one request.
+            for name in take_turns(list(rivals), plan.close_rounds * (3 if clients == 1 else 1)):
                 results.record(workload, name, write(name))

@@ -4,7 +4,20 @@
 #include "base/json.h"
 #include "model/internal.h"
 
-static void put_request(td_buf *out, const td_request *r) {
+/* `shelved` is how much of the worker's shelf is taken. */
+static void put_input(td_worker *w, const td_input *input, size_t *shelved) {
+    size_t bytes = input->value.len;
+    if (bytes < TD_SHELF_MIN_VALUE_BYTES || *shelved + bytes > TD_SHELF_BYTES) {
+        td_wire_put_input(&w->channel.out, input);
+        return;
+    }
+    memcpy(td_shelf_of(w->gate) + *shelved, input->value.ptr, bytes);
+    td_wire_put_shelved_input(&w->channel.out, input, (uint32_t)*shelved);
+    *shelved += (bytes + TD_SHELF_ALIGNMENT - 1) / TD_SHELF_ALIGNMENT * TD_SHELF_ALIGNMENT;
+}
+
+static void put_request(td_worker *w, const td_request *r, size_t *shelved) {
+    td_buf *out = &w->channel.out;
     td_wire_request head = {r->kind, r->input_count, r->id, r->headers};
     td_buf headers = {0};
     if (r->opens_sequence) {
@@ -14,14 +27,16 @@ static void put_request(td_buf *out, const td_request *r) {
     }
     td_wire_put_request(out, &head);
     if (r->opens_sequence) td_buf_fini(&headers);
-    for (uint32_t i = 0; i < r->input_count; i++) td_wire_put_input(out, &r->inputs[i]);
+    for (uint32_t i = 0; i < r->input_count; i++) put_input(w, &r->inputs[i], shelved);
 }
 
 void td_frames_send_batch(td_worker *w, const td_batch *batch) {
     td_buf *out = &w->channel.out;
     size_t mark = td_frame_begin(out, TD_FRAME_BATCH, batch->id);
     td_wire_put_u32(out, batch->count);
-    for (uint32_t i = 0; i < batch->count; i++) put_request(out, td_request_of(batch->jobs[i]));
+    size_t shelved = w->model->package.native && w->lane.batch_count == 1 ? 0 : TD_SHELF_BYTES;
+    for (uint32_t i = 0; i < batch->count; i++)
+        put_request(w, td_request_of(batch->jobs[i]), &shelved);
     td_frame_end(out, mark);
     td_channel_flush_soon(&w->channel);
 }

@@ -106,11 +106,11 @@ static bool open_descriptors(td_worker *w, int fds[FD_COUNT], td_error *err) {
     fds[GATE] = memfd_create("torchd-gate", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *gate = MAP_FAILED;
     /* Sealed, or a worker could shrink it and crash the server with SIGBUS. */
-    if (fds[NOTHING] >= 0 && fds[GATE] >= 0 && ftruncate(fds[GATE], sizeof(td_gate)) == 0 &&
+    if (fds[NOTHING] >= 0 && fds[GATE] >= 0 && ftruncate(fds[GATE], TD_SHARED_BYTES) == 0 &&
         fcntl(fds[GATE], F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0 &&
         pipe2(fds + OUT, O_CLOEXEC) == 0 && pipe2(fds + ERR, O_CLOEXEC) == 0 &&
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds + SOCKET) == 0)
-        gate = mmap(NULL, sizeof(td_gate), PROT_READ | PROT_WRITE, MAP_SHARED, fds[GATE], 0);
+        gate = mmap(NULL, TD_SHARED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fds[GATE], 0);
     if (gate == MAP_FAILED)
         return td_fail(err, TD_INTERNAL, "cannot start a worker: %s", strerror(errno));
     w->gate = gate;
@@ -183,6 +183,6 @@ bool td_launch(td_worker *w, td_error *err) {
 }
 
 void td_launch_release(td_worker *w) {
-    if (w->gate) munmap(w->gate, sizeof(td_gate));
+    if (w->gate) munmap(w->gate, TD_SHARED_BYTES);
     w->gate = NULL;
 }

@@ -5,7 +5,7 @@
 #include "io/tap.h"
 #include "model/model.h"
 #include "sched/backoff.h"
-#include "wire/gate.h"
+#include "wire/shelf.h"
 
 typedef enum {
     TD_WORKER_WAITING, /* for its next start */

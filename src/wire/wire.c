@@ -11,6 +11,9 @@ typedef struct {
 
 static_assert(sizeof(frame_head) == TD_FRAME_HEAD_BYTES, "the head has no padding");
 
+/* In a value's length, which is under 2 GiB. */
+#define SHELVED (UINT32_C(1) << 31)
+
 size_t td_frame_begin(td_buf *out, td_frame_type type, uint64_t batch_id) {
     size_t mark = out->len;
     td_buf_add(out, &(frame_head){0, type, batch_id}, sizeof(frame_head));
@@ -52,6 +55,15 @@ static void put_three(td_buf *out, td_str a, td_str b, td_str c) {
 
 void td_wire_put_input(td_buf *out, const td_input *input) {
     put_three(out, input->name, input->content_type, input->value);
+}
+
+void td_wire_put_shelved_input(td_buf *out, const td_input *input, uint32_t offset) {
+    uint32_t head[] = {(uint32_t)input->name.len, (uint32_t)input->content_type.len,
+                       (uint32_t)input->value.len | SHELVED};
+    td_buf_add(out, head, sizeof head);
+    td_buf_add_str(out, input->name);
+    td_buf_add_str(out, input->content_type);
+    td_wire_put_u32(out, offset);
 }
 
 void td_wire_put_result(td_buf *out, const td_wire_result *r) {
@@ -127,8 +139,15 @@ bool td_wire_take_request(td_str *in, td_wire_request *r) {
     return take_view(in, head[1], &r->id) && take_view(in, head[2], &r->headers);
 }
 
-bool td_wire_take_input(td_str *in, td_input *input) {
-    return take_three(in, &input->name, &input->content_type, &input->value);
+bool td_wire_take_input(td_str *in, td_str shelf, td_input *input) {
+    uint32_t head[3], offset = 0;
+    td_str before;
+    if (!take_copy(in, head, sizeof head) || !take_view(in, head[0], &input->name) ||
+        !take_view(in, head[1], &input->content_type))
+        return false;
+    if (!(head[2] & SHELVED)) return take_view(in, head[2], &input->value);
+    return td_wire_take_u32(in, &offset) && take_view(&shelf, offset, &before) &&
+           take_view(&shelf, head[2] & ~SHELVED, &input->value);
 }
 
 bool td_wire_take_result(td_str *in, td_wire_result *r) {

@@ -83,6 +83,8 @@ void td_wire_put_pair(td_buf *block, td_str name, td_str value);
 /* The request's inputs must follow it. */
 void td_wire_put_request(td_buf *out, const td_wire_request *request);
 void td_wire_put_input(td_buf *out, const td_input *input);
+/* For one whose value lies at `offset` on the shelf. */
+void td_wire_put_shelved_input(td_buf *out, const td_input *input, uint32_t offset);
 void td_wire_put_result(td_buf *out, const td_wire_result *result);
 void td_wire_put_metric(td_buf *out, const td_wire_metric *metric);
 
@@ -95,6 +97,6 @@ bool td_wire_take_u32(td_str *in, uint32_t *value);
 /* Both views have a NUL after them. */
 bool td_wire_take_pair(td_str *block, td_pair *pair);
 bool td_wire_take_request(td_str *in, td_wire_request *request);
-bool td_wire_take_input(td_str *in, td_input *input);
+bool td_wire_take_input(td_str *in, td_str shelf, td_input *input);
 bool td_wire_take_result(td_str *in, td_wire_result *result);
 bool td_wire_take_metric(td_str *in, td_wire_metric *metric);

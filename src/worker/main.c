@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "wire/shelf.h"
 #include "wire/wire.h"
 #include "worker/serve.h"
 
@@ -24,7 +25,7 @@ static void spin_only_briefly(void) {
 
 int main(void) {
     td_gate *gate =
-        mmap(NULL, sizeof *gate, PROT_READ | PROT_WRITE, MAP_SHARED, TD_WIRE_GATE_FD, 0);
+        mmap(NULL, TD_SHARED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, TD_WIRE_GATE_FD, 0);
     /* A program that a plug-in starts must not hold the socket open after we die. */
     if (gate == MAP_FAILED || fcntl(TD_WIRE_SOCKET_FD, F_SETFD, FD_CLOEXEC) != 0) {
         fputs("torchd-worker is started by torchd; try `torchd serve MODEL`\n", stderr);

@@ -81,7 +81,7 @@ static bool answer_batch(worker *w, const td_frame *frame) {
     size_t decoded = 0;
     for (uint32_t index = 0; index < count; index++) {
         td_wire_request request;
-        const td_input *parts = td_take_request(&payload, &request, &w->arena);
+        const td_input *parts = td_uplink_take_request(&w->uplink, &payload, &request, &w->arena);
         if (!parts) return false;
         td_error err;
         jobs[decoded] = (td_job){.index = index};
@@ -97,9 +97,9 @@ static bool answer_batch(worker *w, const td_frame *frame) {
     return true;
 }
 
-static bool handle(worker *w, td_gate *gate, const td_frame *frame) {
+static bool handle(worker *w, const td_frame *frame) {
     return frame->type == TD_FRAME_BATCH &&
-           (!td_uplink_enter(&w->uplink, gate, frame->batch_id) || answer_batch(w, frame));
+           (!td_uplink_enter(&w->uplink, frame->batch_id) || answer_batch(w, frame));
 }
 
 /* Left alone, glibc gives each large tensor's pages back to the kernel, to fault them in again for
@@ -110,7 +110,7 @@ static void keep_freed_memory(void) {
     mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
-static bool answer_batches(worker *w, td_gate *gate) {
+static bool answer_batches(worker *w) {
     w->results = (td_results){.uplink = &w->uplink,
                               .config = &w->config,
                               .signature = &w->runtime.host.signature,
@@ -120,21 +120,21 @@ static bool answer_batches(worker *w, td_gate *gate) {
     keep_freed_memory();
 
     bool ok = true;
-    for (td_frame frame; ok && td_uplink_receive(&w->uplink, &frame);) ok = handle(w, gate, &frame);
+    for (td_frame frame; ok && td_uplink_receive(&w->uplink, &frame);) ok = handle(w, &frame);
     td_results_fini(&w->results);
     return ok;
 }
 
-static bool serve(worker *w, td_gate *gate) {
+static bool serve(worker *w) {
     bool talks = w->runtime.host.language.size;
     if (talks) send_ready(&w->uplink, &w->runtime);
-    bool ok = talks ? td_talks_serve(&w->talks, gate) : answer_batches(w, gate);
+    bool ok = talks ? td_talks_serve(&w->talks) : answer_batches(w);
     if (!ok) fputs("the server sent a malformed frame\n", stderr);
     return ok;
 }
 
 int td_worker_serve(int socket_fd, td_gate *gate) {
-    worker w = {.uplink = {.fd = socket_fd}};
+    worker w = {.uplink = {.fd = socket_fd, .gate = gate}};
     td_frame frame;
     td_error err;
     bool ok = true;
@@ -142,7 +142,7 @@ int td_worker_serve(int socket_fd, td_gate *gate) {
         bool loaded = load(&w, &frame, &err);
         ok = loaded && prepare(&w, &err);
         if (ok)
-            ok = serve(&w, gate);
+            ok = serve(&w);
         else
             send_load_failed(&w.uplink, &err);
         td_talks_fini(&w.talks);

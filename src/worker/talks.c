@@ -87,7 +87,7 @@ static bool admit(td_talks *t, const td_frame *frame) {
     td_arena arena = {0};
     uint32_t count = 0;
     const td_input *parts = td_wire_take_u32(&payload, &count) && count == 1
-                                ? td_take_request(&payload, &request, &arena)
+                                ? td_uplink_take_request(t->uplink, &payload, &request, &arena)
                                 : NULL;
     if (parts) {
         td_talk *talk = td_calloc(1, sizeof *talk);
@@ -109,9 +109,9 @@ static bool admit(td_talks *t, const td_frame *frame) {
     return parts;
 }
 
-static bool take(td_talks *t, td_gate *gate, const td_frame *frame) {
+static bool take(td_talks *t, const td_frame *frame) {
     if (frame->type == TD_FRAME_BATCH)
-        return !td_uplink_enter(t->uplink, gate, frame->batch_id) || admit(t, frame);
+        return !td_uplink_enter(t->uplink, frame->batch_id) || admit(t, frame);
     if (frame->type != TD_FRAME_CANCEL) return false;
     TD_EACH(td_talk, talk, &t->talks, link) {
         if (talk->batch_id != frame->batch_id) continue;
@@ -183,12 +183,12 @@ static void flush(td_talks *t) {
     td_uplink_flush(t->uplink);
 }
 
-bool td_talks_serve(td_talks *t, td_gate *gate) {
+bool td_talks_serve(td_talks *t) {
     td_frame frame;
     while (!t->uplink->ended) {
         bool idle = !t->talk_count;
         if (idle ? td_uplink_receive(t->uplink, &frame) : td_uplink_poll(t->uplink, &frame)) {
-            if (!take(t, gate, &frame)) return false;
+            if (!take(t, &frame)) return false;
             /* A flood of requests that are refused must not starve those that run. */
             if (++t->frames_taken < 2 * t->language.slots && t->talk_count) continue;
         }

@@ -29,4 +29,4 @@ void td_talks_fini(td_talks *t);
 /* The READY document. */
 void td_talks_describe(td_writer *w, const td_runtime *runtime);
 /* Until the socket's end. False if the server sent a malformed frame. */
-bool td_talks_serve(td_talks *t, td_gate *gate);
+bool td_talks_serve(td_talks *t);

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "tensor/json.h"
+#include "wire/shelf.h"
 
 enum { MIN_READ_BYTES = 64 * 1024, MAX_IDLE_BYTES = 64 << 20 };
 
@@ -66,21 +67,22 @@ static void send_both(int fd, td_buf *first, td_buf *second) {
     drop(second, second->len);
 }
 
-bool td_uplink_enter(td_uplink *uplink, td_gate *gate, uint64_t batch_id) {
-    if (td_gate_enter(gate, batch_id)) return true;
+bool td_uplink_enter(td_uplink *uplink, uint64_t batch_id) {
+    if (td_gate_enter(uplink->gate, batch_id)) return true;
     td_frame_end(&uplink->out, td_frame_begin(&uplink->out, TD_FRAME_SKIPPED, batch_id));
     td_uplink_flush(uplink);
     return false;
 }
 
-const td_input *td_take_request(td_str *payload, td_wire_request *request, td_arena *arena) {
+const td_input *td_uplink_take_request(const td_uplink *uplink, td_str *payload, td_wire_request *request, td_arena *arena) {
     enum { MIN_INPUT_BYTES = 12 };
     if (!td_wire_take_request(payload, request) ||
         request->input_count > payload->len / MIN_INPUT_BYTES)
         return NULL;
+    td_str shelf = {td_shelf_of(uplink->gate), TD_SHELF_BYTES};
     td_input *parts = td_arena_alloc(arena, request->input_count * sizeof *parts);
     for (uint32_t i = 0; i < request->input_count; i++)
-        if (!td_wire_take_input(payload, &parts[i])) return NULL;
+        if (!td_wire_take_input(payload, shelf, &parts[i])) return NULL;
     return parts;
 }
 

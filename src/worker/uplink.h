@@ -1,4 +1,4 @@
-/* The worker's end of the socket. It blocks. Zeros and a descriptor make an uplink. */
+/* The worker's end of the socket. It blocks. Set the first two; the rest starts as zeros. */
 #pragma once
 
 #include "base/arena.h"
@@ -7,6 +7,7 @@
 
 typedef struct {
     int fd;
+    td_gate *gate;
     td_buf in;
     size_t taken;   /* how much of `in` has been handed out */
     td_buf out;     /* frames to send */
@@ -21,9 +22,9 @@ bool td_uplink_receive(td_uplink *uplink, td_frame *frame);
 /* The same, but false too if no whole frame has come. */
 bool td_uplink_poll(td_uplink *uplink, td_frame *frame);
 /* Whether the batch may run. If not, the server is told that it is skipped. */
-bool td_uplink_enter(td_uplink *uplink, td_gate *gate, uint64_t batch_id);
+bool td_uplink_enter(td_uplink *uplink, uint64_t batch_id);
 /* Takes a batch's next request, and returns its inputs; NULL if they are not all there. */
-const td_input *td_take_request(td_str *payload, td_wire_request *request, td_arena *arena);
+const td_input *td_uplink_take_request(const td_uplink *uplink, td_str *payload, td_wire_request *request, td_arena *arena);
 /* Sends the metrics and then `out`, in one write. If the server has gone, the next receive says so.
  */
 void td_uplink_flush(td_uplink *uplink);

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from harness import together
 from native import models, wire
 
 ROUNDS = 6  # more than the trials after which the worker trusts a joined run
@@ -165,3 +166,20 @@ def test_large_results_go_ahead_in_parts(worker):
         assert json.loads(result.body[:length])["outputs"][0]["shape"] == [count]
         assert np.array_equal(np.frombuffer(result.body[length:], "<f4"), np.full(count, n))
     assert w.frame_kinds[-2:] == [wire.PARTIAL, wire.RESULTS]
+
+
+@pytest.mark.parametrize("batch_size", [1, 8])
+def test_inputs_of_every_size_reach_the_worker_whole(serve, tmp_path, batch_size):
+    """Small ones go through its socket, large ones through shared memory while that has room."""
+    server = serve(models.write_onnx(tmp_path / "m.onnx", models.DOUBLE), "--batch-size", batch_size)
+
+    def doubles(rows):
+        x = np.random.default_rng(rows).random((rows, 3), np.float32)
+        tensor = {"name": "x", "datatype": "FP32", "shape": x.shape}
+        tensor["parameters"] = {"binary_data_size": x.nbytes}
+        head = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}}).encode()
+        length = {"Inference-Header-Content-Length": str(len(head))}
+        reply = server.infer("POST", "/v2/models/m/infer", head + x.tobytes(), headers=length)
+        return reply.body.endswith((2 * x).tobytes())
+
+    assert all(together(doubles, [1, 2700, 2800, 50_001, 600_000, 600_001, 600_002, 1_500_000] * 2))
