@@ -27,6 +27,8 @@ def load(path: str, image: Any) -> Callable[[], Any]:
     torch.set_grad_enabled(False)
     if path.endswith(".pt2"):
         model = torch._inductor.aoti_load_package(path)
+    elif torch.backends.cpu.get_cpu_capability() == "AVX512":
+        model = torch.jit.freeze(torch.jit.load(path).eval().to(memory_format=torch.channels_last))
     else:
         model = torch.jit.optimize_for_inference(torch.jit.load(path).eval())
     tensor = torch.from_numpy(image)

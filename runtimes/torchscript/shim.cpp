@@ -2,6 +2,7 @@
 #include "shim.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/Version.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <torch/csrc/jit/passes/inliner.h>
@@ -230,15 +231,51 @@ void forget_inlined_methods(jit::Block *block, jit::Function *forward) {
     }
 }
 
+/* False if the block holds an operator that depends on how a tensor lies in memory. */
+bool find_convolutions(jit::Block *block, std::vector<jit::Node *> &found) {
+    for (jit::Node *node : block->nodes()) {
+        const string kind = node->kind().toQualString();
+        for (const char *sign : {"view", "stride", "is_contiguous", "resize", "prim::Call"})
+            if (kind.find(sign) != string::npos) return false;
+        if (kind == "aten::conv2d" || kind == "aten::_convolution") found.push_back(node);
+        for (jit::Block *inner : node->blocks())
+            if (!find_convolutions(inner, found)) return false;
+    }
+    return true;
+}
+
+/* With AVX-512, convolutions whose weights lie channels-last take a third less time than in
+ * optimize_for_inference's layout; with AVX2 a little more. Their outputs then lie so too. */
+bool lay_channels_last(const ts_module &m, jit::Graph &graph) {
+    std::vector<jit::Node *> convolutions;
+    if (!m.device.is_cpu() || at::get_cpu_capability() != "AVX512" ||
+        !find_convolutions(graph.block(), convolutions))
+        return false;
+    bool any = false;
+    for (jit::Node *node : convolutions) {
+        jit::Node *constant = node->input(1)->node();
+        if (constant->kind() != c10::prim::Constant || !constant->hasAttribute(c10::attr::value))
+            continue;
+        const at::Tensor weights = constant->t(c10::attr::value);
+        if (weights.dim() != 4 || weights.is_mkldnn()) continue;
+        constant->t_(c10::attr::value, weights.contiguous(c10::MemoryFormat::ChannelsLast));
+        constant->output()->setType(c10::TensorType::get());
+        any = true;
+    }
+    return any;
+}
+
 void optimize(ts_module &m) {
     try {
         jit::Module frozen =
             m.module.hasattr("training") ? jit::freeze(m.module) : m.module.clone();
-        m.module = jit::optimize_for_inference(frozen);
+        const bool channels_last = lay_channels_last(m, *frozen.get_method("forward").graph());
+        m.module = channels_last ? frozen : jit::optimize_for_inference(frozen);
         const jit::Method method = m.module.get_method("forward");
         forget_inlined_methods(method.graph()->block(), &method.function());
         m.on_probation = true;
-        m.host->log(m.host, TD_PLUGIN_DEBUG, "the model is frozen and optimised");
+        m.host->log(m.host, TD_PLUGIN_DEBUG, "the model is frozen and optimised%s",
+                    channels_last ? ", channels-last" : "");
     } catch (const std::exception &problem) {
         m.host->log(m.host, TD_PLUGIN_INFO,
                     "running the model as saved; it cannot be optimised: %s",

@@ -129,7 +129,17 @@ def test_optimising_can_be_switched_off(load, files):
         assert "as saved" not in w.log
 
 
-def test_model_that_fails_only_when_optimised_runs_as_saved(load, files):
+@pytest.mark.parametrize("name", ["colours", "flat"])
+def test_weights_lie_channels_last_where_that_is_faster_and_safe(load, files, name):
+    w = load(f"{name}.pt")
+    [found] = w.answers(np.arange(27.0).reshape(1, 3, 3, 3).tolist())
+    np.testing.assert_allclose(found, zoo.expected(files)[name], atol=1e-4)
+    with open("/proc/cpuinfo") as cpus:
+        assert ("channels-last" in w.log) == (name == "colours" and "avx512vl" in cpus.read())
+
+
+def test_model_that_fails_only_when_optimised_runs_as_saved(load, files, monkeypatch):
+    monkeypatch.setenv("ATEN_CPU_CAPABILITY", "default")
     w = load("pooled.pt")
     for _ in range(2):
         np.testing.assert_allclose(w.answers(IMAGE[0])[0], zoo.expected(files)["pooled"], atol=1e-5)

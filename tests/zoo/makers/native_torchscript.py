@@ -108,4 +108,16 @@ plain = nn.Sequential(nn.Conv2d(1, 2, 2), nn.MaxPool2d(1), nn.ReLU())
 torch.jit.script(plain).save("pooled.pt")
 image = torch.arange(9.0).reshape(1, 1, 3, 3)
 answers = {"conv": net.eval()(image).tolist(), "pooled": plain(image[0]).tolist()}
+
+
+class Flat(nn.Sequential):
+    def forward(self, x):
+        return self[0](x).view(x.shape[0], -1)
+
+
+colours = torch.arange(27.0).reshape(1, 3, 3, 3)
+for name, kind in {"colours": nn.Sequential, "flat": Flat}.items():
+    net = kind(nn.Conv2d(3, 2, 2))
+    torch.jit.script(net).save(f"{name}.pt")
+    answers[name] = net(colours).tolist()
 Path("expected.json").write_text(json.dumps(answers))
