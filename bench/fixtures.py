@@ -10,6 +10,9 @@ from pathlib import Path
 
 from bench.environments import program
 
+# Run by its path, a script would import its neighbours in place of the modules that it writes.
+_RUN = "import runpy, sys; runpy.run_path(sys.argv.pop(), run_name='__main__')"
+
 
 @functools.cache
 def made_by(script: Path, environment: str) -> Path:
@@ -27,8 +30,6 @@ def made_by(script: Path, environment: str) -> Path:
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
             paths = {**os.environ, "PYTHONPATH": str(draft)}
-            # Run by its path, it would import its neighbours, not the modules that it writes.
-            run = [python, "-B", "-c", "import runpy, sys; runpy.run_path(sys.argv.pop())", script]
-            subprocess.run(run, cwd=draft, env=paths, check=True)
+            subprocess.run([python, "-B", "-c", _RUN, script], cwd=draft, env=paths, check=True)
             draft.rename(folder)
     return folder
