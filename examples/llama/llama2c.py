@@ -74,7 +74,8 @@ class Llama(torch.nn.Module):
             y = _norm(x, self.feed_norm[layer])
             gated = functional.silu(y @ self.gate[layer].T) * (y @ self.up[layer].T)
             x = x + gated @ self.down[layer].T
-        return _norm(x[:, -1:], self.final_norm) @ getattr(self, "output", self.embedding).T
+        output = self.output if self.sizes.vocabulary < 0 else self.embedding
+        return _norm(x[:, -1:], self.final_norm) @ output.T
 
     def _attend(self, x: Any, layer: int) -> Any:
         head = self.sizes.dim // self.sizes.heads

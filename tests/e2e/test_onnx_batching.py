@@ -171,7 +171,9 @@ def test_large_results_go_ahead_in_parts(worker):
 @pytest.mark.parametrize("batch_size", [1, 8])
 def test_inputs_of_every_size_reach_the_worker_whole(serve, tmp_path, batch_size):
     """Small ones go through its socket, large ones through shared memory while that has room."""
-    server = serve(models.write_onnx(tmp_path / "m.onnx", models.DOUBLE), "--batch-size", batch_size)
+    server = serve(
+        models.write_onnx(tmp_path / "m.onnx", models.DOUBLE), "--batch-size", batch_size
+    )
 
     def doubles(rows):
         x = np.random.default_rng(rows).random((rows, 3), np.float32)

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 
 import openai
 import pytest
@@ -230,3 +231,11 @@ def test_keys_guard_it(serve, store):
     assert server.infer("GET", "/v1/models/m").json() == {"name": "m", "ready": True}
     with client_of(server, key) as client:
         assert client.completions.create(model="m", prompt="a").choices[0].text == "a"
+
+
+def test_the_manuals_handler_works(serve, tmp_path):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/openai.md").read_text(), re.S)
+    (tmp_path / "shout.py").write_text(examples[1])
+    with client_of(serve("shout.py")) as client:
+        done = client.chat.completions.create(model="shout", messages=HELLO)
+    assert done.choices[0].message.content == "HI"

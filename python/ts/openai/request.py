@@ -103,7 +103,7 @@ def _in_range(name: str, value: Any) -> Any:
 
 
 def _texts(value: object) -> list[str] | None:
-    texts = value if isinstance(value, list) else [value]
+    texts: list[Any] = value if isinstance(value, list) else [value]
     return texts if all(isinstance(text, str) for text in texts) else None
 
 
