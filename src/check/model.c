@@ -21,20 +21,14 @@ typedef struct {
 } subject;
 
 static void note_differences(td_check *c, const td_load_args *model) {
-    static const atomic_bool never = false;
-    td_prepare_args preparation = {
-        .load = model, .model_settings = c->model_settings, .cancelled = &never, .skim = true};
     td_settings settings;
-    td_settings_copy(&settings, model->settings);
     td_package package;
-    char *path = NULL;
     td_error ignored; /* the trial meets the same faults and warnings */
-    if (td_prepare(&preparation, &package, &settings, &path, &ignored))
+    if (td_prepare_to_look(model, c->model_settings, &package, &settings, &ignored))
         td_note_model_differences(&c->report, &package, &settings);
     td_report_log(&c->report, TD_SHOW_NOTHING);
     td_package_fini(&package);
     td_settings_fini(&settings);
-    free(path);
 }
 
 static void compare(subject *s, td_call call, const td_answer *ours) {

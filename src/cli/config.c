@@ -104,15 +104,10 @@ static void describe_model(void *data, const td_load_args *args) {
         json_object_set_new(model, "note", json_string("not opened: a start would download it"));
         return;
     }
-    static const atomic_bool never = false;
-    td_prepare_args preparation = {
-        .load = args, .model_settings = all->model_settings, .cancelled = &never, .skim = true};
     td_settings settings;
-    td_settings_copy(&settings, args->settings);
     td_package package;
-    char *path = NULL;
     td_error err;
-    if (td_prepare(&preparation, &package, &settings, &path, &err)) {
+    if (td_prepare_to_look(args, all->model_settings, &package, &settings, &err)) {
         describe_opened(model, args, &package, &settings);
     } else {
         json_object_set_new(model, "error", td_json_text(err.message));
@@ -120,7 +115,6 @@ static void describe_model(void *data, const td_load_args *args) {
     }
     td_package_fini(&package);
     td_settings_fini(&settings);
-    free(path);
 }
 
 /* As JSON spells it, so that no text from an archive can act on the terminal. */

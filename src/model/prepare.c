@@ -90,3 +90,15 @@ bool td_prepare(const td_prepare_args *args, td_package *package, td_settings *s
     }
     return ok;
 }
+
+bool td_prepare_to_look(const td_load_args *load, json_t *model_settings, td_package *package,
+                        td_settings *settings, td_error *err) {
+    static const atomic_bool never = false;
+    td_prepare_args args = {
+        .load = load, .model_settings = model_settings, .cancelled = &never, .skim = true};
+    td_settings_copy(settings, load->settings);
+    char *path = NULL;
+    bool ok = td_prepare(&args, package, settings, &path, err);
+    free(path);
+    return ok;
+}

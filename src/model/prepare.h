@@ -19,3 +19,8 @@ typedef struct {
  * that was opened, or NULL. After a failure the package holds nothing. */
 bool td_prepare(const td_prepare_args *args, td_package *package, td_settings *settings,
                 char **path, td_error *err);
+
+/* For telling what a start would do with a model that is no URL: large files stay packed. Finish
+ * the package and `settings` either way. */
+bool td_prepare_to_look(const td_load_args *load, json_t *model_settings, td_package *package,
+                        td_settings *settings, td_error *err);
