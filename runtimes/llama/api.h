@@ -96,6 +96,7 @@ typedef int lcpp_log_level, lcpp_process_type, lcpp_ggml_type, lcpp_gguf_type;
     X(int32_t, llama_model_meta_val_str, const struct llama_model *, const char *, char *, size_t) \
     X(int32_t, llama_model_n_ctx_train, const struct llama_model *) \
     X(int32_t, llama_model_n_embd_out, const struct llama_model *) \
+    X(int32_t, llama_model_n_swa, const struct llama_model *) \
     X(bool, llama_model_has_encoder, const struct llama_model *) \
     X(bool, llama_model_is_recurrent, const struct llama_model *) \
     X(bool, llama_model_is_hybrid, const struct llama_model *) \
@@ -116,6 +117,7 @@ typedef int lcpp_log_level, lcpp_process_type, lcpp_ggml_type, lcpp_gguf_type;
     X(struct llama_memory_i *, llama_get_memory, const struct llama_context *) \
     X(void, llama_memory_clear, struct llama_memory_i *, bool) \
     X(bool, llama_memory_seq_rm, struct llama_memory_i *, int32_t, int32_t, int32_t) \
+    X(int32_t, llama_memory_seq_pos_min, struct llama_memory_i *, int32_t) \
     X(void, llama_memory_seq_cp, struct llama_memory_i *, int32_t, int32_t, int32_t, int32_t) \
     X(struct llama_batch_ext *, llama_batch_ext_init, struct llama_context *) \
     X(void, llama_batch_ext_free, struct llama_batch_ext *) \

@@ -58,9 +58,24 @@ static td_plugin_status step(void *model, td_plugin_span *const *spans, uint32_t
     return TD_PLUGIN_OK;
 }
 
+/* llama.cpp writes over the tokens that a sliding window has left, and does not tell. */
+static bool slides(const lcpp_model *m) {
+    int32_t window = m->api.llama_model_n_swa(m->model);
+    return window > 0 && (uint32_t)window <= m->language.context_tokens;
+}
+
+/* Whether the slot still has all that the token after its first `count` attends to. */
+static bool holds_window(const lcpp_model *m, uint32_t slot, uint32_t count) {
+    int32_t first = m->api.llama_memory_seq_pos_min(m->memory, (int32_t)slot);
+    return first == 0 ||
+           (first > 0 && first + m->api.llama_model_n_swa(m->model) <= (int32_t)count);
+}
+
 static uint32_t keep(void *model, uint32_t slot, uint32_t count) {
     const lcpp_model *m = model;
-    if (m->api.llama_memory_seq_rm(m->memory, (int32_t)slot, (int32_t)count, -1)) return count;
+    if (m->api.llama_memory_seq_rm(m->memory, (int32_t)slot, (int32_t)count, -1) &&
+        (!slides(m) || holds_window(m, slot, count)))
+        return count;
     m->api.llama_memory_seq_rm(m->memory, (int32_t)slot, -1, -1);
     return 0;
 }
@@ -85,8 +100,10 @@ static void declare(lcpp_model *m, td_plugin_host *host) {
         l->piece = piece;
         l->ends_text = ends_text;
         l->keep = keep;
-        /* A recurrent state stands for its whole sequence, and has no prefix to give. */
-        if (!api->llama_model_is_recurrent(m->model) && !api->llama_model_is_hybrid(m->model))
+        /* A recurrent state stands for its whole sequence, and has no prefix to give. A sliding
+         * window may have lost it. */
+        if (!api->llama_model_is_recurrent(m->model) && !api->llama_model_is_hybrid(m->model) &&
+            !slides(m))
             l->share = share;
     }
     host->declare_language(host, l);

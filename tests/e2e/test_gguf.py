@@ -31,6 +31,11 @@ def smol():
 
 
 @pytest.fixture(scope="module")
+def sliding():
+    return zoo.made("sliding", "gguf") / "sliding.gguf"
+
+
+@pytest.fixture(scope="module")
 def expected():
     return zoo.expected(zoo.made("language"))
 
@@ -140,6 +145,21 @@ def test_long_prompt_is_read_while_a_stream_goes_on(llm, smol, tmp_path, later):
         assert metric(server, "generated_tokens_total") - before > 15
         assert stream.read1()
     wait_until(lambda: metric(server, "slots_busy") == 0)
+
+
+@pytest.mark.parametrize("shared", [50, 90])
+def test_prefix_that_a_sliding_window_has_left_is_read_again(llm, sliding, shared):
+    first, other = np.random.default_rng(0).integers(2, 258, (2, 150)).tolist()
+    prompt, flags = [*first[:shared], 7], ["--cache-size", 256, "--threads", 1]
+    wanted = text_of(llm(sliding, *flags), prompt, max_tokens=8)
+    server = llm(sliding, *flags)
+    text_of(server, other[:10], max_tokens=1)
+    text_of(server, first, max_tokens=1)
+    # It grows into the cells behind it, which the first one's window has left.
+    text_of(server, [*other[:9], *other[50:]][:100], max_tokens=1)
+    assert text_of(server, prompt, max_tokens=8) == wanted
+    again = complete(server, prompt, max_tokens=1)["usage"]["prompt_tokens_details"]
+    assert again["cached_tokens"] == shared
 
 
 def test_embeddings_agree_with_transformers(llm, expected):
