@@ -25,7 +25,7 @@ target_link_libraries(runtimes_torch PUBLIC PkgConfig::jansson PkgConfig::archiv
 torchd_shared(llama2c)
 
 torchd_runtime(llama)
-target_link_libraries(runtime_llama PRIVATE runtimes_llama2c)
+target_link_libraries(runtime_llama PRIVATE runtimes_llama2c Threads::Threads)
 
 torchd_runtime(aoti)
 target_link_libraries(runtime_aoti PRIVATE runtimes_torch runtimes_llama2c)

@@ -1,10 +1,12 @@
 #include "prompt.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_TEMPLATES = 256, PROBE_BYTES = 2048, MARK_BYTES = 16 };
+enum { SHORT_TEXT_BYTES = 2048, STACK_BYTES_PER_BYTE = 1024 };
 
 /* No UTF-8 holds this byte. Two of them, around a message's number, stand in for its content. */
 #define MARK '\xFF'
@@ -16,14 +18,51 @@ typedef struct {
 
 typedef enum { AS_TEXT = 0, WITH_CONTROL_TOKENS = 1, WITH_START_AND_END = 2 } reading;
 
+typedef struct {
+    const lcpp_model *model;
+    td_plugin_bytes text;
+    reading how;
+    int32_t *ids, room;
+    int32_t added; /* or minus the room that it takes */
+} tokenizing;
+
+static void *tokenize(void *data) {
+    tokenizing *t = data;
+    t->added = t->model->api.llama_tokenize(t->model->vocabulary, t->text.ptr, (int32_t)t->text.len,
+                                            t->ids, t->room, t->how & WITH_START_AND_END,
+                                            t->how & WITH_CONTROL_TOKENS);
+    return NULL;
+}
+
+/* Many tokenizers split text with std::regex, which recurses for each character of a word: one long
+ * word would overflow the worker's stack. Only such a word touches more than the top of this one.
+ * Returns an errno. */
+static int tokenize_on_deep_stack(tokenizing *t) {
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    int error = pthread_attr_setstacksize(&attributes, t->text.len * STACK_BYTES_PER_BYTE);
+    if (!error) error = pthread_create(&thread, &attributes, tokenize, t);
+    pthread_attr_destroy(&attributes);
+    return error ? error : pthread_join(thread, NULL);
+}
+
 static td_plugin_status append(lcpp_model *m, token_list *list, td_plugin_bytes text, reading how) {
     td_plugin_host *host = m->api.host;
     /* A first try with too little room tells how much it takes. */
     for (int32_t room = (int32_t)text.len / 2 + 8;;) {
         int32_t *ids = host->allocate(host, (list->count + (size_t)room) * sizeof *ids);
-        int32_t added =
-            m->api.llama_tokenize(m->vocabulary, text.ptr, (int32_t)text.len, ids + list->count,
-                                  room, how & WITH_START_AND_END, how & WITH_CONTROL_TOKENS);
+        tokenizing t = {m, text, how, ids + list->count, room, 0};
+        int error = 0;
+        if (text.len <= SHORT_TEXT_BYTES)
+            tokenize(&t);
+        else
+            error = tokenize_on_deep_stack(&t);
+        if (error)
+            return host->fail(host, TD_PLUGIN_FAILED,
+                              "cannot start a thread to tokenize %zu bytes: %s", text.len,
+                              strerror(error));
+        int32_t added = t.added;
         if (added >= 0) {
             if (list->count) memcpy(ids, list->ids, list->count * sizeof *ids);
             *list = (token_list){ids, list->count + (size_t)added};

@@ -162,6 +162,12 @@ def test_prefix_that_a_sliding_window_has_left_is_read_again(llm, sliding, share
     assert again["cached_tokens"] == shared
 
 
+@pytest.mark.parametrize("letter", ["a", " ", "!"])
+def test_one_endless_word_is_only_too_long(llm, sliding, letter):
+    reply = llm(sliding).infer("POST", "/v1/completions", json={"prompt": letter * 200_000})
+    assert (reply.status, "200002 tokens" in reply.text) == (400, True), reply.text
+
+
 def test_embeddings_agree_with_transformers(llm, expected):
     texts, wanted = list(expected["vectors"]), list(expected["vectors"].values())
     with client_of(llm(made_gguf("minilm.gguf"))) as client:
