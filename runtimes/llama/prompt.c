@@ -125,18 +125,20 @@ td_plugin_status lcpp_tokenize_chat(void *model, const td_plugin_message *const 
     char *text = host->allocate(host, (size_t)len + 1);
     m->api.llama_chat_apply_template(m->chat_template, chat, message_count, true, text, len + 1);
 
-    token_list list = {0};
+    /* Some tokenizers would add an end mark too, just where the answer is to begin. */
+    int32_t start = m->api.llama_vocab_bos(m->vocabulary);
+    token_list list = {&start, start >= 0 && m->api.llama_vocab_get_add_bos(m->vocabulary)};
     td_plugin_status status = TD_PLUGIN_OK;
-    for (reading how = WITH_CONTROL_TOKENS | WITH_START_AND_END; !status;
-         how = WITH_CONTROL_TOKENS) {
+    while (!status) {
         char *mark = strchrnul(text, MARK);
-        status = append(m, &list, (td_plugin_bytes){text, (size_t)(mark - text)}, how);
+        status =
+            append(m, &list, (td_plugin_bytes){text, (size_t)(mark - text)}, WITH_CONTROL_TOKENS);
         if (status || !*mark) break;
         size_t index = strtoul(mark + 1, &text, 10);
         if (index >= message_count || *text++ != MARK) break;
         status = append(m, &list, messages[index]->content, AS_TEXT);
     }
-    hand_over(m, list, tokens, count);
+    if (!status) hand_over(m, list, tokens, count);
     return status;
 }
 

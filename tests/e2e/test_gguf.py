@@ -168,6 +168,15 @@ def test_one_endless_word_is_only_too_long(llm, sliding, letter):
     assert (reply.status, "200002 tokens" in reply.text) == (400, True), reply.text
 
 
+def test_chat_gets_no_end_mark_from_the_tokenizer(llm, sliding):
+    with client_of(llm(sliding)) as client:
+        for content in ("a", "a</s>"):
+            messages = [{"role": "user", "content": content}]
+            done = client.chat.completions.create(model="sliding", messages=messages, max_tokens=1)
+            text = f"<|im_start|>user\n{content}<|im_end|>\n<|im_start|>assistant\n"
+            assert done.usage.prompt_tokens == 1 + len(text)
+
+
 def test_embeddings_agree_with_transformers(llm, expected):
     texts, wanted = list(expected["vectors"]), list(expected["vectors"].values())
     with client_of(llm(made_gguf("minilm.gguf"))) as client:
