@@ -155,6 +155,12 @@ static bool try_template(const lcpp_api *api, const char *template, probe *resul
                                           result->text, PROBE_BYTES - 1) >= 0;
 }
 
+/* llama.cpp would take "mistral.jinja" or "mistral-v9" for a template in Llama 2's format. */
+static bool is_unknown_name(const char *given, const char *const *names) {
+    while (*names && strcmp(*names, given) != 0) names++;
+    return *given && !*names && !strpbrk(given, "{<[\n");
+}
+
 td_plugin_status lcpp_choose_template(lcpp_model *m, const char *given) {
     const lcpp_api *api = &m->api;
     td_plugin_host *host = api->host;
@@ -162,7 +168,8 @@ td_plugin_status lcpp_choose_template(lcpp_model *m, const char *given) {
     const char *names[MAX_TEMPLATES] = {0};
     api->llama_chat_builtin_templates(names, MAX_TEMPLATES - 1);
     probe wanted, found;
-    if (template && try_template(api, template, &wanted)) {
+    bool misnamed = is_unknown_name(given, names);
+    if (template && !misnamed && try_template(api, template, &wanted)) {
         /* llama.cpp runs no Jinja. It goes by a template's tags, and does not say which it saw. */
         const char **name = names;
         while (*name && !(try_template(api, *name, &found) && !strcmp(found.text, wanted.text)))
@@ -175,9 +182,9 @@ td_plugin_status lcpp_choose_template(lcpp_model *m, const char *given) {
     char *why = m->why_no_chat;
     size_t room = sizeof m->why_no_chat;
     if (template)
-        snprintf(why, room,
-                 "The %schat template '%.60s%s' cannot be applied: llama.cpp does not know it",
-                 *given ? "" : "model's own ", template, strlen(template) > 60 ? "..." : "");
+        snprintf(why, room, "The %schat template '%.60s%s' cannot be applied: %s",
+                 *given ? "" : "model's own ", template, strlen(template) > 60 ? "..." : "",
+                 misnamed ? "no file or format has that name" : "llama.cpp does not know it");
     else
         snprintf(why, room, "This model has no chat template");
     snprintf(why + strlen(why), room - strlen(why),

@@ -210,6 +210,7 @@ def test_own_template_that_cannot_be_applied_refuses_only_chats(llm, smol, tmp_p
     ("flags", "words"),
     [
         (["--chat-template", "chatlm"], "The chat template 'chatlm' cannot be applied"),
+        (["--chat-template", "mistral.jinja"], "'mistral.jinja' cannot be applied: no file or"),
         (["--context-size", 9000], "was trained for 8192"),
         (["--context-size", 512, "--cache-size", 100], "must hold one context of 512"),
         (["--gpu-layers", 5], "a GPU was asked for"),
