@@ -95,6 +95,8 @@ static void give_up(td_load *load, const td_error *err) {
 
 static td_origin origin_of(const td_load *load) {
     const td_load_args *args = &load->args;
+    /* The hub's files lie in its cache: one of that name in the store is another model. */
+    bool from_hub = td_str_starts_i(td_str_of(load->url), "hf://");
     return (td_origin){
         .path = load->path,
         .handler = (char *)args->handler,
@@ -103,7 +105,7 @@ static td_origin origin_of(const td_load *load) {
         .by_api = !td_load_is_trusted(args),
         .sign = args->sign,
         .scaled = args->restored.scaled || !args->at_startup,
-        .owns_download = td_is_url(load->url) && !load->preparation.temporary,
+        .owns_download = td_is_url(load->url) && !from_hub && !load->preparation.temporary,
         .downloaded_anew = load->downloaded_anew,
     };
 }

@@ -15,6 +15,9 @@ from harness import ROOT, TORCHD, python_of, run_torchd
 from harness.origin import NO_PROXY, Origin
 from harness.server import torchd_env
 
+from bench import torchserve
+from bench.ports import free_ports
+
 DIGITS = (ROOT / "examples/digits/digits.onnx").read_bytes()
 SEVEN = (ROOT / "examples/digits/seven.json").read_text()
 URL, COMMIT = "hf://org/net/onnx/digits.onnx", "c" * 40
@@ -197,6 +200,21 @@ def test_clients_need_allowed_urls_and_the_cache_outlives_their_model(hub, start
         assert server.manage("POST", f"/models?url={URL}&initial_workers=1").status == 200
         assert server.predict("digits", SEVEN).json()["label"] == [7]
         assert server.manage("DELETE", "/models/digits").status == 200
+    assert hub.ranges() == [None]
+
+
+def test_restart_takes_the_hubs_file_and_not_its_namesake_in_the_store(
+    hub, launch, store, tmp_path
+):
+    (store / "digits.onnx").write_text("another model")
+    port = free_ports(torchserve.PORT_COUNT)
+    torchserve.start_args(tmp_path, port, "store", {"default_workers_per_model": 1})
+    args = ["--start", "--foreground", "--disable-token-auth", "--model-store", "store"]
+    for models in (["--models", URL], []):
+        server = launch([*args, *models], port, env={**hub.env, "LOG_LOCATION": None})
+        server.wait_log("Model server started.")
+        assert server.predict("digits", SEVEN).json()["label"] == [7]
+        server.stop()
     assert hub.ranges() == [None]
 
 
