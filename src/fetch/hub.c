@@ -104,6 +104,10 @@ static bool read_environment(fetching *f, td_error *err) {
 
     td_str endpoint = td_str_trim(td_str_of(td_variable("HF_ENDPOINT", NULL)));
     if (td_str_ends_i(endpoint, "/")) endpoint.len--;
+    /* libcurl would guess http, and send the token in the clear. */
+    if (endpoint.len && !td_str_starts_i(endpoint, "https://") &&
+        !td_str_starts_i(endpoint, "http://"))
+        return td_fail(err, TD_INVALID, "HF_ENDPOINT must start with https:// or http://");
     f->hub.endpoint = endpoint.len ? keep(f, endpoint) : "https://huggingface.co";
 
     const char *token = td_variable("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");

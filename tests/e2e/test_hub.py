@@ -164,6 +164,12 @@ def test_wrong_name_is_explained_and_leaves_nothing(hub, fail, url, words):
     assert not hub.cache.exists()
 
 
+def test_endpoint_without_a_scheme_gets_no_token_in_the_clear(hub, fail):
+    endpoint = hub.front.url.removeprefix("http://")
+    assert "must start with https://" in fail(HF_ENDPOINT=endpoint, HF_TOKEN="hf_secret")
+    assert not hub.front.requests
+
+
 def test_hub_cannot_name_files_outside_the_cache(hub, fail):
     hub.add("onnx/digits.onnx", DIGITS, commit="../../../escape")
     assert "lacks the file's commit" in fail()
