@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "library.h"
@@ -50,6 +51,8 @@ static td_plugin_status refuse_version(td_plugin_host *host, const char *why, co
 td_plugin_status lcpp_open(lcpp_api *api, td_plugin_host *host) {
     static const td_plugin_library LIBRARY = LCPP_LIBRARY;
     api->host = host;
+    /* On a failed assertion ggml would attach gdb, whose output buries the cause. */
+    setenv("GGML_NO_BACKTRACE", "1", 0);
     void *library = host->open_library(host, &LIBRARY);
     /* Not TD_PLUGIN_UNSUPPORTED: Python could do no better. */
     if (!library) return TD_PLUGIN_FAILED;

@@ -96,6 +96,21 @@ static td_plugin_status check(td_plugin_host *host, const char *path, const head
                       path, (unsigned long long)bytes, (unsigned long long)measure.at);
 }
 
+/* llama.cpp aborts on two tokens that are spelt alike. */
+static td_plugin_status check_words(td_plugin_host *host, const llama2c_vocabulary *v,
+                                    const char *path) {
+    for (uint32_t i = 1; i < v->count - LLAMA2C_FIRST_WORD; i++) {
+        const llama2c_token *a = &v->words[i - 1], *b = &v->words[i];
+        if (a->text.len && a->text.len == b->text.len &&
+            !memcmp(a->text.ptr, b->text.ptr, a->text.len))
+            return host->fail(
+                host, TD_PLUGIN_FAILED,
+                "tokens %d and %d of %s have the same text; download or export it again", a->id,
+                b->id, path);
+    }
+    return TD_PLUGIN_OK;
+}
+
 /* A new string, as SentencePiece spells the token; or NULL. */
 static char *spell(const llama2c_token *token) {
     static const char *const marks[] = {"<unk>", "<s>", "</s>"};
@@ -189,11 +204,13 @@ static td_plugin_status convert(lcpp_api *api, const char *path, const char *fil
     memcpy(&h, file, bytes < sizeof h ? bytes : sizeof h);
     char beside[PATH_MAX];
     snprintf(beside, sizeof beside, "%.*s/tokenizer.bin", (int)(strrchr(path, '/') - path), path);
+    if (!*tokenizer) tokenizer = beside;
     llama2c_vocabulary vocabulary = {0};
     td_plugin_status status = check(api->host, path, &h, bytes);
     if (!status)
-        status = llama2c_vocabulary_init(&vocabulary, api->host, *tokenizer ? tokenizer : beside,
-                                         (uint32_t)abs(h.vocabulary));
+        status =
+            llama2c_vocabulary_init(&vocabulary, api->host, tokenizer, (uint32_t)abs(h.vocabulary));
+    if (!status) status = check_words(api->host, &vocabulary, tokenizer);
     if (!status) status = write_gguf(api, &h, file, &vocabulary, fd);
     llama2c_vocabulary_fini(&vocabulary);
     return status;

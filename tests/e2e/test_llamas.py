@@ -1,6 +1,7 @@
 """llama2.c's checkpoints, on llama.cpp and compiled by the example, against transformers' llama."""
 
 import json
+import re
 import struct
 import subprocess
 
@@ -151,6 +152,20 @@ def test_file_that_is_no_checkpoint_is_named(tmp_path, ports, tiny, change, word
     (tmp_path / "m.bin").write_bytes(change((tiny / "tied.bin").read_bytes()))
     done = run_torchd(tmp_path, "serve", *ports, "m.bin", "--python", python_of("llm"))
     assert (done.returncode, words in done.stdout) == (1, True), done.stdout
+
+
+@full
+@pytest.mark.parametrize(
+    ("word", "words"),
+    [(b"a", "t.bin have the same text"), (b"<s>", "after: .*GGML_ASSERT.id_to_token")],
+)
+def test_tokenizer_with_a_word_twice_says_why_it_fails(tmp_path, ports, tiny, word, words):
+    whole = (tiny / "tokenizer.bin").read_bytes()
+    changed = whole.replace(b"\1\0\0\0e", struct.pack("<I", len(word)) + word)
+    (tmp_path / "t.bin").write_bytes(changed)
+    args = [tiny / "tied.bin", "--tokenizer", "t.bin", "--python", python_of("llm")]
+    done = run_torchd(tmp_path, "serve", *ports, *args)
+    assert (done.returncode, bool(re.search(words, done.stdout))) == (1, True), done.stdout
 
 
 @full
