@@ -33,6 +33,7 @@ enum {
     LCPP_F16 = 1,
     LCPP_GGUF_INT32 = 5,
     LCPP_GGUF_FLOAT32 = 6,
+    LCPP_VOCAB_NONE = 0,
     LCPP_TOKEN_NORMAL = 1,
     LCPP_TOKEN_UNKNOWN = 2,
     LCPP_TOKEN_CONTROL = 3,
@@ -76,7 +77,7 @@ typedef struct {
     bool no_alloc;
 } lcpp_ggml_params;
 
-typedef int lcpp_log_level, lcpp_process_type, lcpp_ggml_type, lcpp_gguf_type;
+typedef int lcpp_log_level, lcpp_process_type, lcpp_ggml_type, lcpp_gguf_type, lcpp_vocab_type;
 #define LCPP_PARAMS(kind) lcpp_##kind##_params
 #endif
 
@@ -103,6 +104,7 @@ typedef int lcpp_log_level, lcpp_process_type, lcpp_ggml_type, lcpp_gguf_type;
     X(bool, llama_model_is_diffusion, const struct llama_model *) \
     X(const char *, llama_model_chat_template, const struct llama_model *, const char *) \
     X(const struct llama_vocab *, llama_model_get_vocab, const struct llama_model *) \
+    X(lcpp_vocab_type, llama_vocab_type, const struct llama_vocab *) \
     X(int32_t, llama_vocab_n_tokens, const struct llama_vocab *) \
     X(int32_t, llama_vocab_bos, const struct llama_vocab *) \
     X(bool, llama_vocab_get_add_bos, const struct llama_vocab *) \

@@ -154,6 +154,11 @@ td_plugin_status lcpp_model_open(lcpp_model *m, td_plugin_host *host,
     td_plugin_status status = lcpp_open(&m->api, host);
     if (!status) status = load_weights(m, args);
     if (!status) m->vocabulary = m->api.llama_model_get_vocab(m->model);
+    if (!status && m->api.llama_vocab_type(m->vocabulary) == LCPP_VOCAB_NONE)
+        status =
+            host->fail(host, TD_PLUGIN_FAILED,
+                       "%s has no tokenizer; serve a language model's file, converted with its own",
+                       args->model_file);
     if (!status) status = choose_sizes(m, args->language);
     return status ? status : make_context(m, args);
 }

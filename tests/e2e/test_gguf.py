@@ -221,6 +221,12 @@ def test_what_cannot_be_had_fails_the_load(tmp_path, ports, smol, flags, words):
     assert (done.returncode, words in done.stdout) == (1, True), done.stdout
 
 
+def test_file_without_a_tokenizer_fails_the_load(tmp_path, ports, sliding):
+    (tmp_path / "m.gguf").write_bytes(sliding.read_bytes().replace(b"gpt2", b"none"))
+    done = run_torchd(tmp_path, "serve", *ports, "m.gguf", "--python", python_of("llm"))
+    assert (done.returncode, "m.gguf has no tokenizer" in done.stdout) == (1, True), done.stdout
+
+
 def test_it_runs_from_an_archive_and_from_torchserves_example(start, store, smol, own_texts):
     files = {"smol.gguf": smol.read_bytes(), "t.jinja": "zephyr"}
     config = "slots: 2\nchatTemplate: t.jinja"
