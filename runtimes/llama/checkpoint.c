@@ -224,6 +224,7 @@ td_plugin_status lcpp_convert_checkpoint(lcpp_api *api, const char *path, const 
                      ? mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, source, 0)
                      : MAP_FAILED;
     const char *cause = source >= 0 && !info.st_size ? "it is empty" : strerror(errno);
+    if (S_ISDIR(info.st_mode)) cause = "it is a folder; name the model's file";
     if (source >= 0) close(source);
     if (file == MAP_FAILED)
         return api->host->fail(api->host, TD_PLUGIN_FAILED, "cannot read %s: %s", path, cause);

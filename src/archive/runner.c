@@ -95,19 +95,22 @@ const char *td_native_runtime_of(const td_package *p) {
 static bool read_llama_config(td_package *p, const char *path, td_error *err) {
     char *file = td_format("%s/config.json", p->dir);
     td_buf text = {0};
-    json_error_t syntax = {.text = "it is missing"};
+    json_error_t syntax = {0};
     json_t *config = td_read_text(file, &text, err)
                          ? json_loadb(td_buf_str(&text).ptr, text.len, 0, &syntax)
                          : NULL;
     const char *checkpoint = td_json_get_text(config, "checkpoint_path");
     const char *tokenizer = td_json_get_text(config, "tokenizer_path");
     bool needs_tokenizer = strcmp(p->preset, "LlamaCppHandler") != 0;
-    bool ok =
-        (checkpoint && (tokenizer || !needs_tokenizer)) ||
-        td_fail(err, TD_INVALID_MODEL, "%s needs a config.json with checkpoint_path%s in %s%s%s",
-                p->preset, needs_tokenizer ? " and tokenizer_path" : "", path, config ? "" : ": ",
-                config ? "" : syntax.text);
-    if (ok) {
+    bool ok = checkpoint && (tokenizer || !needs_tokenizer);
+    if (!config && syntax.line > 0) {
+        td_fail(err, TD_INVALID_MODEL, "The config.json in %s is not JSON: line %d: %s", path,
+                syntax.line, syntax.text);
+    } else if (!ok) {
+        td_fail(err, TD_INVALID_MODEL, "%s needs a config.json with checkpoint_path%s in %s%s",
+                p->preset, needs_tokenizer ? " and tokenizer_path" : "", path,
+                config ? "" : ": it is missing, or not text");
+    } else {
         free(p->model_file);
         p->model_file = td_strdup(checkpoint);
         p->tokenizer_file = needs_tokenizer ? td_strdup(tokenizer) : NULL;

@@ -120,6 +120,19 @@ def test_example_archive_without_its_config_says_so(start, store):
 
 
 @pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ('{\n"checkpoint_path": "a",\n}', "is not JSON: line 3"),
+        pytest.param('{"checkpoint_path": "MAR-INF"}', "MAR-INF: it is a folder", marks=full),
+    ],
+)
+def test_example_archives_faulty_config_is_explained(start, store, config, words):
+    write_example(store, "libllamacpp_handler:LlamaCppHandler", {}, {"config.json": config})
+    env = {"TORCHD_PYTHON": python_of("llm")} if "folder" in words else {}
+    assert words in zoo.register(start(env=env), "m").text
+
+
+@pytest.mark.parametrize(
     ("change", "flags", "words"),
     [
         (lambda whole: whole[:-1], [], "no tokenizer.bin of llama2.c, or it is cut short"),
