@@ -1,10 +1,12 @@
 #include "prompt.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_TEMPLATES = 256, PROBE_BYTES = 2048, MARK_BYTES = 16 };
+enum { SHORT_TEXT_BYTES = 2048, STACK_BYTES_PER_BYTE = 1024 };
 
 /* No UTF-8 holds this byte. Two of them, around a message's number, stand in for its content. */
 #define MARK '\xFF'
@@ -16,14 +18,51 @@ typedef struct {
 
 typedef enum { AS_TEXT = 0, WITH_CONTROL_TOKENS = 1, WITH_START_AND_END = 2 } reading;
 
+typedef struct {
+    const lcpp_model *model;
+    td_plugin_bytes text;
+    reading how;
+    int32_t *ids, room;
+    int32_t added; /* or minus the room that it takes */
+} tokenizing;
+
+static void *tokenize(void *data) {
+    tokenizing *t = data;
+    t->added = t->model->api.llama_tokenize(t->model->vocabulary, t->text.ptr, (int32_t)t->text.len,
+                                            t->ids, t->room, t->how & WITH_START_AND_END,
+                                            t->how & WITH_CONTROL_TOKENS);
+    return NULL;
+}
+
+/* Many tokenizers split text with std::regex, which recurses for each character of a word: one long
+ * word would overflow the worker's stack. Only such a word touches more than the top of this one.
+ * Returns an errno. */
+static int tokenize_on_deep_stack(tokenizing *t) {
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    int error = pthread_attr_setstacksize(&attributes, t->text.len * STACK_BYTES_PER_BYTE);
+    if (!error) error = pthread_create(&thread, &attributes, tokenize, t);
+    pthread_attr_destroy(&attributes);
+    return error ? error : pthread_join(thread, NULL);
+}
+
 static td_plugin_status append(lcpp_model *m, token_list *list, td_plugin_bytes text, reading how) {
     td_plugin_host *host = m->api.host;
     /* A first try with too little room tells how much it takes. */
     for (int32_t room = (int32_t)text.len / 2 + 8;;) {
         int32_t *ids = host->allocate(host, (list->count + (size_t)room) * sizeof *ids);
-        int32_t added =
-            m->api.llama_tokenize(m->vocabulary, text.ptr, (int32_t)text.len, ids + list->count,
-                                  room, how & WITH_START_AND_END, how & WITH_CONTROL_TOKENS);
+        tokenizing t = {m, text, how, ids + list->count, room, 0};
+        int error = 0;
+        if (text.len <= SHORT_TEXT_BYTES)
+            tokenize(&t);
+        else
+            error = tokenize_on_deep_stack(&t);
+        if (error)
+            return host->fail(host, TD_PLUGIN_FAILED,
+                              "cannot start a thread to tokenize %zu bytes: %s", text.len,
+                              strerror(error));
+        int32_t added = t.added;
         if (added >= 0) {
             if (list->count) memcpy(ids, list->ids, list->count * sizeof *ids);
             *list = (token_list){ids, list->count + (size_t)added};
@@ -86,18 +125,20 @@ td_plugin_status lcpp_tokenize_chat(void *model, const td_plugin_message *const 
     char *text = host->allocate(host, (size_t)len + 1);
     m->api.llama_chat_apply_template(m->chat_template, chat, message_count, true, text, len + 1);
 
-    token_list list = {0};
+    /* Some tokenizers would add an end mark too, just where the answer is to begin. */
+    int32_t start = m->api.llama_vocab_bos(m->vocabulary);
+    token_list list = {&start, start >= 0 && m->api.llama_vocab_get_add_bos(m->vocabulary)};
     td_plugin_status status = TD_PLUGIN_OK;
-    for (reading how = WITH_CONTROL_TOKENS | WITH_START_AND_END; !status;
-         how = WITH_CONTROL_TOKENS) {
+    while (!status) {
         char *mark = strchrnul(text, MARK);
-        status = append(m, &list, (td_plugin_bytes){text, (size_t)(mark - text)}, how);
+        status =
+            append(m, &list, (td_plugin_bytes){text, (size_t)(mark - text)}, WITH_CONTROL_TOKENS);
         if (status || !*mark) break;
         size_t index = strtoul(mark + 1, &text, 10);
         if (index >= message_count || *text++ != MARK) break;
         status = append(m, &list, messages[index]->content, AS_TEXT);
     }
-    hand_over(m, list, tokens, count);
+    if (!status) hand_over(m, list, tokens, count);
     return status;
 }
 
@@ -114,6 +155,12 @@ static bool try_template(const lcpp_api *api, const char *template, probe *resul
                                           result->text, PROBE_BYTES - 1) >= 0;
 }
 
+/* llama.cpp would take "mistral.jinja" or "mistral-v9" for a template in Llama 2's format. */
+static bool is_unknown_name(const char *given, const char *const *names) {
+    while (*names && strcmp(*names, given) != 0) names++;
+    return *given && !*names && !strpbrk(given, "{<[\n");
+}
+
 td_plugin_status lcpp_choose_template(lcpp_model *m, const char *given) {
     const lcpp_api *api = &m->api;
     td_plugin_host *host = api->host;
@@ -121,7 +168,8 @@ td_plugin_status lcpp_choose_template(lcpp_model *m, const char *given) {
     const char *names[MAX_TEMPLATES] = {0};
     api->llama_chat_builtin_templates(names, MAX_TEMPLATES - 1);
     probe wanted, found;
-    if (template && try_template(api, template, &wanted)) {
+    bool misnamed = is_unknown_name(given, names);
+    if (template && !misnamed && try_template(api, template, &wanted)) {
         /* llama.cpp runs no Jinja. It goes by a template's tags, and does not say which it saw. */
         const char **name = names;
         while (*name && !(try_template(api, *name, &found) && !strcmp(found.text, wanted.text)))
@@ -134,9 +182,9 @@ td_plugin_status lcpp_choose_template(lcpp_model *m, const char *given) {
     char *why = m->why_no_chat;
     size_t room = sizeof m->why_no_chat;
     if (template)
-        snprintf(why, room,
-                 "The %schat template '%.60s%s' cannot be applied: llama.cpp does not know it",
-                 *given ? "" : "model's own ", template, strlen(template) > 60 ? "..." : "");
+        snprintf(why, room, "The %schat template '%.60s%s' cannot be applied: %s",
+                 *given ? "" : "model's own ", template, strlen(template) > 60 ? "..." : "",
+                 misnamed ? "no file or format has that name" : "llama.cpp does not know it");
     else
         snprintf(why, room, "This model has no chat template");
     snprintf(why + strlen(why), room - strlen(why),

@@ -31,6 +31,11 @@ def smol():
 
 
 @pytest.fixture(scope="module")
+def sliding():
+    return zoo.made("sliding", "gguf") / "sliding.gguf"
+
+
+@pytest.fixture(scope="module")
 def expected():
     return zoo.expected(zoo.made("language"))
 
@@ -142,6 +147,36 @@ def test_long_prompt_is_read_while_a_stream_goes_on(llm, smol, tmp_path, later):
     wait_until(lambda: metric(server, "slots_busy") == 0)
 
 
+@pytest.mark.parametrize("shared", [50, 90])
+def test_prefix_that_a_sliding_window_has_left_is_read_again(llm, sliding, shared):
+    first, other = np.random.default_rng(0).integers(2, 258, (2, 150)).tolist()
+    prompt, flags = [*first[:shared], 7], ["--cache-size", 256, "--threads", 1]
+    wanted = text_of(llm(sliding, *flags), prompt, max_tokens=8)
+    server = llm(sliding, *flags)
+    text_of(server, other[:10], max_tokens=1)
+    text_of(server, first, max_tokens=1)
+    # It grows into the cells behind it, which the first one's window has left.
+    text_of(server, [*other[:9], *other[50:]][:100], max_tokens=1)
+    assert text_of(server, prompt, max_tokens=8) == wanted
+    again = complete(server, prompt, max_tokens=1)["usage"]["prompt_tokens_details"]
+    assert again["cached_tokens"] == shared
+
+
+@pytest.mark.parametrize("letter", ["a", " ", "!"])
+def test_one_endless_word_is_only_too_long(llm, sliding, letter):
+    reply = llm(sliding).infer("POST", "/v1/completions", json={"prompt": letter * 200_000})
+    assert (reply.status, "200002 tokens" in reply.text) == (400, True), reply.text
+
+
+def test_chat_gets_no_end_mark_from_the_tokenizer(llm, sliding):
+    with client_of(llm(sliding)) as client:
+        for content in ("a", "a</s>"):
+            messages = [{"role": "user", "content": content}]
+            done = client.chat.completions.create(model="sliding", messages=messages, max_tokens=1)
+            text = f"<|im_start|>user\n{content}<|im_end|>\n<|im_start|>assistant\n"
+            assert done.usage.prompt_tokens == 1 + len(text)
+
+
 def test_embeddings_agree_with_transformers(llm, expected):
     texts, wanted = list(expected["vectors"]), list(expected["vectors"].values())
     with client_of(llm(made_gguf("minilm.gguf"))) as client:
@@ -175,6 +210,7 @@ def test_own_template_that_cannot_be_applied_refuses_only_chats(llm, smol, tmp_p
     ("flags", "words"),
     [
         (["--chat-template", "chatlm"], "The chat template 'chatlm' cannot be applied"),
+        (["--chat-template", "mistral.jinja"], "'mistral.jinja' cannot be applied: no file or"),
         (["--context-size", 9000], "was trained for 8192"),
         (["--context-size", 512, "--cache-size", 100], "must hold one context of 512"),
         (["--gpu-layers", 5], "a GPU was asked for"),
@@ -183,6 +219,12 @@ def test_own_template_that_cannot_be_applied_refuses_only_chats(llm, smol, tmp_p
 def test_what_cannot_be_had_fails_the_load(tmp_path, ports, smol, flags, words):
     done = run_torchd(tmp_path, "serve", *ports, smol, "--python", python_of("llm"), *flags)
     assert (done.returncode, words in done.stdout) == (1, True), done.stdout
+
+
+def test_file_without_a_tokenizer_fails_the_load(tmp_path, ports, sliding):
+    (tmp_path / "m.gguf").write_bytes(sliding.read_bytes().replace(b"gpt2", b"none"))
+    done = run_torchd(tmp_path, "serve", *ports, "m.gguf", "--python", python_of("llm"))
+    assert (done.returncode, "m.gguf has no tokenizer" in done.stdout) == (1, True), done.stdout
 
 
 def test_it_runs_from_an_archive_and_from_torchserves_example(start, store, smol, own_texts):
