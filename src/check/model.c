@@ -122,6 +122,14 @@ static void send_made_up_input(subject *s, const char *escaped_name) {
     free(path);
 }
 
+/* As JSON, which can keep the answer short. */
+static bool send_made_up_text(subject *s, const json_t *language) {
+    bool embeds = json_object_get(language, "embeddingSize");
+    td_str body = embeds ? TD_STR("{\"input\": \"Once upon a time\"}")
+                         : TD_STR("{\"prompt\": \"Once upon a time\", \"temperature\": 0}");
+    return send_input(s, "'Once upon a time'", body, "application/json", true);
+}
+
 static void open_sequence(subject *s, const td_settings *settings) {
     char uuid[TD_UUID_CHARS + 1];
     td_random_uuid(uuid);
@@ -153,7 +161,10 @@ static bool send_inputs(subject *s, const td_settings *settings) {
         ok &= send_input(s, input->path, td_buf_str(&input->body),
                          td_check_content_type(&c->request, input), true);
     }
-    if (c->in_detail && !c->request.input_count) send_made_up_input(s, escaped);
+    const json_t *language = json_object_get(description, "language");
+    bool makes_up = c->in_detail && !c->request.input_count;
+    if (makes_up && language) ok = send_made_up_text(s, language);
+    if (makes_up && !language) send_made_up_input(s, escaped);
     char *texts[] = {escaped, path, escaped_version, s->route, s->sequence_id, s->sequence_start};
     for (size_t i = 0; i < TD_COUNT(texts); i++) free(texts[i]);
     json_decref(versions);

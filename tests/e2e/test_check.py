@@ -6,6 +6,7 @@ import re
 import pytest
 from harness import ROOT, run_torchd, write_mar, write_model
 from harness.modes import ADDER, MEETING
+from native.language import write_parrot
 
 SHOW = """
     import os
@@ -183,3 +184,9 @@ def test_other_server_that_is_down_is_a_failure(check, store, ports):
 )
 def test_wrong_use_is_explained(check, store, args, status, message):
     assert message in check(*args, status=status)
+
+
+def test_language_model_is_given_a_prompt(tmp_path):
+    done = run_torchd(tmp_path, "check", write_parrot(tmp_path / "m"))
+    assert (done.returncode, '"text":"Once upon a time"' in done.stdout) == (0, True), done.stdout
+    assert "ignored" not in done.stdout
