@@ -5,6 +5,7 @@
 #include <ATen/Version.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/scalar_tensor.h>
+#include <torch/csrc/jit/ir/alias_analysis.h>
 #include <torch/csrc/jit/passes/inliner.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/serialization/import.h>
@@ -231,25 +232,43 @@ void forget_inlined_methods(jit::Block *block, jit::Function *forward) {
     }
 }
 
-/* False if the block holds an operator that depends on how a tensor lies in memory. */
-bool find_convolutions(jit::Block *block, std::vector<jit::Node *> &found) {
+/* Whether the node's effect depends on how a tensor lies in memory. */
+bool minds_layout(const jit::Node *node, const jit::AliasDb &aliases) {
+    const string kind = node->kind().toQualString();
+    const auto is_any = [&kind](std::initializer_list<const char *> signs) {
+        return std::any_of(signs.begin(), signs.end(),
+                           [&kind](const char *sign) { return kind.find(sign) != string::npos; });
+    };
+    if (is_any({"view", "stride", "is_contiguous", "resize", "prim::Call"}) ||
+        node->hasAttribute(c10::attr::Subgraph))
+        return true;
+    /* Channels-last, these sum in floats, and lose the variance if the mean is far larger. */
+    if (is_any({"group_norm"})) return true;
+    if (kind == "aten::batch_norm")
+        return jit::constant_as<bool>(node->namedInput("training")).value_or(true);
+    /* These copy in one layout and share in the other, which a write then shows. */
+    return is_any({"reshape", "flatten", "ravel", "contiguous"}) && aliases.hasWriters(node);
+}
+
+/* False if the block holds a node that minds the layout. */
+bool find_convolutions(jit::Block *block, const jit::AliasDb &aliases,
+                       std::vector<jit::Node *> &found) {
     for (jit::Node *node : block->nodes()) {
-        const string kind = node->kind().toQualString();
-        for (const char *sign : {"view", "stride", "is_contiguous", "resize", "prim::Call"})
-            if (kind.find(sign) != string::npos) return false;
-        if (kind == "aten::conv2d" || kind == "aten::_convolution") found.push_back(node);
+        if (minds_layout(node, aliases)) return false;
+        if (node->kind() == c10::aten::conv2d || node->kind() == c10::aten::_convolution)
+            found.push_back(node);
         for (jit::Block *inner : node->blocks())
-            if (!find_convolutions(inner, found)) return false;
+            if (!find_convolutions(inner, aliases, found)) return false;
     }
     return true;
 }
 
 /* With AVX-512, convolutions whose weights lie channels-last take a third less time than in
  * optimize_for_inference's layout; with AVX2 a little more. Their outputs then lie so too. */
-bool lay_channels_last(const ts_module &m, jit::Graph &graph) {
+bool lay_channels_last(const ts_module &m, const std::shared_ptr<jit::Graph> &graph) {
     std::vector<jit::Node *> convolutions;
     if (!m.device.is_cpu() || at::get_cpu_capability() != "AVX512" ||
-        !find_convolutions(graph.block(), convolutions))
+        !find_convolutions(graph->block(), jit::AliasDb(graph), convolutions))
         return false;
     bool any = false;
     for (jit::Node *node : convolutions) {
@@ -269,7 +288,7 @@ void optimize(ts_module &m) {
     try {
         jit::Module frozen =
             m.module.hasattr("training") ? jit::freeze(m.module) : m.module.clone();
-        const bool channels_last = lay_channels_last(m, *frozen.get_method("forward").graph());
+        const bool channels_last = lay_channels_last(m, frozen.get_method("forward").graph());
         m.module = channels_last ? frozen : jit::optimize_for_inference(frozen);
         const jit::Method method = m.module.get_method("forward");
         forget_inlined_methods(method.graph()->block(), &method.function());

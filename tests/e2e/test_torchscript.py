@@ -129,13 +129,14 @@ def test_optimising_can_be_switched_off(load, files):
         assert "as saved" not in w.log
 
 
-@pytest.mark.parametrize("name", ["colours", "flat"])
+@pytest.mark.parametrize("name", ["colours", "residual", "flat", "written", "copied", "grouped"])
 def test_weights_lie_channels_last_where_that_is_faster_and_safe(load, files, name):
     w = load(f"{name}.pt")
     [found] = w.answers(np.arange(27.0).reshape(1, 3, 3, 3).tolist())
     np.testing.assert_allclose(found, zoo.expected(files)[name], atol=1e-4)
+    safe = name in ("colours", "residual")
     with open("/proc/cpuinfo") as cpus:
-        assert ("channels-last" in w.log) == (name == "colours" and "avx512vl" in cpus.read())
+        assert ("channels-last" in w.log) == (safe and "avx512vl" in cpus.read())
 
 
 def test_model_that_fails_only_when_optimised_runs_as_saved(load, files, monkeypatch):

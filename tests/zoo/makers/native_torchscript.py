@@ -115,8 +115,34 @@ class Flat(nn.Sequential):
         return self[0](x).view(x.shape[0], -1)
 
 
+class Written(nn.Sequential):
+    def forward(self, x):
+        found = self[0](x)
+        found.flatten(1)[:, 0] = 0
+        return found
+
+
+class Copied(nn.Sequential):
+    def forward(self, x):
+        found = self[0](x)
+        return found.permute(0, 2, 3, 1).contiguous().sigmoid_().sum() + found
+
+
+class Grouped(nn.Sequential):
+    def forward(self, x):
+        return nn.functional.group_norm(self[0](x) + 300, 1)
+
+
+class Residual(nn.Sequential):
+    def forward(self, x):
+        found = self[0](x)
+        found += 1
+        return nn.functional.adaptive_avg_pool2d(found.relu_(), 1).flatten(1)
+
+
 colours = torch.arange(27.0).reshape(1, 3, 3, 3)
-for name, kind in {"colours": nn.Sequential, "flat": Flat}.items():
+kinds = {kind.__name__.lower(): kind for kind in (Flat, Written, Copied, Grouped, Residual)}
+for name, kind in {"colours": nn.Sequential, **kinds}.items():
     net = kind(nn.Conv2d(3, 2, 2))
     torch.jit.script(net).save(f"{name}.pt")
     answers[name] = net(colours).tolist()
