@@ -10,22 +10,24 @@ enum { OLDEST_MINOR = 8 };
 
 static const struct {
     const char *name;
-    const char *pattern; /* of the name in its .dist-info folder */
+    const char *pattern; /* of the name in its .dist-info folder; spaces part several */
     const char *use;
 } packages[] = {
     {"torch", "torch", "PyTorch handlers and `torchd export`"},
     {"torchvision", "torchvision", "image handlers with a torch model"},
     {"pillow", "[Pp]illow", "image handlers"},
     {"numpy", "numpy", "ONNX handlers and `torchd export`"},
-    {"onnxruntime", "onnxruntime*", "ONNX handlers and `torchd export --format onnx`"},
+    {"onnxruntime", "onnxruntime onnxruntime_gpu onnxruntime_openvino onnxruntime_rocm",
+     "ONNX handlers and `torchd export --format onnx`"},
     {"onnx", "onnx", "`torchd export --format onnx`"},
     {"onnxscript", "onnxscript", "`torchd export --format onnx`"},
+    {"setuptools", "setuptools", "`torchd export` to AOTInductor"},
     {"captum", "captum", "explanations"},
 };
 
 /* Empty if it is not installed. */
-static td_str find_version(td_sites *sites, const char *name) {
-    char *pattern = td_format("%s-[0-9]*.*-info", name);
+static td_str find_version(td_sites *sites, td_str name) {
+    char *pattern = td_format("%.*s-[0-9]*.*-info", TD_STR_ARG(name));
     const char *found = NULL;
     for (size_t i = 0; !found && i < sites->count; i++)
         found = *td_paths_matching(&sites->arena, sites->folders[i], pattern);
@@ -59,7 +61,9 @@ void td_doctor_python(const char *python) {
     td_sites_add_interpreter(&sites, python);
     for (size_t i = 0; i < TD_COUNT(packages); i++) {
         const char *name = packages[i].name;
-        td_str version = find_version(&sites, packages[i].pattern);
+        td_str version = TD_STR("");
+        for (td_str patterns = td_str_of(packages[i].pattern); patterns.len && !version.len;)
+            version = find_version(&sites, td_str_cut(&patterns, ' '));
         if (version.len)
             td_doctor_line(name, "%.*s", TD_STR_ARG(version));
         else

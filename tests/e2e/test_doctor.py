@@ -75,3 +75,15 @@ def test_lists_gpus_and_says_how_to_use_them(tmp_path):
     assert line(report, "GPUs") == "2 for workers"
     assert "1, Card, 8192 MiB" in report and "onnxruntime-gpu" in report
     assert "install absent++" in line(report, r"C\+\+ compiler")
+
+
+def test_names_what_export_lacks_and_takes_no_add_on_for_onnxruntime(tmp_path):
+    def report(package):
+        (tmp_path / f"site/{package}.dist-info").mkdir(parents=True)
+        return doctor(
+            tmp_path, "--python", python_of("bare"), env={"PYTHONPATH": tmp_path / "site"}
+        )
+
+    assert line(report("onnxruntime_extensions-0.14.0"), "onnxruntime").startswith("missing")
+    assert line(report("onnxruntime_gpu-1.20.1"), "onnxruntime") == "1.20.1"
+    assert line(report("setuptools-70.1"), "setuptools") == "70.1"
