@@ -3,11 +3,10 @@
 import re
 import shutil
 import subprocess
-import zipfile
 
 import numpy as np
 import pytest
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, wait_until
 from native import wire
 
 EXAMPLE = ROOT / "examples/mnist"
@@ -76,12 +75,22 @@ def test_a_library_built_on_another_abi_is_a_clear_load_error(worker, folder):
     assert "built for version 0 of the plug-in ABI, and this torchd has version 1; build" in message
 
 
-def test_the_archive_holds_all_that_it_needs(folder, tmp_path):
+def test_the_archive_is_served_and_reads_a_seven(serve, folder, tmp_path):
     run_from_readme("cc", folder)
     run_from_readme("torch-model-archiver", folder)
-    unpacked = tmp_path / "unpacked"
-    zipfile.ZipFile(folder / "mnist.mar").extractall(unpacked)
-    assert (unpacked / "model-config.yaml").is_file()
-    with wire.workers(unpacked) as start:
-        w = start(plugin=unpacked / "libmnist.so", runtime="plugin", model_config=CONFIG)
-        assert next(iter(w.answers(SEVEN)[0])) == "7"
+    archive = shutil.move(folder / "mnist.mar", tmp_path)
+    shutil.rmtree(folder)
+    server = serve(archive)
+    answer = server.predict("mnist", SEVEN).json()
+    assert (next(iter(answer)), len(answer)) == ("7", 3)
+    assert answer["7"] > 0.9
+    server.wait_log("mnist has 38170 weights")
+    wait_until(lambda: re.search(r'^DigitsRead\{.*Digit="7".*\} 1', server.metrics(), re.M))
+
+
+def test_the_library_alone_is_served_from_tensors(serve, folder):
+    run_from_readme("cc", folder)
+    stroke = np.zeros((28, 28))
+    stroke[4:24, 13:16] = 1
+    server = serve(folder / "libmnist.so")
+    assert np.argmax(server.predict("libmnist", json=stroke.tolist()).json()) == 1
