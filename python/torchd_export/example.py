@@ -60,7 +60,7 @@ class Example:
 def find(job: Job, handler: Handler) -> Example:
     model = handler.model
     if job.shape is not None:
-        return _bind(model, _random(job.shape), "--shape")
+        return _bind(job, model, _random(job.shape), "--shape")
     if job.input is None:
         if isinstance(handler.instance, VisionHandler):
             return _record(handler, _noise_image(), "a random image")
@@ -70,7 +70,7 @@ def find(job: Job, handler: Handler) -> Example:
         with open(job.input, "rb") as file:
             data = file.read()
         if data.startswith(b"\x93NUMPY") or name.lower().endswith((".npy", ".npz")):
-            return _bind(model, _from_numpy(np.load(io.BytesIO(data))), name)
+            return _bind(job, model, _from_numpy(np.load(io.BytesIO(data))), name)
         body = json.loads(data) if name.lower().endswith(".json") else bytearray(data)
         if job.handler or (job.old_handler and isinstance(body, bytearray)):
             return _record(handler, body, name)
@@ -80,7 +80,7 @@ def find(job: Job, handler: Handler) -> Example:
                 "--shape, or one such as --handler image_classifier"
             )
         named = body if isinstance(body, dict) else {0: body}
-        return _bind(model, {key: torch.tensor(value) for key, value in named.items()}, name)
+        return _bind(job, model, {key: torch.tensor(value) for key, value in named.items()}, name)
 
 
 def _from_numpy(loaded: Any) -> dict[Any, Any]:
@@ -98,9 +98,8 @@ def _random(text: str) -> dict[Any, Any]:
     tensors = {}
     for place, part in enumerate("".join(text.split()).strip(";").split(";")):
         found = _SHAPE.fullmatch(part)
-        kind = (found[3] or "float32").lower() if found else ""
-        dtype = getattr(torch, _TYPE_NAMES.get(kind, kind), None)
-        if not found or not isinstance(dtype, torch.dtype):
+        dtype = _dtype_named(found[3] or "float32") if found else None
+        if not found or dtype is None:
             raise ExportError(f"--shape takes [NAME=]SIZES[:TYPE], as in 1,16:int64; not '{part}'")
         sizes = [abs(int(size)) for size in re.split("[,xX]", found[2])]
         values = torch.randn(sizes, generator=generator)
@@ -160,15 +159,32 @@ def _arrange(model: Any, given: dict[Any, Any], source: str) -> Example:
     return Example(tensors, len(tensors) if scripted else len(places))
 
 
-def _bind(model: Any, given: dict[Any, Any], source: str) -> Example:
+def _bind(job: Job, model: Any, given: dict[Any, Any], source: str) -> Example:
     """JSON writes 1.0 as 1, and NumPy makes float64 unasked, so the model's own type is tried."""
     example = _arrange(model, given, source)
     own = next((p.dtype for p in model.parameters() if p.is_floating_point()), torch.float32)
     floats = example.map(lambda t: t.to(own) if t.is_floating_point() else t)
-    for attempt in (floats, example, example.map(lambda t: t.to(own))):
+    guesses = (floats, example, example.map(lambda t: t.to(own)))
+    attempts = [_as_declared(job, guess) for guess in guesses]
+    for attempt in attempts:
         with contextlib.suppress(Exception):
             attempt.run(model)
             return attempt
     with explained(f"the model fails on {source}", "The first size must be the batch's."):
-        floats.run(model)
-    return floats
+        attempts[0].run(model)
+    return attempts[0]
+
+
+def _as_declared(job: Job, example: Example) -> Example:
+    """The YAML's types stay: clients send them, and `preprocess` rescales only for floats."""
+    tensors = dict(example.tensors)
+    for name, entry in zip(example.tensors, job.entries("inputs", list(tensors))):
+        dtype = _dtype_named(str(entry.get("datatype")))
+        tensors[name] = tensors[name].to(dtype or tensors[name].dtype)
+    return replace(example, tensors=tensors)
+
+
+def _dtype_named(name: str) -> Any:
+    """None if there is no such type."""
+    dtype = getattr(torch, _TYPE_NAMES.get(name.lower(), name.lower()), None)
+    return dtype if isinstance(dtype, torch.dtype) else None

@@ -13,6 +13,7 @@ import torch
 
 from torchd_export.example import Example
 from torchd_export.job import ExportError, Job, explained
+from torchd_export.outputs import selecting
 from ts.torch_handler import _formats, _onnx
 
 SUFFIXES = {"aoti": ".pt2", "onnx": ".onnx"}
@@ -28,7 +29,30 @@ def check_torch() -> None:
         )
 
 
-def trace(job: Job, model: Any, example: Example) -> Any:
+def most_rows(job: Job, model: Any) -> int:
+    """A program from torch.export keeps the limit that it was exported with."""
+    if not isinstance(model, torch.fx.GraphModule):
+        return job.max_batch
+    ranges = getattr(model, "range_constraints", {})
+    inputs = (node.meta.get("val") for node in model.graph.nodes if node.op == "placeholder")
+    rows = (t.shape[0] for t in inputs if isinstance(t, torch.Tensor) and t.dim())
+    symbols = (size.node.expr for size in rows if isinstance(size, torch.SymInt))
+    return int(min([job.max_batch, *(ranges[s].upper for s in symbols if s in ranges)]))
+
+
+def _with_defaults(model: Any, given: list[str]) -> Any:
+    """torch's converter wants a tensor for each parameter, even for one that has a default."""
+    if len(model.forward.schema.arguments[1:]) == len(given):
+        return model
+    holder = torch.nn.Module()
+    holder.model = model
+    caller, names = torch.jit.script(holder.eval()), ", ".join(given)
+    caller.define(f"def forward(self, {names}):\n    return self.model({names})\n")
+    return caller
+
+
+def trace(job: Job, model: Any, example: Example, places: list[int] | None) -> Any:
+    """`places` are those of the outputs to keep; None keeps the model's own structure."""
     example = example.with_rows(2)  # torch takes a size of 1 for a constant
     # torch prints the graph so far when it fails.
     with torch.no_grad(), contextlib.redirect_stderr(io.StringIO()):
@@ -38,7 +62,10 @@ def trace(job: Job, model: Any, example: Example) -> Any:
                 "Export the eager model instead, with --model-file.",
             ):
                 converter = importlib.import_module("torch._export.converter")
+                model = _with_defaults(model, list(example.tensors))
                 model = converter.TS2EPConverter(model, example.args).convert().module()
+        if places is not None:
+            model = selecting(model, places)
         batch = torch.export.Dim("batch", min=1, max=job.max_batch)
         shapes = torch.export.ShapesCollection()
         for tensor in example.tensors.values():

@@ -52,8 +52,17 @@ class Job:
         self.model["modelVersion"] = flags.get("--version", document["version"])
         if document["weights"]:
             self.model["serializedFile"] = document["weights"]
+        if not self.manifest and self.config:
+            self.model["configFile"] = "model-config.yaml"
 
         self.old_handler: str | None = document["handler"]
+        if str(self.manifest.get("runtime")).upper() == "LSP" and self.old_handler:
+            if "--handler" not in flags:
+                raise ExportError(
+                    f"the C++ handler {self.old_handler} cannot run an exported model; give "
+                    "--handler a Python one, or `none` to serve the model's own tensors natively"
+                )
+            self.old_handler = None
         if not self.old_handler and os.path.isfile(os.path.join(self.old_dir, "handler.py")):
             self.old_handler = None if document["weights"] else "handler.py"
         self.handler = flags.get("--handler", self.old_handler)
@@ -74,6 +83,29 @@ class Job:
         most = flags.get("--max-batch", str(max(_MAX_BATCH, least)))
         self.max_batch = _whole("--max-batch", most, least)
         self.tolerance = _tolerance(flags["--tolerance"]) if "--tolerance" in flags else None
+
+    def listed(self, key: str) -> list[dict[str, Any]]:
+        """The YAML's `inputs` or `outputs`."""
+        entries = self.config.get(key)
+        if not isinstance(entries, list):
+            return []
+        return [entry if isinstance(entry, dict) else {} for entry in entries]
+
+    def places(self, key: str, names: list[str]) -> list[int]:
+        """Which of `names` each entry means. As for a worker: by name if all match, or in order."""
+        entries = self.listed(key)
+        wanted = [
+            e.get("name", names[at] if at < len(names) else "") for at, e in enumerate(entries)
+        ]
+        if wanted and all(name in names for name in wanted):
+            return [names.index(name) for name in wanted]
+        return list(range(len(names)))
+
+    def entries(self, key: str, names: list[str]) -> list[dict[str, Any]]:
+        """What the YAML says of each of `names`."""
+        entries, places = self.listed(key), self.places(key, names)
+        found = dict(zip(places, entries)) if len(places) == len(entries) else {}
+        return [found.get(at, {}) for at in range(len(names))]
 
     def _choose_handler(self, text: str) -> None:
         path, colon, attribute = text.partition(":")

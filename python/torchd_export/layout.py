@@ -59,12 +59,7 @@ def _unused(folder: str, name: str) -> str:
 
 def port_names(job: Job, key: str, found: list[str]) -> list[str]:
     """Those that the old YAML gave stay, since clients use them."""
-    old = job.config.get(key)
-    if not isinstance(old, list) or len(old) != len(found):
-        return found
-    return [
-        str(o.get("name", name)) if isinstance(o, dict) else name for o, name in zip(old, found)
-    ]
+    return [str(old.get("name", name)) for old, name in zip(job.entries(key, found), found)]
 
 
 def describe(names: list[str], tensors: list[Any], free: list[list[int]]) -> list[dict[str, Any]]:

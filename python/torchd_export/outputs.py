@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, Iterator, Mapping
 
@@ -14,13 +15,29 @@ _HALF_TOLERANCE = 1e-2
 
 
 def flatten(value: Any) -> dict[str, Any]:
-    """In torch's order. Keys and fields give the names, joined by dots where they nest."""
+    """In torch's order, and named as a native worker names those of TorchScript."""
     leaves = list(_leaves(value, ""))
     if not leaves:
         raise ExportError("the model returns no tensor")
-    if len(leaves) == 1:
-        return {leaves[0][0] or "output": leaves[0][1]}
-    return {path or f"output_{at}": leaf for at, (path, leaf) in enumerate(leaves)}
+    return {path or "output": leaf for path, leaf in leaves}
+
+
+def select(value: Any, places: list[int]) -> dict[str, Any]:
+    named = list(flatten(value).items())
+    return dict(named[at] for at in places)
+
+
+def selecting(model: Any, places: list[int]) -> Any:
+    """A model with only those outputs: a worker sends all of a package's, and takes no None."""
+
+    # With the model's own signature, since torch's guards cannot refer into **kwargs.
+    @functools.wraps(model.forward)
+    def forward(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        return tuple(select(holder.model(*args, **kwargs), places).values())
+
+    holder: Any = torch.nn.Module()
+    holder.model, holder.forward = model, forward
+    return holder
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -33,7 +50,7 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
             yield from _leaves(item, f"{path}.{key}" if path else str(key))
     elif isinstance(value, (tuple, list)):
         for at, item in enumerate(value):
-            yield from _leaves(item, f"{path}.{at}" if path else "")
+            yield from _leaves(item, f"{path}.{at}" if path else f"output_{at}")
     elif value is not None:
         raise ExportError(f"the model returns a {type(value).__name__}; only tensors are exported")
 

@@ -23,15 +23,22 @@ def export(job: Job) -> None:
     formats.check_torch()
     _check_device(job)
     old = handlers.load_old(job)
+    job.max_batch = formats.most_rows(job, old.model)
     example = examples.find(job, old)
     trials = _run_trials(job, old.model, example)
+    places = None  # a handler gets all that the model returns
+    if not job.handler:
+        places = job.places("outputs", list(next(iter(trials.values()))[1]))
     inputs, results = _describe(job, example, trials)
+    if places is not None:
+        results = [results[at] for at in places]
+        trials = {at: (trial, outputs.select(all_, places)) for at, (trial, all_) in trials.items()}
     tolerance = job.tolerance
     if tolerance is None:
         tolerance = outputs.tolerance_for(next(iter(trials.values()))[1])
 
     print(f"Exporting {job.model['modelName']} to {formats.TITLES[job.format]}")
-    program = formats.trace(job, old.model, example)
+    program = formats.trace(job, old.model, example, places)
     model = layout.link_files(job, formats.SUFFIXES[job.format])
     path = os.path.join(job.new_dir, model["serializedFile"])
     formats.write(job, program, path, *([p["name"] for p in each] for each in (inputs, results)))

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "archive/runner.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/log.h"
@@ -70,6 +71,11 @@ bool td_export_open(td_package *p, const td_export_request *r, const td_settings
         .scratch = folder,
         .limits = {td_number(settings, TD_S_MAX_UNPACKED_SIZE), &never_cancelled, false}};
     bool ok = (!loose || gather(r, path, err)) && td_package_open(p, &args, err);
+    /* With no manifest to name the model's file or its handler, they are the server's guesses. */
+    if (ok && !p->manifest && !td_package_choose_runner(p, &args, err)) {
+        td_package_fini(p);
+        ok = false;
+    }
     free(path);
     return ok;
 }

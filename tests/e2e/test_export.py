@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import zipfile
@@ -119,6 +120,56 @@ def test_eager_model_without_handler_is_served_natively_at_any_size(
     ]
     request, answer = expected(models)["tokens"]
     assert_close(serve("out/tokens.mar").predict("tokens", json=request).json(), answer)
+
+
+def test_folder_answers_as_before_where_its_yaml_names_tensors(export, models, serve, tmp_path):
+    (tmp_path / "m").mkdir()
+    shutil.copy(models / "pair.pt", tmp_path / "m")
+    inputs = [{"name": "b", "datatype": "INT32"}, {"name": "a"}]
+    config = {"inputs": inputs, "outputs": [{"name": "output_3"}, {"name": "output_0"}]}
+    (tmp_path / "m/model-config.yaml").write_text(yaml.safe_dump(config))
+    export("m", "--format", "onnx", "--shape", "1,2;1,2")
+    names, _, config = contents(tmp_path / "out/m.mar")
+    assert names == {"MAR-INF/MANIFEST.json", "model.onnx", "model-config.yaml"}
+    assert {p["name"]: p["datatype"] for p in config["inputs"]} == {"a": "FP32", "b": "INT32"}
+    for model in ("m", "out/m.mar"):
+        server = serve(model, "--python", python_of("export"), "--workers", "1")
+        reply = server.predict("m", json={"a": [[5.5, 7.0]], "b": [[1, 4]]})
+        assert_close(reply.json(), {"output_3": [[0.5, 2.0]], "output_0": [[4.5, 3.0]]})
+        server.stop()
+
+
+@full
+def test_none_among_the_outputs_is_left_out_of_a_package(export, serve, tmp_path):
+    (tmp_path / "net.py").write_text(
+        "import torch\nclass Net(torch.nn.Module):\n"
+        "  def forward(self, a, skip=None, b=None):\n    return a - b, None, a * 2\n"
+    )
+    export("--model-file", "net.py", "--shape", "b=1,4;a=1,4", "--dynamic-dims", "1")
+    server = serve("out/net.mar", "--python", python_of("export"), "--workers", "1")
+    reply = server.predict("net", json={"a": [[5.0, 7.0]], "b": [[1.0, 4.0]]})
+    assert_close(reply.json(), {"output_0": [[4.0, 3.0]], "output_2": [[10.0, 14.0]]})
+
+
+@full
+def test_exported_program_is_compiled_within_its_own_limit(export, models, serve):
+    said = export(models / "program.pt2", "--shape", "1,3")
+    assert "Dimension 0 of the inputs may be up to 8" in said
+    server = serve("out/program.mar", "--python", python_of("export"), "--workers", "1")
+    assert_close(server.predict("program", json=[1, 2, 3]).json(), expected(models)["linear"])
+
+
+@full
+def test_cpp_handler_is_refused_until_dropped(export, models, serve, tmp_path):
+    fields = {"handler": "TorchScriptHandler", "serializedFile": "linear.pt"}
+    with zipfile.ZipFile(tmp_path / "m.mar", "w") as archive:
+        archive.writestr("MAR-INF/MANIFEST.json", json.dumps({"runtime": "LSP", "model": fields}))
+        archive.write(models / "linear.pt", "linear.pt")
+    args = ["m.mar", "--format", "onnx", "--shape", "1,3"]
+    assert "the C++ handler TorchScriptHandler cannot run" in export(*args, status=1)
+    export(*args, "--handler", "none")
+    reply = serve("out/m.mar").predict("m", json=[[1, 2, 3]])
+    assert_close(reply.json(), [expected(models)["linear"]])
 
 
 @full

@@ -50,6 +50,17 @@ for name, body in BODIES.items():
 torch.jit.script(nets["vision"]).save("vision.pt")
 torch.jit.trace(nets["linear"], torch.ones(1, 3)).save("linear.pt")
 
+
+class Pair(torch.nn.Module):
+    def forward(self, a, b, parts: float = 2.0):
+        return a - b, None, a * 2, b.float() / parts
+
+
+torch.jit.script(Pair()).save("pair.pt")
+rows = ({0: torch.export.Dim("rows", max=8)},)
+program = torch.export.export(nets["linear"], (torch.ones(2, 3),), dynamic_shapes=rows)
+torch.export.save(program, "program.pt2")
+
 image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (300, 400, 3), np.uint8))
 image.save("photo.png")
 steps = [transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()]
