@@ -86,7 +86,10 @@ static td_plugin_status check(td_plugin_host *host, const char *path, const head
         problem = "is a checkpoint of llama2.c's version 1 or 2; export it with --version 0";
     if (memcmp(h, "version https", 13) == 0)
         problem = "is a Git LFS pointer, not the model; run `git lfs pull`";
-    if (!is_plausible(h)) return host->fail(host, TD_PLUGIN_FAILED, "%s %s", path, problem);
+    if (!is_plausible(h)) {
+        host->fail(host, TD_PLUGIN_FAILED, "%s %s", path, problem);
+        return TD_PLUGIN_FAILED; /* spelt out, for the analyzer */
+    }
     walker measure = {0};
     walk(&measure, h);
     if (measure.at == bytes) return TD_PLUGIN_OK;
