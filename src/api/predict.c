@@ -25,21 +25,26 @@ static void end_stream(prediction *p, bool complete) {
     td_http_stream_end(p->exchange->call, complete);
 }
 
-static bool is_event_stream(const td_exchange *x, td_str headers) {
+static bool is_openai_type(const td_exchange *x, td_str headers, const char *type) {
     td_pair header;
     while (td_str_starts_i(x->params.rest, "v1/") && td_wire_take_pair(&headers, &header))
         if (td_str_is_i(header.name, "Content-Type"))
-            return td_str_starts_i(header.value, "text/event-stream");
+            return td_str_starts_i(header.value, type);
     return false;
 }
 
 static void on_reply(td_request *request, const td_reply *reply) {
     prediction *p = TD_CONTAINER(request, prediction, request);
     if (!p->stream_status) {
+        /* A stepped handler has nothing to say until its JSON is whole. Were the head sent now, a
+         * later failure could have no status. */
+        if (!reply->last && !reply->body.len &&
+            is_openai_type(p->exchange, reply->headers, "application/json"))
+            return;
         td_answer_reply(p->exchange, reply);
         if (reply->last) return;
         p->stream_status = reply->status;
-        p->sends_events = is_event_stream(p->exchange, reply->headers);
+        p->sends_events = is_openai_type(p->exchange, reply->headers, "text/event-stream");
     }
     bool keeps_up = td_http_stream_write(p->exchange->call, reply->body);
     if (reply->last) {

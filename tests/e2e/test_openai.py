@@ -239,3 +239,10 @@ def test_the_manuals_handler_works(serve, tmp_path):
     with client_of(serve("shout.py")) as client:
         done = client.chat.completions.create(model="shout", messages=HELLO)
     assert done.choices[0].message.content == "HI"
+
+
+def test_failure_of_an_answer_that_is_not_streamed_has_its_status(server):
+    reply = server.infer("POST", "/v1/completions", json={"model": "m", "prompt": "%abcdef"})
+    assert (reply.status, "not numbers" in reply.json()["error"]["message"]) == (500, True)
+    reply = server.infer("POST", "/v1/completions", json={"model": "m", "prompt": "abc"})
+    assert int(reply.headers["Content-Length"]) == len(reply.text)
