@@ -246,3 +246,12 @@ def test_failure_of_an_answer_that_is_not_streamed_has_its_status(server):
     assert (reply.status, "not numbers" in reply.json()["error"]["message"]) == (500, True)
     reply = server.infer("POST", "/v1/completions", json={"model": "m", "prompt": "abc"})
     assert int(reply.headers["Content-Length"]) == len(reply.text)
+
+
+@pytest.mark.parametrize(
+    "member",
+    ['"prompt": "\\ud800"', '"prompt": "a", "stop": "\\udc00"', '"prompt": "a", "user": NaN'],
+)
+def test_what_only_python_takes_for_json_is_refused(server, member):
+    reply = server.infer("POST", "/v1/completions", f'{{"model": "m", {member}}}')
+    assert (reply.status, "must be a JSON object" in reply.text) == (400, True), reply.text

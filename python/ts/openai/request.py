@@ -71,11 +71,13 @@ class Request:
 def read_request(route: str, body: object, parameters: Collection[str]) -> Request:
     if route not in SUBJECTS:
         raise Refusal(f"This model answers at /{', /'.join(SUBJECTS)}")
-    if isinstance(body, (str, bytes, bytearray)):
-        try:
+    try:
+        if isinstance(body, (str, bytes, bytearray)):
             body = json.loads(body)
-        except (ValueError, RecursionError) as error:
-            raise Refusal(f"The body must be a JSON object: {error}") from None
+        # Python's reader lets NaN through, and half a surrogate pair, on which tokenizers fail.
+        json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError) as error:
+        raise Refusal(f"The body must be a JSON object: {error}") from None
     if not isinstance(body, dict):
         raise Refusal("The body must be a JSON object")
     request = Request(route, max_tokens=16 if route == COMPLETION else None)
