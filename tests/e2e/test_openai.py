@@ -255,3 +255,15 @@ def test_failure_of_an_answer_that_is_not_streamed_has_its_status(server):
 def test_what_only_python_takes_for_json_is_refused(server, member):
     reply = server.infer("POST", "/v1/completions", f'{{"model": "m", {member}}}')
     assert (reply.status, "must be a JSON object" in reply.text) == (400, True), reply.text
+
+
+def test_text_that_cannot_fit_by_far_is_not_tokenized(server):
+    text = "é" * 150_000
+    for route, body in [
+        ("completions", {"model": "m", "prompt": text}),
+        ("chat/completions", {"model": "m", "messages": [{"role": "user", "content": text}]}),
+        ("embeddings", {"model": "e", "input": ["a", text]}),
+    ]:
+        error = server.infer("POST", f"/v1/{route}", json=body).json()["error"]
+        assert error["code"] == "context_length_exceeded"
+        assert "300000 bytes, and the model's context holds 2048" in error["message"]

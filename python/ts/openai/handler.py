@@ -11,6 +11,8 @@ from ts.openai.request import EMBEDDINGS, SUBJECTS, Refusal, Request, read_reque
 if TYPE_CHECKING:
     from ts.context import Context
 
+_MOST_BYTES_PER_TOKEN, _ALWAYS_READ_BYTES = 16, 256 << 10
+
 
 class OpenAIHandler:
     """Override `tokenize` and `generate`, or `embed`, or all three."""
@@ -61,6 +63,7 @@ class OpenAIHandler:
             if writing is None:
                 route = context.get_request_header(index, "url_path")
                 request = read_request(route, row.get("data") or row.get("body"), self.parameters)
+                self._check_size(request)
                 if route == EMBEDDINGS:
                     return answers.embeddings(
                         request, context.model_name, *self.embed(request.texts)
@@ -75,6 +78,20 @@ class OpenAIHandler:
         if not writing.finish_reason:
             live[request_id] = writing
         return output
+
+    def _check_size(self, request: Request) -> None:
+        """Tokenizing holds up the other requests, so what cannot fit by far is refused unread."""
+        if not self.context_size:
+            return
+        texts = request.texts or ["".join(message["content"] for message in request.messages)]
+        size = max(len(text.encode()) for text in texts)
+        if size > max(self.context_size * _MOST_BYTES_PER_TOKEN, _ALWAYS_READ_BYTES):
+            raise Refusal(
+                f"The text has {size} bytes, and the model's context holds "
+                f"{self.context_size} tokens. Shorten it",
+                SUBJECTS[request.route],
+                "context_length_exceeded",
+            )
 
     def _begin(self, request: Request, request_id: str, model: str) -> answers.Writing:
         tokens, most, subject = self.tokenize(request), request.max_tokens, SUBJECTS[request.route]
