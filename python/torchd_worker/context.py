@@ -6,6 +6,7 @@ from functools import cached_property
 
 import ts
 from torchd_worker import results, wire
+from torchd_worker.runner import Raised
 from ts.context import Context, RequestProcessor
 
 TYPE_CHECKING = False
@@ -77,6 +78,9 @@ class ServedContext(Context):
         from torchd_worker.otf_socket import OtfSocket
 
         return OtfSocket(self)
+
+    def _fail_alone(self, error: Exception) -> Raised:
+        return Raised(error)
 
     def _send_intermediate(self, outputs: dict[str, object], message: str, code: int) -> None:
         batch_id, first_index, requests = self._call

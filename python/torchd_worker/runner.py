@@ -116,7 +116,12 @@ def answers_of(
         processor = processors[place] if processors and place < len(processors) else None
         answer = encoder.answer(first_index + place, output, processor)
         if answer[1] != wire.OK:
-            errors.report(answer[4].decode())
+            # Asked only here, where it costs an answer that can be encoded nothing.
+            if isinstance(output, Raised):
+                output.report()
+                answer = output.result(first_index + place)
+            else:
+                errors.report(answer[4].decode())
         answers.append(answer)
     return answers
 

@@ -137,6 +137,10 @@ class Context:
             raise RuntimeError("there is no request while the model loads")
         return self.request_processor[idx]
 
+    def _fail_alone(self, error: Exception) -> object:
+        """An output that fails its request as the exception would, and spares the others."""
+        raise error
+
     def _send_intermediate(self, outputs: dict[str, object], message: str, code: int) -> None:
         """Sends a chunk to each request, by its id. The worker's own context overrides this."""
         raise RuntimeError("streaming needs the context that the server gave to the handler")

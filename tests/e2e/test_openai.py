@@ -267,3 +267,11 @@ def test_text_that_cannot_fit_by_far_is_not_tokenized(server):
         error = server.infer("POST", f"/v1/{route}", json=body).json()["error"]
         assert error["code"] == "context_length_exceeded"
         assert "300000 bytes, and the model's context holds 2048" in error["message"]
+
+
+def test_handlers_exception_costs_only_its_own_request(serve, store):
+    server = serve(write_parrot(store / "m", kind="stepped"))
+    with open_stream(server, "~", max_tokens=400) as stream:
+        assert server.infer("POST", "/v1/completions", json={"prompt": "%abcd"}).status == 500
+        assert stream.read().count(b'"text":"."') == 399
+    server.wait_log('raise ValueError("the logits are not numbers")')

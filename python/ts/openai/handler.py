@@ -72,6 +72,8 @@ class OpenAIHandler:
             output = writing.step()
         except Refusal as refusal:
             return refusal
+        except Exception as error:
+            return context._fail_alone(error)
         if writing.request.stream:
             context.set_response_content_type(index, "text/event-stream")
             context.set_response_header(index, "X-Accel-Buffering", "no")
