@@ -275,3 +275,12 @@ def test_handlers_exception_costs_only_its_own_request(serve, store):
         assert server.infer("POST", "/v1/completions", json={"prompt": "%abcd"}).status == 500
         assert stream.read().count(b'"text":"."') == 399
     server.wait_log('raise ValueError("the logits are not numbers")')
+
+
+def test_describing_or_explaining_a_stepped_handler_ends_no_stream(serve, store):
+    server = serve(write_parrot(store / "m", kind="stepped"))
+    with open_stream(server, "~", max_tokens=400) as stream:
+        server.manage("GET", "/models/m?customized=true")
+        reply = server.infer("POST", "/explanations/m/1.0/v1/completions", json={"prompt": "ab"})
+        assert stream.read().count(b'"text":"."') == 399
+    assert reply.status == 400

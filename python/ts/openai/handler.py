@@ -36,6 +36,11 @@ class OpenAIHandler:
         raise Refusal("This model only writes text: use /v1/completions", "model")
 
     def handle(self, data: list[dict[str, Any]], context: Context) -> list[object]:
+        # Each of these comes in a call of its own, between the steps of the others.
+        if context.get_request_header(0, "describe") == "True":
+            return [{}]
+        if context.get_request_header(0, "explain") == "True":
+            return [Refusal("This model gives no explanations")]
         ids = context.request_ids or {}
         # Those that are missing have ended, or their clients have left.
         live = {id: each for id, each in (self._writings or {}).items() if id in ids.values()}
