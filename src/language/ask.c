@@ -237,6 +237,14 @@ void td_ask_fini(td_ask *ask) {
     td_arena_fini(&ask->arena);
 }
 
+void td_ask_drop_texts(td_ask *ask) {
+    for (size_t i = 0; i < ask->stop_count; i++)
+        ask->stops[i] = td_arena_copy(&ask->arena, ask->stops[i]);
+    json_decref(ask->document);
+    ask->document = NULL;
+    ask->prompt_count = ask->message_count = 0;
+}
+
 static bool read_parameter(reading *r, const char *name) {
     for (r->row = parameters; r->row < parameters + TD_COUNT(parameters); r->row++)
         if (r->row->kinds & r->ask->kind && strcmp(r->row->name, name) == 0)

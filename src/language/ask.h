@@ -50,6 +50,8 @@ void td_ask_init(td_ask *ask, td_ask_kind kind);
 void td_ask_fini(td_ask *ask);
 /* Whatever is not supported is refused by name. */
 bool td_ask_read(td_ask *ask, td_str json, const td_plugin_language *model, td_complaint *why);
+/* Once it is tokenized: frees the parsed JSON, which can be eighty times the size of its text. */
+void td_ask_drop_texts(td_ask *ask);
 
 /* The name of the parameter that holds its text. */
 const char *td_ask_subject(const td_ask *ask);

@@ -156,8 +156,10 @@ bool td_talk_open(td_talk *t, td_runtime *runtime, td_preset preset, const td_wi
                             .id = td_arena_copy(&t->ask.arena, request->id),
                             .model = td_str_of(runtime->host.config->model_name),
                             .created_s = td_wall_us() / TD_SECOND};
-    return t->ask.kind == TD_ASK_EMBEDDINGS ? open_embedding(t, runtime, why)
-                                            : open_generation(t, runtime, preset, why);
+    bool ok = t->ask.kind == TD_ASK_EMBEDDINGS ? open_embedding(t, runtime, why)
+                                               : open_generation(t, runtime, preset, why);
+    td_ask_drop_texts(&t->ask);
+    return ok;
 }
 
 void td_talk_fini(td_talk *t) {

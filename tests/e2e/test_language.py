@@ -1,5 +1,6 @@
 """How the native worker runs a language model, shown on a plug-in whose answers are known."""
 
+import contextlib
 import http.client
 import subprocess
 
@@ -219,3 +220,14 @@ def test_gguf_without_llama_cpp_says_what_to_install(tmp_path, ports):
     subprocess.run(["cc", "-shared", "other.c", "-o", "libllama.so"], cwd=tmp_path, check=True)
     done = run_torchd(tmp_path, "serve", *ports, "m.gguf", "--llama-library", tmp_path)
     assert "of another version" in done.stdout and "pip install llama-cpp-python==" in done.stdout
+
+
+def test_running_requests_do_not_keep_their_json(parrot):
+    server = parrot()
+    # Parsed, this takes some 70 MB.
+    bulky = {"metadata": [{}] * 300_000, "stop": "never"}
+    with contextlib.ExitStack() as streams:
+        for _ in range(4):
+            streams.enter_context(open_stream(server, "~", **bulky))
+        assert server.describe("m")["workers"][0]["memoryUsage"] < 150e6
+        assert text_of(server, "it never ends", **bulky) == "it "
