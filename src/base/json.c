@@ -50,3 +50,12 @@ json_t *td_json_skim_text(td_str text, const char *key) {
     }
     return NULL;
 }
+
+size_t td_json_skim_containers(td_str text) {
+    size_t count = 0;
+    for (const char *at = text.ptr, *end = text.ptr + text.len; at < end;) {
+        count += *at == '{' || *at == '[';
+        at = *at == '"' ? skip_string(at, end) : at + 1;
+    }
+    return count;
+}

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/buf.h"
+#include "base/json.h"
 #include "base/random.h"
 
 enum { WRITING = TD_ASK_COMPLETION | TD_ASK_CHAT, ANY = WRITING | TD_ASK_EMBEDDINGS };
@@ -257,6 +258,10 @@ bool td_ask_read(td_ask *ask, td_str json, const td_plugin_language *model, td_c
     if (json.len > TD_MAX_ASK_BYTES)
         return td_complain(why, "", NULL, "The body has %zu bytes, and the limit is %d", json.len,
                            TD_MAX_ASK_BYTES);
+    if (td_json_skim_containers(json) > TD_MAX_ASK_CONTAINERS)
+        return td_complain(why, "", NULL,
+                           "The body has over %d objects and lists, which is the limit",
+                           TD_MAX_ASK_CONTAINERS);
     json_error_t syntax;
     json = td_str_skip_bom(json);
     ask->document = json_loadb(json.ptr, json.len, JSON_ALLOW_NUL, &syntax);

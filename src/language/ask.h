@@ -9,6 +9,7 @@
 
 enum {
     TD_MAX_ASK_BYTES = 8 << 20,
+    TD_MAX_ASK_CONTAINERS = 1 << 16, /* jansson makes over 200 bytes of a "{}" */
     TD_MAX_STOPS = 16,
     TD_MAX_STOP_BYTES = 256,
     TD_MAX_MESSAGES = 4096,
@@ -50,7 +51,7 @@ void td_ask_init(td_ask *ask, td_ask_kind kind);
 void td_ask_fini(td_ask *ask);
 /* Whatever is not supported is refused by name. */
 bool td_ask_read(td_ask *ask, td_str json, const td_plugin_language *model, td_complaint *why);
-/* Once it is tokenized: frees the parsed JSON, which can be eighty times the size of its text. */
+/* Once it is tokenized: frees the parsed JSON, which can be twenty times the size of its text. */
 void td_ask_drop_texts(td_ask *ask);
 
 /* The name of the parameter that holds its text. */

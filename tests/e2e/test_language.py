@@ -225,9 +225,16 @@ def test_gguf_without_llama_cpp_says_what_to_install(tmp_path, ports):
 def test_running_requests_do_not_keep_their_json(parrot):
     server = parrot()
     # Parsed, this takes some 70 MB.
-    bulky = {"metadata": [{}] * 300_000, "stop": "never"}
+    bulky = {"metadata": [1] * 1_700_000, "stop": "never"}
     with contextlib.ExitStack() as streams:
         for _ in range(4):
             streams.enter_context(open_stream(server, "~", **bulky))
         assert server.describe("m")["workers"][0]["memoryUsage"] < 150e6
         assert text_of(server, "it never ends", **bulky) == "it "
+
+
+def test_body_of_countless_objects_is_refused_unparsed(parrot):
+    server = parrot()
+    assert text_of(server, "a", metadata=[{}] * 65_534, user='"[{' * 70_000) == "a"
+    reply = server.infer("POST", "/v1/completions", json={"prompt": "a", "metadata": [{}] * 65_535})
+    assert (reply.status, "over 65536 objects and lists" in reply.text) == (400, True)
