@@ -74,6 +74,7 @@ uint32_t td_embedder_step(td_embedder *e) {
             job->status = status;
         } else if (!output || !normalise(output, job->vectors + (size_t)job->done++ * size, size)) {
             job->status = TD_PLUGIN_FAILED;
+            job->no_numbers = output;
         }
         td_list_remove(&job->link);
         if (!td_embedding_has_ended(job)) td_list_append(&e->queue, &job->link);

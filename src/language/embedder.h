@@ -13,7 +13,8 @@ typedef struct {
     uint32_t done;
     float *vectors; /* a row for each input, of length 1 */
     td_plugin_status status;
-    bool suspect; /* it was in a step that failed, and runs alone from then on */
+    bool no_numbers; /* it failed because a vector held NaN or an infinity */
+    bool suspect;    /* it was in a step that failed, and runs alone from then on */
     td_link link;
 } td_embedding;
 

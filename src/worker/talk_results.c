@@ -38,11 +38,12 @@ void td_talk_put_refusal(const td_talk *t, const td_complaint *why, td_buf *out)
 
 static bool check(const td_talk *t, const td_runtime *runtime, td_plugin_status status,
                   td_error *err) {
-    if (t->generation.ending != TD_NO_NUMBERS)
+    if (t->generation.ending != TD_NO_NUMBERS && !t->embedding.no_numbers)
         return !status || td_runtime_explain(runtime, status, err);
-    return td_fail(err, TD_MODEL_FAILED,
-                   "the model's logits are not numbers; its file may be damaged, or its arithmetic "
-                   "may overflow at this precision");
+    return td_fail(
+        err, TD_MODEL_FAILED,
+        "the model's outputs are not numbers; its file may be damaged, or its arithmetic "
+        "may overflow at this precision");
 }
 
 /* Returns the headers. */

@@ -284,3 +284,9 @@ def test_describing_or_explaining_a_stepped_handler_ends_no_stream(serve, store)
         reply = server.infer("POST", "/explanations/m/1.0/v1/completions", json={"prompt": "ab"})
         assert stream.read().count(b'"text":"."') == 399
     assert reply.status == 400
+
+
+@pytest.mark.parametrize("encoding", ["base64", "float"])
+def test_embedding_that_is_no_number_fails_and_says_so(client, encoding):
+    with pytest.raises(openai.InternalServerError, match="not numbers"):
+        client.embeddings.create(model="e", input=["a", "%a"], encoding_format=encoding)

@@ -33,6 +33,7 @@ class Parrot(OpenAIHandler):
 
     def embed(self, texts):
         counts = [complex(text.count("a"), text.count("b")) for text in texts]
+        counts = [complex("nan") if t[0] == "%" else c for t, c in zip(texts, counts)]
         return [[c.real / abs(c), c.imag / abs(c)] for c in counts], sum(len(t) + 1 for t in texts)
 """
 

@@ -73,6 +73,7 @@ static const float *embed(const int32_t *tokens, uint32_t count) {
     float *vector = memset(host->allocate(host, 2 * sizeof *vector), 0, 2 * sizeof *vector);
     for (uint32_t i = 0; i < count; i++)
         if (tokens[i] == 'a' || tokens[i] == 'b') vector[tokens[i] - 'a']++;
+    if (tokens[0] == '%') vector[0] = NAN;
     return vector;
 }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 import struct
 import time
 from typing import Any, Iterator, Sequence
@@ -92,6 +93,8 @@ def embeddings(
     request: Request, model: str, vectors: Sequence[Sequence[float]], tokens: int
 ) -> str:
     def encode(vector: Sequence[float]) -> object:
+        if not all(map(math.isfinite, vector)):
+            raise ValueError("embed() gave values that are not numbers")
         if request.base64:
             return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
         return [float(number) for number in vector]
