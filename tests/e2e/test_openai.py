@@ -7,7 +7,7 @@ import re
 import openai
 import pytest
 from harness import ROOT, Server, free_ports, together, wait_until
-from native.language import client_of, metric, open_stream, write_parrot
+from native.language import client_of, metric, open_stream, text_of, write_parrot
 
 HELLO = [{"role": "user", "content": "Hi"}]
 
@@ -159,7 +159,8 @@ def test_what_is_not_supported_is_refused_by_name(server, given, words):
 def test_defaults_that_clients_send_are_taken(client):
     usual = {"n": 1, "logprobs": False, "tools": [], "user": "u", "top_p": 1, "seed": None}
     usual |= {"logit_bias": {}, "frequency_penalty": 0.0, "response_format": {"type": "text"}}
-    done = client.chat.completions.create(model="m", messages=HELLO, **usual)
+    extra = {"min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1.0, "ignore_eos": False}
+    done = client.chat.completions.create(model="m", messages=HELLO, **usual, extra_body=extra)
     assert done.choices[0].message.content == "u:Hi"
 
 
@@ -290,3 +291,16 @@ def test_describing_or_explaining_a_stepped_handler_ends_no_stream(serve, store)
 def test_embedding_that_is_no_number_fails_and_says_so(client, encoding):
     with pytest.raises(openai.InternalServerError, match="not numbers"):
         client.embeddings.create(model="e", input=["a", "%a"], encoding_format=encoding)
+
+
+def test_handler_gets_the_repetition_penalty_under_one_name(serve, tmp_path):
+    (tmp_path / "m.py").write_text(
+        "from ts.openai import OpenAIHandler\n"
+        "class Options(OpenAIHandler):\n"
+        "    parameters = ['repetition_penalty']\n"
+        "    def tokenize(self, request): return [0]\n"
+        "    def generate(self, tokens, request): yield str(request.options)\n"
+    )
+    assert text_of(serve("m.py"), "a", temperature=None, repeat_penalty=1.5) == (
+        "{'repetition_penalty': 1.5}"
+    )

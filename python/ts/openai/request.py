@@ -22,6 +22,7 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "presence_penalty": (float, -2, 2),
     "frequency_penalty": (float, -2, 2),
     "repetition_penalty": (float, 0.01, 100),
+    "repeat_penalty": (float, 0.01, 100),
     "seed": (int, -(2**63), 2**63 - 1),
 }
 # The one value of each that asks for nothing. Clients send these as they come.
@@ -40,6 +41,10 @@ _HARMLESS: dict[str, object] = {
     "presence_penalty": 0,
     "frequency_penalty": 0,
     "top_p": 1,
+    "min_p": 0,
+    "repetition_penalty": 1,
+    "repeat_penalty": 1,
+    "ignore_eos": False,
 }
 _LABELS = {"model", "user", "metadata", "safety_identifier", "prompt_cache_key"}
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
@@ -134,6 +139,8 @@ def _read(request: Request, name: str, value: Any, parameters: Collection[str]) 
         request.base64 = value == "base64"
     elif writes and name in parameters:
         request.options[name] = value
+    elif writes and name == "repeat_penalty" and "repetition_penalty" in parameters:
+        request.options["repetition_penalty"] = value
     # False equals 0, yet "logprobs": 0 asks for something.
     elif value != _HARMLESS.get(name) or isinstance(value, bool) != isinstance(
         _HARMLESS[name], bool
