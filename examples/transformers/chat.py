@@ -57,7 +57,9 @@ class Handler(OpenAIHandler):
             shown = max(shown, text, key=len)
 
     def _decode(self, tokens: list[int]) -> str:
-        return str(self.tokenizer.decode(tokens, skip_special_tokens=True))
+        # Cleaning up would take back spaces that have been sent, and the text would lose its place.
+        plain = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
+        return str(self.tokenizer.decode(tokens, **plain))
 
 
 def _choose(logits: Any, seen: list[int], options: dict[str, Any], random: Any) -> int:
