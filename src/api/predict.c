@@ -28,8 +28,7 @@ static void end_stream(prediction *p, bool complete) {
 static bool is_openai_type(const td_exchange *x, td_str headers, const char *type) {
     td_pair header;
     while (td_str_starts_i(x->params.rest, "v1/") && td_wire_take_pair(&headers, &header))
-        if (td_str_is_i(header.name, "Content-Type"))
-            return td_str_starts_i(header.value, type);
+        if (td_str_is_i(header.name, "Content-Type")) return td_str_starts_i(header.value, type);
     return false;
 }
 

@@ -74,7 +74,8 @@ bool td_uplink_enter(td_uplink *uplink, uint64_t batch_id) {
     return false;
 }
 
-const td_input *td_uplink_take_request(const td_uplink *uplink, td_str *payload, td_wire_request *request, td_arena *arena) {
+const td_input *td_uplink_take_request(const td_uplink *uplink, td_str *payload,
+                                       td_wire_request *request, td_arena *arena) {
     enum { MIN_INPUT_BYTES = 12 };
     if (!td_wire_take_request(payload, request) ||
         request->input_count > payload->len / MIN_INPUT_BYTES)

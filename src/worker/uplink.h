@@ -24,7 +24,8 @@ bool td_uplink_poll(td_uplink *uplink, td_frame *frame);
 /* Whether the batch may run. If not, the server is told that it is skipped. */
 bool td_uplink_enter(td_uplink *uplink, uint64_t batch_id);
 /* Takes a batch's next request, and returns its inputs; NULL if they are not all there. */
-const td_input *td_uplink_take_request(const td_uplink *uplink, td_str *payload, td_wire_request *request, td_arena *arena);
+const td_input *td_uplink_take_request(const td_uplink *uplink, td_str *payload,
+                                       td_wire_request *request, td_arena *arena);
 /* Sends the metrics and then `out`, in one write. If the server has gone, the next receive says so.
  */
 void td_uplink_flush(td_uplink *uplink);
