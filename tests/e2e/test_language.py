@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import ROOT, run_torchd, together, wait_until
@@ -229,7 +230,10 @@ def test_running_requests_do_not_keep_their_json(parrot):
     with contextlib.ExitStack() as streams:
         for _ in range(4):
             streams.enter_context(open_stream(server, "~", **bulky))
-        assert server.describe("m")["workers"][0]["memoryUsage"] < 150e6
+        worker = server.describe("m")["workers"][0]
+        # AddressSanitizer holds freed memory back.
+        sanitized = "libasan" in Path(f"/proc/{worker['pid']}/maps").read_text()
+        assert sanitized or worker["memoryUsage"] < 150e6
         assert text_of(server, "it never ends", **bulky) == "it "
 
 
