@@ -1,7 +1,9 @@
 """How the native worker runs a language model, shown on a plug-in whose answers are known."""
 
+import contextlib
 import http.client
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import ROOT, run_torchd, together, wait_until
@@ -219,3 +221,24 @@ def test_gguf_without_llama_cpp_says_what_to_install(tmp_path, ports):
     subprocess.run(["cc", "-shared", "other.c", "-o", "libllama.so"], cwd=tmp_path, check=True)
     done = run_torchd(tmp_path, "serve", *ports, "m.gguf", "--llama-library", tmp_path)
     assert "of another version" in done.stdout and "pip install llama-cpp-python==" in done.stdout
+
+
+def test_running_requests_do_not_keep_their_json(parrot):
+    server = parrot()
+    # Parsed, this takes some 70 MB.
+    bulky = {"metadata": [1] * 1_700_000, "stop": "never"}
+    with contextlib.ExitStack() as streams:
+        for _ in range(4):
+            streams.enter_context(open_stream(server, "~", **bulky))
+        worker = server.describe("m")["workers"][0]
+        # AddressSanitizer holds freed memory back.
+        sanitized = "libasan" in Path(f"/proc/{worker['pid']}/maps").read_text()
+        assert sanitized or worker["memoryUsage"] < 150e6
+        assert text_of(server, "it never ends", **bulky) == "it "
+
+
+def test_body_of_countless_objects_is_refused_unparsed(parrot):
+    server = parrot()
+    assert text_of(server, "a", metadata=[{}] * 65_534, user='"[{' * 70_000) == "a"
+    reply = server.infer("POST", "/v1/completions", json={"prompt": "a", "metadata": [{}] * 65_535})
+    assert (reply.status, "over 65536 objects and lists" in reply.text) == (400, True)

@@ -7,7 +7,7 @@ import re
 import openai
 import pytest
 from harness import ROOT, Server, free_ports, together, wait_until
-from native.language import client_of, metric, open_stream, write_parrot
+from native.language import client_of, metric, open_stream, text_of, write_parrot
 
 HELLO = [{"role": "user", "content": "Hi"}]
 
@@ -159,7 +159,8 @@ def test_what_is_not_supported_is_refused_by_name(server, given, words):
 def test_defaults_that_clients_send_are_taken(client):
     usual = {"n": 1, "logprobs": False, "tools": [], "user": "u", "top_p": 1, "seed": None}
     usual |= {"logit_bias": {}, "frequency_penalty": 0.0, "response_format": {"type": "text"}}
-    done = client.chat.completions.create(model="m", messages=HELLO, **usual)
+    extra = {"min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1.0, "ignore_eos": False}
+    done = client.chat.completions.create(model="m", messages=HELLO, **usual, extra_body=extra)
     assert done.choices[0].message.content == "u:Hi"
 
 
@@ -239,3 +240,67 @@ def test_the_manuals_handler_works(serve, tmp_path):
     with client_of(serve("shout.py")) as client:
         done = client.chat.completions.create(model="shout", messages=HELLO)
     assert done.choices[0].message.content == "HI"
+
+
+def test_failure_of_an_answer_that_is_not_streamed_has_its_status(server):
+    reply = server.infer("POST", "/v1/completions", json={"model": "m", "prompt": "%abcdef"})
+    assert (reply.status, "not numbers" in reply.json()["error"]["message"]) == (500, True)
+    reply = server.infer("POST", "/v1/completions", json={"model": "m", "prompt": "abc"})
+    assert int(reply.headers["Content-Length"]) == len(reply.text)
+
+
+@pytest.mark.parametrize(
+    "member",
+    ['"prompt": "\\ud800"', '"prompt": "a", "stop": "\\udc00"', '"prompt": "a", "user": NaN'],
+)
+def test_what_only_python_takes_for_json_is_refused(server, member):
+    reply = server.infer("POST", "/v1/completions", f'{{"model": "m", {member}}}')
+    assert (reply.status, "must be a JSON object" in reply.text) == (400, True), reply.text
+
+
+def test_text_that_cannot_fit_by_far_is_not_tokenized(server):
+    text = "é" * 150_000
+    for route, body in [
+        ("completions", {"model": "m", "prompt": text}),
+        ("chat/completions", {"model": "m", "messages": [{"role": "user", "content": text}]}),
+        ("embeddings", {"model": "e", "input": ["a", text]}),
+    ]:
+        error = server.infer("POST", f"/v1/{route}", json=body).json()["error"]
+        assert error["code"] == "context_length_exceeded"
+        assert "300000 bytes, and the model's context holds 2048" in error["message"]
+
+
+def test_handlers_exception_costs_only_its_own_request(serve, store):
+    server = serve(write_parrot(store / "m", kind="stepped"))
+    with open_stream(server, "~", max_tokens=400) as stream:
+        assert server.infer("POST", "/v1/completions", json={"prompt": "%abcd"}).status == 500
+        assert stream.read().count(b'"text":"."') == 399
+    server.wait_log('raise ValueError("the logits are not numbers")')
+
+
+def test_describing_or_explaining_a_stepped_handler_ends_no_stream(serve, store):
+    server = serve(write_parrot(store / "m", kind="stepped"))
+    with open_stream(server, "~", max_tokens=400) as stream:
+        server.manage("GET", "/models/m?customized=true")
+        reply = server.infer("POST", "/explanations/m/1.0/v1/completions", json={"prompt": "ab"})
+        assert stream.read().count(b'"text":"."') == 399
+    assert reply.status == 400
+
+
+@pytest.mark.parametrize("encoding", ["base64", "float"])
+def test_embedding_that_is_no_number_fails_and_says_so(client, encoding):
+    with pytest.raises(openai.InternalServerError, match="not numbers"):
+        client.embeddings.create(model="e", input=["a", "%a"], encoding_format=encoding)
+
+
+def test_handler_gets_the_repetition_penalty_under_one_name(serve, tmp_path):
+    (tmp_path / "m.py").write_text(
+        "from ts.openai import OpenAIHandler\n"
+        "class Options(OpenAIHandler):\n"
+        "    parameters = ['repetition_penalty']\n"
+        "    def tokenize(self, request): return [0]\n"
+        "    def generate(self, tokens, request): yield str(request.options)\n"
+    )
+    assert text_of(serve("m.py"), "a", temperature=None, repeat_penalty=1.5) == (
+        "{'repetition_penalty': 1.5}"
+    )

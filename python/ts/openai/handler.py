@@ -11,6 +11,8 @@ from ts.openai.request import EMBEDDINGS, SUBJECTS, Refusal, Request, read_reque
 if TYPE_CHECKING:
     from ts.context import Context
 
+_MOST_BYTES_PER_TOKEN, _ALWAYS_READ_BYTES = 16, 256 << 10
+
 
 class OpenAIHandler:
     """Override `tokenize` and `generate`, or `embed`, or all three."""
@@ -34,6 +36,11 @@ class OpenAIHandler:
         raise Refusal("This model only writes text: use /v1/completions", "model")
 
     def handle(self, data: list[dict[str, Any]], context: Context) -> list[object]:
+        # Each of these comes in a call of its own, between the steps of the others.
+        if context.get_request_header(0, "describe") == "True":
+            return [{}]
+        if context.get_request_header(0, "explain") == "True":
+            return [Refusal("This model gives no explanations")]
         ids = context.request_ids or {}
         # Those that are missing have ended, or their clients have left.
         live = {id: each for id, each in (self._writings or {}).items() if id in ids.values()}
@@ -61,6 +68,7 @@ class OpenAIHandler:
             if writing is None:
                 route = context.get_request_header(index, "url_path")
                 request = read_request(route, row.get("data") or row.get("body"), self.parameters)
+                self._check_size(request)
                 if route == EMBEDDINGS:
                     return answers.embeddings(
                         request, context.model_name, *self.embed(request.texts)
@@ -69,12 +77,28 @@ class OpenAIHandler:
             output = writing.step()
         except Refusal as refusal:
             return refusal
+        except Exception as error:
+            return context._fail_alone(error)
         if writing.request.stream:
             context.set_response_content_type(index, "text/event-stream")
             context.set_response_header(index, "X-Accel-Buffering", "no")
         if not writing.finish_reason:
             live[request_id] = writing
         return output
+
+    def _check_size(self, request: Request) -> None:
+        """Tokenizing holds up the other requests, so what cannot fit by far is refused unread."""
+        if not self.context_size:
+            return
+        texts = request.texts or ["".join(message["content"] for message in request.messages)]
+        size = max(len(text.encode()) for text in texts)
+        if size > max(self.context_size * _MOST_BYTES_PER_TOKEN, _ALWAYS_READ_BYTES):
+            raise Refusal(
+                f"The text has {size} bytes, and the model's context holds "
+                f"{self.context_size} tokens. Shorten it",
+                SUBJECTS[request.route],
+                "context_length_exceeded",
+            )
 
     def _begin(self, request: Request, request_id: str, model: str) -> answers.Writing:
         tokens, most, subject = self.tokenize(request), request.max_tokens, SUBJECTS[request.route]
