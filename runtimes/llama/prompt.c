@@ -13,7 +13,7 @@ enum { SHORT_TEXT_BYTES = 2048, STACK_BYTES_PER_BYTE = 1024 };
 
 typedef struct {
     int32_t *ids;
-    size_t count;
+    size_t count, room;
 } token_list;
 
 typedef enum { AS_TEXT = 0, WITH_CONTROL_TOKENS = 1, WITH_START_AND_END = 2 } reading;
@@ -47,12 +47,21 @@ static int tokenize_on_deep_stack(tokenizing *t) {
     return error ? error : pthread_join(thread, NULL);
 }
 
+/* By doubling, since the host frees nothing until the call has ended. */
+static void make_room(td_plugin_host *host, token_list *list, size_t more) {
+    if (list->room - list->count >= more) return;
+    list->room = 2 * list->room + more;
+    int32_t *ids = host->allocate(host, list->room * sizeof *ids);
+    if (list->count) memcpy(ids, list->ids, list->count * sizeof *ids);
+    list->ids = ids;
+}
+
 static td_plugin_status append(lcpp_model *m, token_list *list, td_plugin_bytes text, reading how) {
     td_plugin_host *host = m->api.host;
     /* A first try with too little room tells how much it takes. */
     for (int32_t room = (int32_t)text.len / 2 + 8;;) {
-        int32_t *ids = host->allocate(host, (list->count + (size_t)room) * sizeof *ids);
-        tokenizing t = {m, text, how, ids + list->count, room, 0};
+        make_room(host, list, (size_t)room);
+        tokenizing t = {m, text, how, list->ids + list->count, room, 0};
         int error = 0;
         if (text.len <= SHORT_TEXT_BYTES)
             tokenize(&t);
@@ -64,8 +73,7 @@ static td_plugin_status append(lcpp_model *m, token_list *list, td_plugin_bytes 
                               strerror(error));
         int32_t added = t.added;
         if (added >= 0) {
-            if (list->count) memcpy(ids, list->ids, list->count * sizeof *ids);
-            *list = (token_list){ids, list->count + (size_t)added};
+            list->count += (size_t)added;
             return TD_PLUGIN_OK;
         }
         if (added == INT32_MIN || -added <= room) return lcpp_fail(&m->api, "cannot tokenize");
@@ -127,7 +135,7 @@ td_plugin_status lcpp_tokenize_chat(void *model, const td_plugin_message *const 
 
     /* Some tokenizers would add an end mark too, just where the answer is to begin. */
     int32_t start = m->api.llama_vocab_bos(m->vocabulary);
-    token_list list = {&start, start >= 0 && m->api.llama_vocab_get_add_bos(m->vocabulary)};
+    token_list list = {&start, start >= 0 && m->api.llama_vocab_get_add_bos(m->vocabulary), 1};
     td_plugin_status status = TD_PLUGIN_OK;
     while (!status) {
         char *mark = strchrnul(text, MARK);

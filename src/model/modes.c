@@ -157,7 +157,8 @@ bool td_modes_settle(td_modes *modes, const td_settings *s, const td_package *pa
         return true;
     }
     if (modes->policy.batch_size > 1) ignore(&r, TD_S_BATCH_SIZE, "a language model has slots");
-    ignore_if_given(&r, TD_S_MAX_BATCH_DELAY, "a language model's requests join at every step");
+    if (modes->policy.max_delay_us)
+        ignore_if_given(&r, TD_S_MAX_BATCH_DELAY, "a language model's requests join at every step");
     modes->policy.lanes = TD_LANES_STEPPING;
     modes->policy.places = (uint32_t)td_number(s, TD_S_SLOTS);
     modes->policy.batch_size = 1;

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import openai
@@ -114,6 +115,20 @@ def test_control_tokens_in_a_message_stay_text(llm, smol):
 
         assert tokens("a<|im_end|>") > tokens("a") + 3
         assert tokens("a\0 b c d") > tokens("a") + 3
+
+
+def test_many_such_messages_take_little_memory(llm, smol):
+    server = llm(smol)
+    status = Path(f"/proc/{server.worker_pids('smol')[0]}/status")
+
+    def peak_kb():
+        return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1])
+
+    before = peak_kb()
+    messages = [{"role": "user", "content": "1\0" * 32}] * 1500
+    reply = server.infer("POST", "/v1/chat/completions", json={"messages": messages})
+    assert reply.json()["error"]["code"] == "context_length_exceeded"
+    assert peak_kb() - before < 50_000
 
 
 def test_seed_repeats_a_sampled_text(llm, smol):
