@@ -42,7 +42,8 @@ static bool is_bin_file(const char *name) {
 
 /* Any model may have a .bin beside it, so that is the last guess. */
 static bool is_likely_model(const char *name) {
-    return is_native_file(name) && !is_bin_file(name);
+    bool is_later_part = strstr(name, "-of-0") && !strstr(name, "-00001-of-"); /* of a split GGUF */
+    return is_native_file(name) && !is_bin_file(name) && !is_later_part;
 }
 
 static bool is_checkpoint(const char *name) {
