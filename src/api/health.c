@@ -38,8 +38,9 @@ void td_route_model_ready(td_exchange *x) {
 void td_route_v1_status(td_exchange *x) {
     const td_model *m = td_exchange_model(x);
     if (!m) return;
+    td_error ignored;
     json_t *doc = json_pack("{so sb}", "name", td_json_text(m->package.name), "ready",
-                            td_model_state_of(m) == TD_STATE_READY);
+                            td_model_check_ready(m, &ignored));
     td_openai_describe(doc, m);
     td_answer_json(x, 200, doc);
 }

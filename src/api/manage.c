@@ -106,8 +106,8 @@ static td_setting find_model_setting(td_str name) {
 }
 
 static bool apply_param(td_settings *settings, const char *key, td_str value, td_error *err) {
-    static const char *const others[] = {"url",     "model_name",  "handler",
-                                         "runtime", "synchronous", "s3_sse_kms"};
+    static const char *const others[] = {"url",         "model_name", "handler", "runtime",
+                                         "synchronous", "s3_sse_kms", "replace"};
     for (size_t i = 0; i < TD_COUNT(others); i++)
         if (strcmp(key, others[i]) == 0) return true;
     td_setting id = td_setting_find(offsetof(td_setting_row, param), td_str_of(key));
@@ -154,7 +154,8 @@ static void on_registered(void *data, td_model *m, const td_error *err) {
 
 static void start_registration(td_exchange *x, const json_t *params, const td_settings *settings) {
     waiter *w = start_waiting(x);
-    w->synchronous = is_true(td_json_get_text(params, "synchronous"), true);
+    bool replace = is_true(td_json_get_text(params, "replace"), false);
+    w->synchronous = replace || is_true(td_json_get_text(params, "synchronous"), true);
     td_load_args args = {
         .location = td_json_get_text(params, "url"),
         .name = td_json_get_text(params, "model_name"),
@@ -162,6 +163,7 @@ static void start_registration(td_exchange *x, const json_t *params, const td_se
         .runtime = td_json_get_text(params, "runtime"),
         .settings = settings,
         .sign = is_true(td_json_get_text(params, "s3_sse_kms"), false),
+        .replace = replace,
         .wait = w->synchronous,
         .done = on_registered,
         .data = w,

@@ -192,6 +192,7 @@ bool td_request_submit(td_request *request, td_model *m, td_error *err) {
         if (!m->package.handler) return refuse_native(request, m, err);
         if (m->target_workers) return td_understudy_submit(request, m, err);
     }
+    td_elastic_note_request(m);
     bool expected_to_serve = m->target_workers > 0 && td_pool_has_hope(m);
     if (!expected_to_serve) td_model_check_ready(m, err);
     if (!expected_to_serve || !enqueue(request, m, err)) {

@@ -11,7 +11,7 @@ static const char *const thread_variables[] = {"OMP_NUM_THREADS", "MKL_NUM_THREA
 unsigned td_thread_share(const td_model *m) {
     unsigned chosen = (unsigned)td_number(&m->settings, TD_S_THREADS);
     if (!chosen) chosen = m->modes.rank_threads;
-    unsigned processes = TD_MAX(m->target_workers, 1U) * TD_MAX(m->modes.ranks, 1U);
+    unsigned processes = TD_MAX(td_elastic_most_workers(m), 1U) * TD_MAX(m->modes.ranks, 1U);
     return chosen ? chosen : TD_MAX(m->host->cpus / processes, 1U);
 }
 
@@ -44,6 +44,9 @@ static json_t *own_variables(const td_worker *w) {
         if (row->type == TD_TYPE_BOOL) text = td_enabled(&m->settings, id) ? "true" : "false";
         if (row->worker_env) json_object_set_new(own, row->worker_env, td_json_text(text));
     }
+    /* Python would take bytecode for current if its source changed within the second. */
+    if (td_enabled(&m->settings, TD_S_RELOAD))
+        json_object_set_new(own, "PYTHONDONTWRITEBYTECODE", json_string("1"));
     add_thread_counts(own, m);
     add_installed_packages(own, m);
     char *devices = td_gpus_visible_to(&m->gpus, w->place);

@@ -16,6 +16,15 @@ unsigned td_pool_free_place(const td_model *m);
 /* Confines the worker to its share of the cores, if the model asks for that. */
 void td_pool_pin(const td_worker *w);
 
+/* elastic.c */
+void td_elastic_tick(void *model);
+/* The model's limits have been set, and it is wanted awake. */
+void td_elastic_reset(td_model *m);
+/* Before it is queued. */
+void td_elastic_note_request(td_model *m);
+/* As many as may run at once without anyone scaling it. */
+unsigned td_elastic_most_workers(const td_model *m);
+
 /* sequence.c: sets the job's sequence, from the request's headers. */
 bool td_sequence_join(td_request *request, td_model *m, uint64_t now_us, td_error *err);
 /* What the handler is told of a sequence whose id the server made. */

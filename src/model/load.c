@@ -110,7 +110,7 @@ static td_origin origin_of(const td_load *load) {
     };
 }
 
-static void set_workers(const td_load *load, td_model *m) {
+static void set_workers(const td_load *load, td_model *m, const td_model *old) {
     const td_restored *restored = &load->args.restored;
     const td_host *host = m->host;
     unsigned least = (unsigned)td_number(&m->settings, TD_S_WORKERS);
@@ -118,15 +118,40 @@ static void set_workers(const td_load *load, td_model *m) {
     if (restored->scaled) {
         least = restored->min_workers;
         most = restored->max_workers;
+    } else if (old && td_source_of(&m->settings, TD_S_WORKERS) != TD_FROM_API &&
+               (least == 0 || td_registry_origin(load->registry, old)->scaled)) {
+        /* The load that it meets is the old one's. */
+        least = old->min_workers;
+        most = old->max_workers;
     } else if (least == 0 && load->args.at_startup) {
         least = m->gpus.on_gpu ? host->gpus.count : host->cpus;
     }
+    if (old && most > least) m->target_workers = old->target_workers;
     td_model_scale(m, least, TD_MAX(least, most), 0);
+}
+
+static const char *keep(td_load *load, const char *text) {
+    return text && *text ? td_arena_copy(&load->strings, td_str_of(text)).ptr : NULL;
+}
+
+static const td_model *find_replaced(td_load *load) {
+    if (!load->opened || !load->args.replace) return NULL;
+    const char *reloaded = load->args.reloaded_version;
+    const char *version = reloaded ? reloaded : load->package.version;
+    td_error absent;
+    const td_model *old = td_registry_find(load->registry, td_str_of(load->package.name),
+                                           td_str_of(version), &absent);
+    /* A reload must not bring back a model that was unregistered meanwhile. */
+    if (old || reloaded) load->old_version = keep(load, version);
+    return old;
 }
 
 static void add_model(td_load *load) {
     td_registry *r = load->registry;
+    const td_model *old = find_replaced(load);
     td_origin origin = origin_of(load);
+    origin.on_standby = load->old_version;
+    if (old && load->args.reloaded_version) origin.scaled = td_registry_origin(r, old)->scaled;
     td_model *m = load->opened ? td_registry_add(r, &load->package, &load->settings, load->url,
                                                  &origin, &load->err)
                                : NULL;
@@ -138,7 +163,7 @@ static void add_model(td_load *load) {
     load->downloaded_anew = false; /* the registry's to remove now */
     m->at_startup = load->args.at_startup && !load->args.restored.only_there;
     m->held = true;
-    set_workers(load, m);
+    set_workers(load, m, old);
     leave_queue(load);
     if (!load->args.at_startup) td_registry_save(r, TD_SNAPSHOT_CHANGE);
     td_load_bring_up(load);
@@ -211,10 +236,6 @@ static void start_opening(td_load *load) {
     td_loop_offload(r->host->loop, open_files, on_opened, load);
 }
 
-static const char *keep(td_load *load, const char *text) {
-    return text && *text ? td_arena_copy(&load->strings, td_str_of(text)).ptr : NULL;
-}
-
 static void on_downloaded(void *data, const td_helper_result *result) {
     td_load *load = data;
     load->helper = NULL;
@@ -270,6 +291,7 @@ static void copy_args(td_load *load, const td_load_args *args) {
     own->name = keep(load, args->name);
     own->handler = keep(load, args->handler);
     own->runtime = keep(load, args->runtime);
+    own->reloaded_version = keep(load, args->reloaded_version);
     own->restored.name = keep(load, args->restored.name);
     own->restored.version = keep(load, args->restored.version);
     own->restored.url = keep(load, args->restored.url);

@@ -27,6 +27,11 @@ typedef struct {
      * because the first version of a name becomes its default. */
     bool at_startup;
     td_restored restored;
+    /* If its name and version are taken, it loads beside that model, and takes its place once its
+     * workers are ready. This needs `wait`. */
+    bool replace;
+    /* With `replace`: a start-up model's files have changed, and this is its version until now. */
+    const char *reloaded_version;
     /* Report only when the workers have loaded. After start-up, their failure undoes it all. */
     bool wait;
     /* Called once, later, with a model or an error. */
@@ -35,7 +40,7 @@ typedef struct {
 } td_load_args;
 
 static inline bool td_load_is_trusted(const td_load_args *args) {
-    return args->at_startup && !args->restored.by_api;
+    return (args->at_startup && !args->restored.by_api) || args->reloaded_version;
 }
 
 /* Copies the arguments. The result is valid until `done` is called. */

@@ -22,7 +22,8 @@ struct td_load {
     bool overdue, finished;
     bool downloaded_anew; /* into the store, so that a failure removes it */
 
-    td_model *model; /* once it is added */
+    const char *old_version; /* of the model that it is to replace, or NULL */
+    td_model *model;         /* once it is added */
     td_watcher watcher;
     bool must_install;
 

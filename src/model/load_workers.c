@@ -15,6 +15,9 @@ static void on_model_changed(td_watcher *watcher, td_model *m) {
     td_error err;
     td_scaling scaling = td_model_scaling(m, &err);
     if (scaling == TD_SCALING || (m->held && !m->removed)) return;
+    if (scaling == TD_SCALED && load->old_version &&
+        !td_registry_promote(r, m, load->old_version, &err))
+        scaling = TD_SCALING_FAILED;
     bool undoable = load->args.wait && !load->args.at_startup;
     if (scaling == TD_SCALED && undoable) td_registry_forget_failure(r, td_str_of(m->package.name));
     if (scaling == TD_SCALING_FAILED && undoable && !m->removed) {

@@ -21,6 +21,7 @@ static void model_free(td_model *m) {
     td_task_cancel(&m->review);
     td_timer_free(m->pump_timer);
     td_timer_free(m->drain_timer);
+    td_timer_free(m->elastic.timer);
     td_sched_fini(&m->sched);
     td_modes_fini(&m->modes);
     td_meters_fini(&m->meters);
@@ -73,6 +74,7 @@ td_model *td_model_new(td_host *host, td_package *package, td_settings *settings
     m->review = (td_task){.run = review, .data = m};
     m->pump_timer = td_timer_new(host->loop, td_dispatch_pump, m);
     m->drain_timer = td_timer_new(host->loop, on_drain_deadline, m);
+    m->elastic.timer = td_timer_new(host->loop, td_elastic_tick, m);
     td_meters_init(&m->meters, host->metrics, m->package.name, m->package.version);
 
     td_modes_init(&m->modes, &m->settings, &m->package);

@@ -7,12 +7,14 @@
 #include "model/modes.h"
 #include "model/request.h"
 #include "model/token_meters.h"
+#include "sched/scaler.h"
 
 typedef enum {
     TD_STATE_LOADING, /* no worker can serve yet; requests wait */
     TD_STATE_READY,   /* some worker can serve */
     TD_STATE_FAILED,  /* every worker's last try failed; requests are refused with the cause */
     TD_STATE_STOPPED, /* scaled to no workers */
+    TD_STATE_IDLE,    /* unloaded for lack of requests, or loading again for one, which waits */
     TD_STATE_GONE,    /* removed and drained: only watchers see this, as their last call */
 } td_model_state;
 
@@ -23,6 +25,13 @@ typedef struct td_watcher {
 } td_watcher;
 
 typedef struct td_understudy td_understudy;
+
+typedef struct {
+    td_timer *timer;
+    td_scaler scaler;
+    uint64_t used_us;
+    enum { TD_AWAKE, TD_ASLEEP, TD_WAKING } rest; /* the last until a worker has loaded */
+} td_elastic;
 
 struct td_model {
     td_link link; /* the registry's */
@@ -36,6 +45,7 @@ struct td_model {
 
     unsigned min_workers, max_workers;
     unsigned target_workers;
+    td_elastic elastic;
     td_modes modes;
     bool held; /* its load waits for its turn or installs: no worker starts, and requests queue */
     td_gpu_choice gpus;
@@ -69,7 +79,7 @@ void td_model_watch(td_model *m, td_watcher *watcher);
 
 td_model_state td_model_state_of(const td_model *m);
 const char *td_model_state_name(td_model_state state);
-/* False, with the reason, unless the state is TD_STATE_READY. */
+/* False, with the reason, unless the state is TD_STATE_READY or TD_STATE_IDLE. */
 bool td_model_check_ready(const td_model *m, td_error *err);
 
 typedef enum { TD_SCALING, TD_SCALED, TD_SCALING_FAILED } td_scaling;

@@ -9,7 +9,7 @@ static unsigned count_staying(const td_model *m) {
 }
 
 bool td_pool_has_hope(const td_model *m) {
-    if (m->held) return m->target_workers > 0;
+    if (m->held || m->elastic.rest == TD_ASLEEP) return m->target_workers > 0;
     TD_EACH(td_worker, w, &m->workers, link) {
         if (!w->retiring && !w->load_failed && w->state != TD_WORKER_GIVEN_UP) return true;
     }
@@ -71,6 +71,7 @@ void td_pool_reconcile(td_model *m) {
     /* The last workers stay for as long as there is accepted work, within the limit. */
     bool draining = wanted == 0 && m->sched.outstanding && td_now_us() < m->drain_until_us;
     if (draining) wanted = staying;
+    if (m->elastic.rest == TD_ASLEEP) wanted = 0;
     m->sched.hurry = m->target_workers == 0;
     td_timer_set(m->drain_timer, draining ? m->drain_until_us : TD_NEVER);
 
@@ -95,6 +96,7 @@ void td_model_scale(td_model *m, unsigned min_workers, unsigned max_workers, uin
     /* As in TorchServe: up to the least, or down to the most. */
     m->target_workers = TD_MAX(min_workers, TD_MIN(m->target_workers, max_workers));
     m->drain_until_us = td_now_us() + drain_us;
+    td_elastic_reset(m);
     TD_EACH(td_worker, w, &m->workers, link) {
         if (m->target_workers && !w->retiring) td_worker_retry(w);
     }
@@ -110,11 +112,12 @@ td_model_state td_model_state_of(const td_model *m) {
     TD_EACH(td_worker, w, &m->workers, link) {
         if (w->state == TD_WORKER_READY && w->lane.accepting) return TD_STATE_READY;
     }
-    return td_pool_has_hope(m) ? TD_STATE_LOADING : TD_STATE_FAILED;
+    if (!td_pool_has_hope(m)) return TD_STATE_FAILED;
+    return m->elastic.rest == TD_AWAKE ? TD_STATE_LOADING : TD_STATE_IDLE;
 }
 
 const char *td_model_state_name(td_model_state state) {
-    static const char *const names[] = {"LOADING", "READY", "FAILED", "STOPPED", "GONE"};
+    static const char *const names[] = {"LOADING", "READY", "FAILED", "STOPPED", "IDLE", "GONE"};
     return names[state];
 }
 
@@ -122,6 +125,7 @@ bool td_model_check_ready(const td_model *m, td_error *err) {
     const char *name = m->package.name;
     switch (td_model_state_of(m)) {
     case TD_STATE_READY:
+    case TD_STATE_IDLE:
         return true;
     case TD_STATE_LOADING:
         if (m->failure.code != TD_OK)

@@ -6,6 +6,7 @@
 #include "base/fs.h"
 #include "base/json.h"
 #include "model/load.h"
+#include "model/reload.h"
 #include "model/worker.h"
 
 enum { MAX_NAME_BYTES = 255, MAX_REMEMBERED_FAILURES = 64 };
@@ -41,7 +42,7 @@ static json_t *list_models(const td_registry *r) {
     }
     TD_EACH(entry, e, &r->entries, link) {
         /* A start-up model only stands in for a default that is absent; a client's choice stays. */
-        if (!e->model->removed)
+        if (!e->model->removed && !e->origin.on_standby)
             td_snapshot_put(models, e->model->package.name, e->model->package.version,
                             td_snapshot_entry(e->model, &e->origin), !e->origin.rank);
     }
@@ -85,6 +86,7 @@ void td_registry_init(td_registry *r, td_host *host) {
     td_list_init(&r->entries);
     td_list_init(&r->loads);
     td_list_init(&r->failures);
+    if (td_enabled(host->settings, TD_S_RELOAD)) r->reloader = td_reloader_new(r);
 }
 
 void td_registry_stop(td_registry *r, uint64_t drain_us) {
@@ -118,6 +120,7 @@ void td_registry_fini(td_registry *r) {
     /* After a start that failed, before the loop ran. */
     r->stopping = true;
     td_load_stop_all(r);
+    td_reloader_free(r->reloader);
     td_task_cancel(&r->changed);
     td_task_cancel(&r->save);
     td_task_cancel(&r->turns.grant);
@@ -280,24 +283,35 @@ static bool comes_before(const td_model *a, const td_model *b) {
     return (by_name ? by_name : strverscmp(a->package.version, b->package.version)) < 0;
 }
 
-td_model *td_registry_add(td_registry *r, td_package *package, td_settings *settings,
-                          const char *url, const td_origin *origin, td_error *err) {
-    if (!check_name("name", package->name, err) || !check_name("version", package->version, err))
-        return NULL;
-    if (td_registry_find(r, td_str_of(package->name), td_str_of(package->version), err)) {
-        td_fail(err, TD_CONFLICT, "Model version %s is already registered for model %s",
-                package->version, package->name);
-        return NULL;
-    }
-    td_model *m = td_model_new(r->host, package, settings, url);
-    td_model *rival = td_registry_find(r, td_str_of(m->package.name), TD_STR(""), err);
-    /* A start-up model that was slow to open still comes before those named after it. */
-    m->is_default = !rival || (origin->rank && origin->rank < td_registry_origin(r, rival)->rank);
-    if (rival && m->is_default) rival->is_default = false;
+static bool check_free(const td_registry *r, const td_package *p, const td_model *leaving,
+                       td_error *err) {
+    const td_model *there = td_registry_find(r, td_str_of(p->name), td_str_of(p->version), err);
+    return !there || there == leaving ||
+           td_fail(err, TD_CONFLICT, "Model version %s is already registered for model %s",
+                   p->version, p->name);
+}
+
+static void list_model(td_registry *r, td_model *m) {
     td_link *place = r->models.next;
     while (place != &r->models && comes_before(TD_CONTAINER(place, td_model, link), m))
         place = place->next;
     td_list_insert_before(place, &m->link);
+}
+
+td_model *td_registry_add(td_registry *r, td_package *package, td_settings *settings,
+                          const char *url, const td_origin *origin, td_error *err) {
+    if (!check_name("name", package->name, err) || !check_name("version", package->version, err))
+        return NULL;
+    if (!origin->on_standby && !check_free(r, package, NULL, err)) return NULL;
+    td_model *m = td_model_new(r->host, package, settings, url);
+    if (!origin->on_standby) {
+        td_model *rival = td_registry_find(r, td_str_of(m->package.name), TD_STR(""), err);
+        /* A start-up model that was slow to open still comes before those named after it. */
+        m->is_default =
+            !rival || (origin->rank && origin->rank < td_registry_origin(r, rival)->rank);
+        if (rival && m->is_default) rival->is_default = false;
+        list_model(r, m);
+    }
 
     entry *e = td_malloc(sizeof *e);
     *e = (entry){.watcher.changed = on_model_changed, .registry = r, .model = m, .origin = *origin};
@@ -306,7 +320,25 @@ td_model *td_registry_add(td_registry *r, td_package *package, td_settings *sett
     e->origin.runtime = copy_or_null(origin->runtime);
     td_list_append(&r->entries, &e->link);
     td_model_watch(m, &e->watcher);
+    td_reloader_note_model(r->reloader);
     return m;
+}
+
+bool td_registry_promote(td_registry *r, td_model *m, const char *old_version, td_error *err) {
+    td_model *old = td_registry_find(r, td_str_of(m->package.name), td_str_of(old_version), err);
+    if (!old)
+        return td_fail(err, TD_WITHDRAWN, "Model \"%s\" was removed while its replacement loaded",
+                       m->package.name);
+    if (!check_free(r, &m->package, old, err)) return false;
+    td_origin *origin = td_registry_origin(r, m);
+    origin->on_standby = false;
+    origin->rank = td_registry_origin(r, old)->rank;
+    m->at_startup = old->at_startup;
+    m->is_default = old->is_default;
+    old->is_default = false;
+    list_model(r, m);
+    td_registry_remove(r, old, td_number(&old->settings, TD_S_DRAIN_TIMEOUT) * TD_SECOND);
+    return true;
 }
 
 void td_registry_scale(td_registry *r, td_model *m, unsigned min_workers, unsigned max_workers,
@@ -342,7 +374,8 @@ bool td_registry_is_healthy(const td_registry *r) {
     TD_EACH(td_model, m, &r->models, link) {
         unsigned left = 0;
         TD_EACH(td_worker, w, &m->workers, link) left += w->state != TD_WORKER_GIVEN_UP;
-        if (m->is_default && !m->held && left < m->min_workers) return false;
+        bool is_due = !m->held && m->elastic.rest != TD_ASLEEP;
+        if (m->is_default && is_due && left < m->min_workers) return false;
     }
     return true;
 }

@@ -21,6 +21,7 @@ typedef struct {
     td_snapshot_kind unsaved;
     td_task save;
     td_snapshot_writer snapshots;
+    struct td_reloader *reloader; /* NULL unless `reload` is on */
     bool stopping;
     td_task changed; /* set by the owner: posted when start-up or stopping gets further */
 } td_registry;
@@ -39,6 +40,8 @@ td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td
 td_model *td_registry_add(td_registry *r, td_package *package, td_settings *settings,
                           const char *url, const td_origin *origin, td_error *err);
 td_origin *td_registry_origin(const td_registry *r, const td_model *m);
+/* Puts a model that was on standby in the place of that version of its name, which drains. */
+bool td_registry_promote(td_registry *r, td_model *m, const char *old_version, td_error *err);
 /* These three changes are the ones that snapshots keep. */
 void td_registry_scale(td_registry *r, td_model *m, unsigned min_workers, unsigned max_workers,
                        uint64_t drain_us);

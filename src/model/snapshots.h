@@ -20,7 +20,8 @@ typedef struct {
     char *handler, *runtime; /* if they were given in place of the manifest's */
     unsigned rank;           /* its place among the start-up models; 0 for any other */
     bool by_api, sign;
-    bool scaled; /* its number of workers does not follow from the configuration */
+    bool scaled;     /* its number of workers does not follow from the configuration */
+    bool on_standby; /* it is loading to replace another, and takes no requests yet */
     bool owns_download, downloaded_anew;
 } td_origin;
 

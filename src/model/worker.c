@@ -176,6 +176,7 @@ void td_worker_add(td_model *m) {
 
 void td_worker_loaded(td_worker *w) {
     td_meters_loaded(&w->model->meters, w->label, w->started_wall_us);
+    w->model->elastic.rest = TD_AWAKE;
     w->has_loaded = true;
     w->answering_id = 0;
     w->load_failed = false;

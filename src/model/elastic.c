@@ -1,0 +1,83 @@
+/* A model's workers following its load: more or fewer, or none while it is idle. */
+#include "model/internal.h"
+
+#define SAMPLE_US (100 * TD_MS)
+
+static bool autoscales(const td_model *m) {
+    return td_enabled(&m->settings, TD_S_AUTOSCALE) && m->max_workers > m->min_workers;
+}
+
+static uint64_t idle_limit_us(const td_model *m) {
+    return td_number(&m->settings, TD_S_IDLE_UNLOAD) * TD_SECOND;
+}
+
+unsigned td_elastic_most_workers(const td_model *m) {
+    return autoscales(m) ? m->max_workers : m->target_workers;
+}
+
+static bool all_ready(const td_model *m) {
+    TD_EACH(td_worker, w, &m->workers, link) {
+        if (!w->retiring && w->state != TD_WORKER_READY) return false;
+    }
+    return true;
+}
+
+static void apply(td_model *m, uint64_t now_us) {
+    m->drain_until_us = now_us + td_number(&m->settings, TD_S_DRAIN_TIMEOUT) * TD_SECOND;
+    td_pool_reconcile(m);
+    TD_EACH(td_worker, w, &m->workers, link) td_pool_pin(w);
+    td_model_changed(m);
+}
+
+static void follow_load(td_model *m, uint64_t now_us) {
+    const td_sched_policy *policy = &m->sched.policy;
+    td_load_sample load = {
+        .workers = m->target_workers,
+        .least = m->min_workers,
+        .most = m->max_workers,
+        .requests = m->sched.outstanding,
+        .per_worker = policy->lanes == TD_LANES_IN_TURN ? policy->batch_size : policy->places,
+        .is_starting = !all_ready(m),
+        .keeps_state = m->sched.sequences.count,
+        .down_after_us = td_number(&m->settings, TD_S_SCALE_DOWN_DELAY) * TD_SECOND,
+    };
+    unsigned wanted = td_scaler_advise(&m->elastic.scaler, &load, now_us);
+    if (wanted == m->target_workers) return;
+    td_log(TD_INFO, "%s goes from %u to %u workers, with %u requests in hand", m->package.name,
+           m->target_workers, wanted, load.requests);
+    m->target_workers = wanted;
+    apply(m, now_us);
+}
+
+void td_elastic_tick(void *model) {
+    td_model *m = model;
+    uint64_t now_us = td_now_us(), limit_us = idle_limit_us(m);
+    if (!m->target_workers || m->elastic.rest == TD_ASLEEP) return;
+    bool serves = td_model_state_of(m) == TD_STATE_READY;
+    if (m->sched.outstanding || m->sched.sequences.count || !serves) m->elastic.used_us = now_us;
+    if (limit_us && now_us - m->elastic.used_us >= limit_us) {
+        td_log(TD_INFO, "%s is idle, and unloads until its next request", m->package.name);
+        m->elastic = (td_elastic){.timer = m->elastic.timer, .rest = TD_ASLEEP};
+        m->target_workers = TD_MAX(m->min_workers, 1U);
+        apply(m, now_us);
+        return;
+    }
+    if (autoscales(m) && !m->held) follow_load(m, now_us);
+    td_timer_set(m->elastic.timer, now_us + SAMPLE_US);
+}
+
+void td_elastic_reset(td_model *m) {
+    uint64_t now_us = td_now_us();
+    m->elastic = (td_elastic){.timer = m->elastic.timer, .used_us = now_us};
+    td_timer_set(m->elastic.timer, autoscales(m) || idle_limit_us(m) ? now_us : TD_NEVER);
+}
+
+void td_elastic_note_request(td_model *m) {
+    if (!idle_limit_us(m)) return;
+    uint64_t now_us = m->elastic.used_us = td_now_us();
+    if (m->elastic.rest != TD_ASLEEP) return;
+    td_log(TD_INFO, "%s loads again, for a request", m->package.name);
+    td_elastic_reset(m);
+    m->elastic.rest = TD_WAKING;
+    apply(m, now_us);
+}

@@ -1,0 +1,152 @@
+"""Changing what serves a name while clients keep asking."""
+
+import contextlib
+import itertools
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from harness import free_ports, wait_until, write_mar, write_model
+from harness.puppet import Puppet
+from native import models
+
+BROKEN = "raise ValueError('a slip in the new code')"
+
+
+def saying(word):
+    return f"def handle(data, context):\n    return data and ['{word}'] * len(data)\n"
+
+
+@pytest.fixture
+def traffic(later):
+    """Clients that ask m without a pause. None may get an error, or go back to an older answer."""
+
+    @contextlib.contextmanager
+    def run(server, *order):
+        stop = threading.Event()
+
+        def ask():
+            replies = []
+            while not stop.is_set():
+                replies.append(server.predict("m", "x").text)
+            return [text for text, _ in itertools.groupby(replies)]
+
+        clients = [later(ask) for _ in range(4)]
+        try:
+            yield
+        finally:
+            stop.set()
+        for seen in (client.result() for client in clients):
+            assert seen and seen == [text for text in order if text in seen]
+
+    return run
+
+
+def wait_answer(server, text):
+    wait_until(lambda: server.predict("m", "x").text == text, f"the answer {text!r}")
+
+
+def test_default_version_changes_under_load(start, store, traffic):
+    write_mar(store / "a.mar", saying("one"), "m")
+    write_mar(store / "b.mar", saying("two"), "m", version="2.0")
+    server = start("--models", "a.mar")
+    with traffic(server, "one", "two"):
+        assert server.manage("POST", "/models?url=b.mar&initial_workers=1").status == 200
+        assert server.manage("PUT", "/models/m/2.0/set-default").status == 200
+        assert server.manage("DELETE", "/models/m/1.0").status == 200
+        assert server.predict("m", "x").text == "two"
+
+
+def test_version_is_replaced_under_load_unless_the_new_one_fails(start, store, traffic):
+    for name, source in {"a": saying("one"), "b": saying("two"), "bad": BROKEN}.items():
+        write_mar(store / f"{name}.mar", source, "m")
+    server = start("--models", "a.mar")
+    assert server.manage("PUT", "/models/m?min_worker=2&synchronous=true").status == 200
+    with traffic(server, "one", "two"):
+        assert server.manage("POST", "/models?url=b.mar").status == 409
+        failed = server.manage("POST", "/models?url=bad.mar&replace=true")
+        assert (failed.status, "a slip in the new code" in failed.text) == (500, True)
+        assert server.infer("GET", "/v2/health/ready").status == 200
+        assert server.manage("POST", "/models?url=b.mar&replace=true").status == 200
+        assert server.predict("m", "x").text == "two"
+    [described] = server.manage("GET", "/models/m/all").json()
+    assert (described["modelUrl"], len(server.worker_pids("m"))) == ("b.mar", 2)
+
+
+def test_old_model_finishes_what_it_took(start, store, later):
+    puppet = Puppet(store, "m")
+    write_mar(store / "b.mar", saying("two"), "m")
+    server = start("--models", "m")
+    calls = [later(server.predict, "m", json={"hold": "go", "tag": n}) for n in range(3)]
+    wait_until(
+        lambda: server.describe("m")["jobQueueStatus"]["pendingRequests"] == 2 and puppet.journal
+    )
+    assert server.manage("POST", "/models?url=b.mar&replace=true").status == 200
+    assert server.predict("m", "x").text == "two"
+    puppet.set("go")
+    assert [call.result().json()["tag"] for call in calls] == [0, 1, 2]
+
+
+def test_replacement_does_not_bring_back_what_was_unregistered(start, store, later):
+    puppet = Puppet(store, "m")
+    write_mar(store / "a.mar", saying("one"), "m")
+    server = start("--models", "a.mar")
+    puppet.set("hold-load")
+    call = later(server.manage, "POST", "/models?url=m&replace=true")
+    wait_until(lambda: len(psutil.Process(server.process.pid).children()) == 2)
+    assert server.manage("DELETE", "/models/m").status == 200
+    puppet.set("load")
+    assert "was removed while its replacement loaded" in call.result().text
+    assert server.manage("GET", "/models").json() == {"models": []}
+
+
+def test_restart_serves_the_replacement(launch, store):
+    write_mar(store / "a.mar", saying("one"), "m")
+    write_mar(store / "b.mar", saying("two"), "m")
+    port = free_ports()
+    flags = ["--start", "--foreground", "--model-store", store, "--port", port]
+    flags += ["--disable-token-auth", "--enable-model-api"]
+    server = launch(flags, port)
+    server.wait_log("Model server started.")
+    for url in ("a.mar&initial_workers=1", "b.mar"):
+        assert server.manage("POST", f"/models?replace=true&url={url}").status == 200
+    server.stop()
+    server = launch(flags, port)
+    server.wait_log("Model server started.")
+    assert server.predict("m", "x").text == "two"
+
+
+@pytest.mark.parametrize("form", ["m.py", "m", "m.mar"])
+def test_reload_follows_the_files_and_outlives_a_slip(serve, store, traffic, form):
+    path = store / form
+    write = {"m.py": Path.write_text, "m": write_model, "m.mar": write_mar}[form]
+    write(path, saying("one"))
+    server = serve(path, "--reload")
+    with traffic(server, "one", "two", "six"):
+        write(path, saying("two"))
+        wait_answer(server, "two")
+        write(path, BROKEN)
+        server.wait_log("m is not reloaded, and goes on as it was")
+        assert server.infer("GET", "/v2/health/ready").status == 200
+        write(path, saying("six"))
+        wait_answer(server, "six")
+    assert (server.log.count("is reloaded"), "a slip in the new code" in server.log) == (2, True)
+
+
+def test_reload_takes_new_settings_and_a_new_version_but_not_a_handlers_log(serve, store):
+    source = "open('handler.log', 'a').write('loaded')\n" + saying("one")
+    server = serve(write_model(store / "m", source), "--reload")
+    write_model(store / "m", source, version="2.0", config="minWorkers: 2")
+    server.wait_log("Model m 2.0 is reloaded")
+    [described] = server.manage("GET", "/models/m/all").json()
+    assert (described["modelVersion"], described["minWorkers"]) == ("2.0", 2)
+    time.sleep(1)  # four polls
+    assert server.log.count("have changed") == 1
+
+
+def test_reload_serves_a_native_models_new_file(serve, store):
+    server = serve(models.write_onnx(store / "m.onnx", models.DOUBLE), "--reload")
+    models.write_onnx(store / "new", models.ROW_SUMS).rename(store / "m.onnx")
+    wait_until(lambda: server.predict("m", json=[[1, 2, 3]]).json() == [6])
