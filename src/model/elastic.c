@@ -22,6 +22,31 @@ static bool all_ready(const td_model *m) {
     return true;
 }
 
+/* Someone may be waiting for such a worker, and it has had no chance to be of use. */
+static bool awaits_worker(const td_model *m) {
+    TD_EACH(td_worker, w, &m->workers, link) {
+        if (!w->retiring && !w->has_loaded && !w->load_failed) return true;
+    }
+    return false;
+}
+
+static unsigned count_on_gpu(const td_model *m, int gpu_id) {
+    unsigned count = 0;
+    TD_EACH(td_worker, w, &m->workers, link) count += !w->retiring && w->gpu_id == gpu_id;
+    return count;
+}
+
+int td_elastic_assign_gpu(td_model *m) {
+    int best = td_gpus_assign(&m->host->gpus, &m->gpus);
+    if (!autoscales(m) || best == TD_NO_GPU) return best;
+    /* Workers that come and go would, by turns alone, end up sharing one while another is free. */
+    for (unsigned i = 0; i < m->gpus.usable; i++) {
+        int next = td_gpus_assign(&m->host->gpus, &m->gpus);
+        if (count_on_gpu(m, next) < count_on_gpu(m, best)) best = next;
+    }
+    return best;
+}
+
 static void apply(td_model *m, uint64_t now_us) {
     m->drain_until_us = now_us + td_number(&m->settings, TD_S_DRAIN_TIMEOUT) * TD_SECOND;
     td_pool_reconcile(m);
@@ -54,7 +79,10 @@ void td_elastic_tick(void *model) {
     uint64_t now_us = td_now_us(), limit_us = idle_limit_us(m);
     if (!m->target_workers || m->elastic.rest == TD_ASLEEP) return;
     bool serves = td_model_state_of(m) == TD_STATE_READY;
-    if (m->sched.outstanding || m->sched.sequences.count || !serves) m->elastic.used_us = now_us;
+    bool awaits = awaits_worker(m);
+    td_sequences_sweep(&m->sched.sequences, now_us);
+    if (m->sched.outstanding || m->sched.sequences.count || !serves || awaits)
+        m->elastic.used_us = now_us;
     if (limit_us && now_us - m->elastic.used_us >= limit_us) {
         td_log(TD_INFO, "%s is idle, and unloads until its next request", m->package.name);
         m->elastic = (td_elastic){.timer = m->elastic.timer, .rest = TD_ASLEEP};
@@ -62,13 +90,17 @@ void td_elastic_tick(void *model) {
         apply(m, now_us);
         return;
     }
-    if (autoscales(m) && !m->held) follow_load(m, now_us);
+    if (awaits) m->elastic.scaler = (td_scaler){0};
+    if (autoscales(m) && !m->held && !awaits) follow_load(m, now_us);
     td_timer_set(m->elastic.timer, now_us + SAMPLE_US);
 }
 
 void td_elastic_reset(td_model *m) {
     uint64_t now_us = td_now_us();
-    m->elastic = (td_elastic){.timer = m->elastic.timer, .used_us = now_us};
+    /* It was ready while it slept, and must not leave its balancer for waking. */
+    bool wakes = m->elastic.rest != TD_AWAKE && m->target_workers;
+    m->elastic = (td_elastic){
+        .timer = m->elastic.timer, .used_us = now_us, .rest = wakes ? TD_WAKING : TD_AWAKE};
     td_timer_set(m->elastic.timer, autoscales(m) || idle_limit_us(m) ? now_us : TD_NEVER);
 }
 
@@ -78,6 +110,5 @@ void td_elastic_note_request(td_model *m) {
     if (m->elastic.rest != TD_ASLEEP) return;
     td_log(TD_INFO, "%s loads again, for a request", m->package.name);
     td_elastic_reset(m);
-    m->elastic.rest = TD_WAKING;
     apply(m, now_us);
 }

@@ -22,6 +22,8 @@ void td_elastic_tick(void *model);
 void td_elastic_reset(td_model *m);
 /* Before it is queued. */
 void td_elastic_note_request(td_model *m);
+/* For a worker that is not listed yet. */
+int td_elastic_assign_gpu(td_model *m);
 /* As many as may run at once without anyone scaling it. */
 unsigned td_elastic_most_workers(const td_model *m);
 

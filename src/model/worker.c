@@ -167,7 +167,7 @@ void td_worker_add(td_model *m) {
     w->model = m;
     w->id = m->host->next_worker_id++;
     w->place = td_pool_free_place(m);
-    w->gpu_id = td_gpus_assign(&m->host->gpus, &m->gpus);
+    w->gpu_id = td_elastic_assign_gpu(m);
     w->label = td_format("W-%u-%s_%s", w->id, m->package.name, m->package.version);
     w->timer = td_timer_new(m->host->loop, on_deadline, w);
     td_list_append(&m->workers, &w->link);

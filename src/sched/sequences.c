@@ -40,7 +40,7 @@ void td_sequences_fini(td_sequences *t) {
     TD_EACH(td_sequence, sequence, &t->open, link) forget(t, sequence);
 }
 
-static void sweep(td_sequences *t, uint64_t now_us) {
+void td_sequences_sweep(td_sequences *t, uint64_t now_us) {
     td_sequences_note_time(t, now_us);
     TD_EACH(td_sequence, sequence, &t->open, link) {
         sequence->closed |= t->limits.life_us && now_us - sequence->opened_us >= t->limits.life_us;
@@ -68,7 +68,7 @@ static bool make_room(td_sequences *t) {
 
 td_sequence_verdict td_sequences_admit(td_sequences *t, td_str id, bool starts, uint64_t now_us,
                                        td_sequence **sequence) {
-    sweep(t, now_us);
+    td_sequences_sweep(t, now_us);
     td_sequence *known = *sequence = find_in(&t->open, id);
     if (known && known->lost && starts && !known->jobs) {
         forget(t, known);

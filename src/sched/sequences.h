@@ -66,3 +66,5 @@ void td_sequences_lose_lane(td_lane *lane);
 static inline td_str td_sequence_id(const td_sequence *sequence) {
     return (td_str){sequence->id, sequence->id_bytes};
 }
+/* Forgets those that have lapsed or are closed, which `count` includes until then. */
+void td_sequences_sweep(td_sequences *t, uint64_t now_us);

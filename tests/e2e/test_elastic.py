@@ -3,8 +3,8 @@
 import time
 
 import psutil
-from harness import wait_until
-from harness.puppet import Puppet
+from harness import wait_until, write_model
+from harness.puppet import Puppet, wait_queued
 
 
 def wait_state(server, state):
@@ -84,3 +84,53 @@ def test_idle_model_can_be_scaled_and_unregistered(start, store):
     assert len(server.worker_pids("puppet")) == 2
     wait_state(server, "IDLE")
     assert server.manage("DELETE", "/models/puppet").status == 200
+
+
+def test_idle_model_stays_ready_while_it_is_scaled(start, store):
+    puppet = Puppet(store, config="idleUnload: 1")
+    server = start("--models", "puppet")
+    wait_state(server, "IDLE")
+    puppet.set("hold-load")
+    assert server.manage("PUT", "/models/puppet?min_worker=2").status == 202
+    assert server.infer("GET", "/v2/health/ready").status == 200
+
+
+def test_model_is_not_idle_while_a_worker_that_was_asked_for_loads(start, store, later):
+    puppet = Puppet(store, config="idleUnload: 1")
+    server = start("--models", "puppet")
+    assert server.predict("puppet", json={}).status == 200
+    puppet.set("hold-load")
+    call = later(server.manage, "PUT", "/models/puppet?min_worker=2&synchronous=true")
+    time.sleep(1.5)
+    puppet.set("load")
+    assert call.result(timeout=10).status == 200
+
+
+def test_sequence_that_has_lapsed_keeps_no_worker(serve, store):
+    puppet = Puppet(store, config="sequenceBatching: true\nsequenceMaxIdleMSec: 2500")
+    server = serve(puppet.path, "--idle-unload", 1)
+    assert server.predict("puppet", json={}).status == 200
+    time.sleep(1.5)
+    assert server.describe("puppet")["state"] == "READY"
+    wait_state(server, "IDLE")
+
+
+ON_GPU = """
+import os, time
+def handle(data, context):
+    while data and not os.path.exists(data[0]["body"]["until"]):
+        time.sleep(0.002)
+    return data and [str(context.system_properties["gpu_id"])]
+"""
+
+
+def test_worker_that_load_adds_takes_a_gpu_that_the_model_does_not_use(serve, store, later):
+    path = write_model(store / "m", ON_GPU, config="scaleDownDelay: 1")
+    server = serve(path, "--max-workers", 2, env={"CUDA_VISIBLE_DEVICES": "0,1"})
+    for gate in (store / "first", store / "second"):
+        calls = [later(server.predict, "m", json={"until": str(gate)}) for _ in range(2)]
+        wait_until(lambda: [w["status"] for w in server.describe("m")["workers"]] == ["READY"] * 2)
+        wait_queued(server, 0, "m")
+        gate.touch()
+        assert sorted(call.result().text for call in calls) == ["0", "1"]
+        wait_until(lambda: len(server.describe("m")["workers"]) == 1, "a worker to go")
