@@ -118,11 +118,13 @@ static void set_workers(const td_load *load, td_model *m, const td_model *old) {
     if (restored->scaled) {
         least = restored->min_workers;
         most = restored->max_workers;
-    } else if (old && td_source_of(&m->settings, TD_S_WORKERS) != TD_FROM_API &&
-               (least == 0 || td_registry_origin(load->registry, old)->scaled)) {
-        /* The load that it meets is the old one's. */
-        least = old->min_workers;
-        most = old->max_workers;
+    } else if (old && td_source_of(&m->settings, TD_S_WORKERS) != TD_FROM_API) {
+        /* The load that it meets is the old one's. Only a reload takes its limits from the files.
+         */
+        bool keeps = td_registry_origin(load->registry, m)->scaled;
+        if (keeps || least == 0) least = old->min_workers;
+        if (keeps && td_source_of(&m->settings, TD_S_MAX_WORKERS) != TD_FROM_API)
+            most = old->max_workers;
     } else if (least == 0 && load->args.at_startup) {
         least = m->gpus.on_gpu ? host->gpus.count : host->cpus;
     }
@@ -143,6 +145,10 @@ static const td_model *find_replaced(td_load *load) {
                                            td_str_of(version), &absent);
     /* A reload must not bring back a model that was unregistered meanwhile. */
     if (old || reloaded) load->old_version = keep(load, version);
+    if (old) {
+        load->old_min_workers = old->min_workers;
+        load->old_max_workers = old->max_workers;
+    }
     return old;
 }
 

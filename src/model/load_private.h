@@ -22,8 +22,9 @@ struct td_load {
     bool overdue, finished;
     bool downloaded_anew; /* into the store, so that a failure removes it */
 
-    const char *old_version; /* of the model that it is to replace, or NULL */
-    td_model *model;         /* once it is added */
+    const char *old_version;                   /* of the model that it is to replace, or NULL */
+    unsigned old_min_workers, old_max_workers; /* its limits, when last seen */
+    td_model *model;                           /* once it is added */
     td_watcher watcher;
     bool must_install;
 

@@ -9,12 +9,28 @@ static void undo(td_load *load) {
     td_registry_remove(r, load->model, 0);
 }
 
+/* A request to scale that came while the replacement loaded was meant for it too. */
+static bool catches_up(td_load *load) {
+    td_model *m = load->model;
+    td_error absent;
+    const td_model *old = td_registry_find(load->registry, td_str_of(m->package.name),
+                                           td_str_of(load->old_version), &absent);
+    if (!old ||
+        (old->min_workers == load->old_min_workers && old->max_workers == load->old_max_workers))
+        return false;
+    load->old_min_workers = old->min_workers;
+    load->old_max_workers = old->max_workers;
+    td_registry_scale(load->registry, m, old->min_workers, old->max_workers, 0);
+    return true;
+}
+
 static void on_model_changed(td_watcher *watcher, td_model *m) {
     td_load *load = TD_CONTAINER(watcher, td_load, watcher);
     td_registry *r = load->registry;
     td_error err;
     td_scaling scaling = td_model_scaling(m, &err);
     if (scaling == TD_SCALING || (m->held && !m->removed)) return;
+    if (scaling == TD_SCALED && load->old_version && catches_up(load)) return;
     if (scaling == TD_SCALED && load->old_version &&
         !td_registry_promote(r, m, load->old_version, &err))
         scaling = TD_SCALING_FAILED;

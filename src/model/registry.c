@@ -331,6 +331,10 @@ bool td_registry_promote(td_registry *r, td_model *m, const char *old_version, t
                        m->package.name);
     if (!check_free(r, &m->package, old, err)) return false;
     td_origin *origin = td_registry_origin(r, m);
+    if (!origin->by_api && td_registry_origin(r, old)->by_api)
+        return td_fail(err, TD_WITHDRAWN,
+                       "A client registered another \"%s\" while its files loaded",
+                       m->package.name);
     origin->on_standby = false;
     origin->rank = td_registry_origin(r, old)->rank;
     m->at_startup = old->at_startup;

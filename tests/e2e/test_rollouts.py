@@ -150,3 +150,63 @@ def test_reload_serves_a_native_models_new_file(serve, store):
     server = serve(models.write_onnx(store / "m.onnx", models.DOUBLE), "--reload")
     models.write_onnx(store / "new", models.ROW_SUMS).rename(store / "m.onnx")
     wait_until(lambda: server.predict("m", json=[[1, 2, 3]]).json() == [6])
+
+
+def limits(server):
+    described = server.describe("m")
+    return described["minWorkers"], described["maxWorkers"], len(described["workers"])
+
+
+def wait_processes(server, count):
+    wait_until(lambda: len(psutil.Process(server.process.pid).children()) == count)
+
+
+@pytest.mark.parametrize(("given", "expected"), [("", (2, 3, 2)), ("&maxWorkers=5", (2, 5, 2))])
+def test_replacement_keeps_each_limit_that_is_not_given(start, store, given, expected):
+    write_mar(store / "a.mar", saying("one"), "m", config="minWorkers: 2\nmaxWorkers: 3")
+    write_mar(store / "b.mar", saying("two"), "m", config="minWorkers: 1")
+    server = start("--models", "a.mar")
+    assert server.manage("POST", f"/models?url=b.mar&replace=true{given}").status == 200
+    assert limits(server) == expected
+
+
+def test_scaling_while_a_replacement_loads_is_not_lost(start, store, later):
+    puppet = Puppet(store, "m")
+    write_mar(store / "a.mar", saying("one"), "m")
+    server = start("--models", "a.mar")
+    puppet.set("hold-load")
+    call = later(server.manage, "POST", "/models?url=m&replace=true")
+    wait_processes(server, 2)
+    assert server.manage("PUT", "/models/m?min_worker=2&synchronous=true").status == 200
+    puppet.set("load")
+    assert (call.result().status, limits(server)) == (200, (2, 2, 2))
+
+
+def test_slow_replacement_keeps_the_workers_that_load_had_added(start, store, later):
+    config = "minWorkers: 1\nmaxWorkers: 2\nautoscale: true\nscaleDownDelay: 1"
+    old, new = Puppet(store, "m", config=config), Puppet(store, "new", config=config)
+    server = start("--models", "m")
+    held = [later(server.predict, "m", json={"hold": "go", "tag": n}) for n in range(2)]
+    wait_until(lambda: len(old.journal) == 2, "a second worker")
+    new.set("hold-load")
+    call = later(server.manage, "POST", "/models?url=new&model_name=m&replace=true")
+    wait_processes(server, 4)
+    time.sleep(1.5)
+    new.set("load")
+    outcome = call.result().status, limits(server)
+    old.set("go")
+    assert (outcome, [c.result().status for c in held]) == ((200, (1, 2, 2)), [200, 200])
+
+
+def test_reload_gives_way_to_what_a_client_registered_meanwhile(start, store):
+    puppet = Puppet(store, "m")
+    write_mar(store / "b.mar", saying("two"), "m")
+    server = start("--models", "m", "--reload")
+    assert server.predict("m", json={}).status == 200
+    puppet.set("hold-load")
+    (puppet.path / "helper.py").touch()
+    wait_processes(server, 2)
+    assert server.manage("POST", "/models?url=b.mar&replace=true").status == 200
+    puppet.set("load")
+    server.wait_log("reloaded")
+    assert server.predict("m", json={}).text == "two"
