@@ -5,11 +5,12 @@
 #include "archive/download.h"
 #include "base/fs.h"
 #include "base/json.h"
+#include "model/failures.h"
 #include "model/load.h"
 #include "model/reload.h"
 #include "model/worker.h"
 
-enum { MAX_NAME_BYTES = 255, MAX_REMEMBERED_FAILURES = 64 };
+enum { MAX_NAME_BYTES = 255 };
 /* Past a few, loads only fight over the disk; and each starts several workers. */
 enum { LEAST_PARALLEL_LOADS = 2, MOST_PARALLEL_LOADS = 8 };
 
@@ -20,12 +21,6 @@ typedef struct {
     td_model *model;
     td_origin origin;
 } entry;
-
-typedef struct {
-    td_link link;
-    char *name, *message, *detail;
-    bool at_startup;
-} failure;
 
 typedef struct {
     td_registry *registry;
@@ -108,14 +103,6 @@ bool td_registry_is_empty(const td_registry *r) {
     return td_list_empty(&r->entries) && r->on_threads == 0 && !r->snapshots.busy;
 }
 
-static void failure_free(failure *f) {
-    td_list_remove(&f->link);
-    free(f->name);
-    free(f->message);
-    free(f->detail);
-    free(f);
-}
-
 void td_registry_fini(td_registry *r) {
     /* After a start that failed, before the loop ran. */
     r->stopping = true;
@@ -124,57 +111,8 @@ void td_registry_fini(td_registry *r) {
     td_task_cancel(&r->changed);
     td_task_cancel(&r->save);
     td_task_cancel(&r->turns.grant);
-    TD_EACH(failure, f, &r->failures, link) failure_free(f);
+    td_failures_fini(r);
     json_decref(r->skipped);
-}
-
-static failure *find_failure(const td_registry *r, td_str name) {
-    TD_EACH(failure, f, &r->failures, link) {
-        if (td_str_is(name, f->name)) return f;
-    }
-    return NULL;
-}
-
-void td_registry_forget_failure(td_registry *r, td_str name) {
-    failure *f = find_failure(r, name);
-    if (f) failure_free(f);
-}
-
-bool td_registry_forget_skipped(td_registry *r, td_str name, td_str version) {
-    json_t *versions = json_object_getn(r->skipped, name.ptr, name.len);
-    if (!versions || (version.len && json_object_deln(versions, version.ptr, version.len) != 0))
-        return false;
-    if (!version.len || json_object_size(versions) == 0)
-        json_object_deln(r->skipped, name.ptr, name.len);
-    td_registry_save(r, TD_SNAPSHOT_CHANGE);
-    return true;
-}
-
-bool td_registry_dismiss_failure(td_registry *r, td_str name, td_str version) {
-    bool was_skipped = td_registry_forget_skipped(r, name, version);
-    failure *f = find_failure(r, name);
-    if (!f || !(f->at_startup || was_skipped)) return was_skipped;
-    failure_free(f);
-    return true;
-}
-
-void td_registry_note_failure(td_registry *r, const char *name, const td_error *err,
-                              bool at_startup) {
-    failure *old = find_failure(r, td_str_of(name)), *oldest = NULL;
-    at_startup |= old && old->at_startup;
-    size_t count = 0;
-    TD_EACH(failure, f, &r->failures, link) {
-        if (!f->at_startup && count++ == 0) oldest = f;
-    }
-    failure *replaced = old || count < MAX_REMEMBERED_FAILURES ? old : oldest;
-    if (replaced) failure_free(replaced);
-
-    failure *f = td_malloc(sizeof *f);
-    *f = (failure){.name = td_strdup(name),
-                   .message = td_strdup(err->message),
-                   .detail = err->detail ? td_strdup(err->detail) : NULL,
-                   .at_startup = at_startup};
-    td_list_append(&r->failures, &f->link);
 }
 
 td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td_error *err) {
@@ -184,16 +122,11 @@ td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td
         if (version.len ? td_str_is(version, m->package.version) : m->is_default) return m;
         name_exists = true;
     }
-    const failure *f = find_failure(r, name);
     if (name_exists) {
         td_fail(err, TD_NO_VERSION, "Model version: %.*s does not exist for model: %.*s",
                 TD_STR_ARG(version), TD_STR_ARG(name));
-    } else if (f) {
-        td_fail(err, TD_NO_MODEL, "Model not found: %s. It could not be registered: %s", f->name,
-                f->message);
-        err->detail = f->detail;
     } else {
-        td_fail(err, TD_NO_MODEL, "Model not found: %.*s", TD_STR_ARG(name));
+        td_failures_explain(r, name, err);
     }
     return NULL;
 }
@@ -390,10 +323,7 @@ json_t *td_registry_not_ready(const td_registry *r) {
     if (r->stopping) json_array_append_new(reasons, json_string("The server is stopping"));
     if (r->opening_at_startup)
         json_array_append_new(reasons, json_string("The start-up models are being opened"));
-    TD_EACH(failure, f, &r->failures, link) {
-        td_fail(&err, TD_UNAVAILABLE, "Model \"%s\" has failed: %s", f->name, f->message);
-        if (f->at_startup) json_array_append_new(reasons, td_json_text(err.message));
-    }
+    td_failures_add_reasons(r, reasons);
     TD_EACH(td_model, m, &r->models, link) {
         td_model_state state = td_model_state_of(m);
         /* Loading a further version must not take a serving replica out of its balancer. */
