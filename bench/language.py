@@ -23,6 +23,8 @@ from bench.trials import Plan, take_turns
 
 THREADS, SLOTS, CONTEXT, TOKENS = 2, 8, 1024, 60
 _START_TIMEOUT_S = 90
+# The threads of the rival before may spin on for 200 ms, in the next one's time.
+_SETTLE_S = 0.3
 
 # From prompts and a number of clients.
 Rival = Callable[[Sequence[str], int], Written]
@@ -86,6 +88,7 @@ def _library() -> Iterator[Rival]:
 
 def _write(name: str, rival: Rival, firsts: Sequence[int], clients: int) -> dict[Metric, float]:
     """The model goes on counting, so the right text is known. A number takes it five tokens."""
+    time.sleep(_SETTLE_S)
     written = rival([_counting(first, 5) for first in firsts], clients)
     for first, text in zip(firsts, written.texts, strict=True):
         if text != _counting(first + 5, TOKENS // 5):

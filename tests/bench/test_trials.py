@@ -65,5 +65,4 @@ def test_a_quick_run_gives_every_figure_for_every_server(tmp_path):
     for figure in FIGURES:
         assert figure.title in output
         for name in (TORCHD.name, *figure.targets):
-            (value,) = results.get(figure.workload, name, figure.metric)
-            assert value > 0
+            assert min(results.get(figure.workload, name, figure.metric)) > 0

@@ -13,7 +13,7 @@ from harness import ROOT, python_of
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
 ENVIRONMENTS = ["oldest", "newest"]
 # These say at import that torchd leaves them out, or that they need a GPU's package.
-MAY_REFUSE = ("dali", "deepspeed", "llm", "pippy")
+MAY_REFUSE = ("model_service_worker", "dali", "deepspeed", "llm", "pippy")
 
 
 def run(env, source):
