@@ -49,7 +49,7 @@ static int tokenize_on_deep_stack(tokenizing *t) {
 
 /* By doubling, since the host frees nothing until the call has ended. */
 static void make_room(td_plugin_host *host, token_list *list, size_t more) {
-    if (list->room - list->count >= more) return;
+    if (list->ids && list->room - list->count >= more) return;
     list->room = 2 * list->room + more;
     int32_t *ids = host->allocate(host, list->room * sizeof *ids);
     if (list->count) memcpy(ids, list->ids, list->count * sizeof *ids);

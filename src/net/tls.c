@@ -12,6 +12,8 @@ static gnutls_datum_t datum_of(td_buf *b) {
 static int take_datum(td_buf *to, gnutls_datum_t *from, int status) {
     if (status < 0) return status;
     td_buf_add(to, from->data, from->size);
+    /* The HTTP library takes PEM with no length. */
+    td_buf_cstr(to);
     gnutls_free(from->data);
     return status;
 }
