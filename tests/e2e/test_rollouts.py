@@ -19,6 +19,10 @@ def saying(word):
     return f"def handle(data, context):\n    return data and ['{word}'] * len(data)\n"
 
 
+def wait_processes(server, count):
+    wait_until(lambda: len(psutil.Process(server.process.pid).children()) == count)
+
+
 @pytest.fixture
 def traffic(later):
     """Clients that ask m without a pause. None may get an error, or go back to an older answer."""
@@ -95,7 +99,7 @@ def test_replacement_does_not_bring_back_what_was_unregistered(start, store, lat
     server = start("--models", "a.mar")
     puppet.set("hold-load")
     call = later(server.manage, "POST", "/models?url=m&replace=true")
-    wait_until(lambda: len(psutil.Process(server.process.pid).children()) == 2)
+    wait_processes(server, 2)
     assert server.manage("DELETE", "/models/m").status == 200
     puppet.set("load")
     assert "was removed while its replacement loaded" in call.result().text
@@ -155,10 +159,6 @@ def test_reload_serves_a_native_models_new_file(serve, store):
 def limits(server):
     described = server.describe("m")
     return described["minWorkers"], described["maxWorkers"], len(described["workers"])
-
-
-def wait_processes(server, count):
-    wait_until(lambda: len(psutil.Process(server.process.pid).children()) == count)
 
 
 @pytest.mark.parametrize(("given", "expected"), [("", (2, 3, 2)), ("&maxWorkers=5", (2, 5, 2))])
