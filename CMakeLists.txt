@@ -8,6 +8,7 @@ set(TORCHD_ENVIRONMENTS "" CACHE STRING
 
 include(cmake/Toolchain.cmake)
 include(cmake/Layout.cmake)
+include(cmake/Protobuf.cmake)
 
 # A folder may use only those that it links, so dependencies point one way.
 add_subdirectory(src)

@@ -78,6 +78,7 @@ lint: env-test env-torch
 	$(call tool,test,ruff) format --check
 	$(call tool,test,mypy)
 	$(call configure,ON)
+	$(compile) --target generated >/dev/null
 	printf '%s\n' $(filter-out %.h,$(c_files)) | xargs -n 1 -P $(JOBS) \
 	    clang-tidy -p '$(BUILD)' --quiet --extra-arg=-fno-caret-diagnostics \
 	    $(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES))

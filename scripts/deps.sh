@@ -14,6 +14,10 @@ build   pkg-config         have_command pkg-config
 build   libuv1-dev         have_library libuv
 build   libmicrohttpd-dev  have_library libmicrohttpd
 build   libgnutls28-dev    have_library gnutls
+build   libnghttp2-dev     have_library libnghttp2
+build   libprotobuf-c-dev  have_library libprotobuf-c
+build   protobuf-c-compiler  have_command protoc-gen-c
+build   protobuf-compiler  have_command protoc
 build   libjansson-dev     have_library jansson
 build   libyaml-dev        have_library yaml-0.1
 build   libpcre2-dev       have_library libpcre2-8
@@ -32,6 +36,7 @@ python  python3-venv       have_venv
 curl    curl               have_command curl
 openssl openssl            have_command openssl
 wrk     wrk                have_command wrk
+h2load  nghttp2-client     have_command h2load
 java    openjdk-17-jre-headless  have_java 17
 '
 

@@ -53,6 +53,7 @@ def start(launch, store, tmp_path):
             f"inference_address=http://127.0.0.1:{port}\n"
             f"management_address=http://127.0.0.1:{port + 1}\n"
             f"metrics_address=http://127.0.0.1:{port + 2}\n"
+            f"grpc_inference_port={port + 3}\ngrpc_management_port={port + 4}\n"
             "allowed_urls=file://.*|https?://127.0.0.1:.*\n"
             f"default_workers_per_model=1\n{config}\n"
         )

@@ -4,7 +4,6 @@
 
 #include "base/log_line.h"
 #include "base/url.h"
-#include "net/http_origin.h"
 
 enum { MAX_METHOD_BYTES = 16, MAX_URI_BYTES = 512, MAX_ID_BYTES = 128, FAILURES_PER_SECOND = 10 };
 
@@ -22,21 +21,25 @@ static void add_word(td_buf *line, td_str text, size_t most, const char *reserve
 }
 
 static td_str caller_id(const td_exchange *x) {
-    td_str id = td_str_of(td_http_header(x->call, "x-request-id"));
+    td_str id = td_exchange_header(x, "x-request-id");
     return (td_str){id.ptr, TD_MIN(id.len, MAX_ID_BYTES)};
+}
+
+static td_peer_name peer_of(const td_exchange *x) {
+    return td_peer_name_of(x->outlet->peer(x));
 }
 
 static void add_request(td_buf *line, const td_exchange *x) {
     td_buf_add_str(line, TD_STR(" \""));
-    add_word(line, td_str_of(td_http_method(x->call)), MAX_METHOD_BYTES, "");
+    add_word(line, td_str_of(x->method), MAX_METHOD_BYTES, "");
     td_buf_add_char(line, ' ');
-    add_word(line, td_str_of(td_http_path(x->call)), MAX_URI_BYTES, "?#");
+    add_word(line, td_str_of(x->path), MAX_URI_BYTES, "?#");
 }
 
 /* The HTTP daemon keeps only the decoded query. */
 static void add_query(td_buf *line, td_exchange *x) {
-    td_pair *query = NULL;
-    size_t count = td_http_query(x->call, &query), end = line->len + MAX_URI_BYTES;
+    const td_pair *query = x->query.items;
+    size_t count = x->query.count, end = line->len + MAX_URI_BYTES;
     /* If a signed URL was sent unescaped, the parameters after it are the rest of its query. */
     bool in_signed_url = false;
     for (size_t i = 0; i < count && line->len < end && !in_signed_url; i++) {
@@ -53,17 +56,17 @@ static void add_query(td_buf *line, td_exchange *x) {
 }
 
 static void add_torchserve(td_buf *line, td_exchange *x, unsigned status, uint64_t took_us) {
-    unsigned port = td_http_peer_port(x->call);
-    const char *peer = port ? td_http_peer(x->call) : "0.0.0.0";
+    td_peer_name name = peer_of(x);
+    const char *peer = name.port ? name.host : "0.0.0.0";
     bool is_v6 = strchr(peer, ':') != NULL;
     td_buf_add_str(line, td_str_of(is_v6 ? "/[" : "/"));
     td_buf_add_str(line, td_str_of(peer));
     td_buf_add_str(line, td_str_of(is_v6 ? "]:" : ":"));
-    td_log_add_count(line, port);
+    td_log_add_count(line, name.port);
     add_request(line, x);
     add_query(line, x);
     td_buf_add_char(line, ' ');
-    td_buf_add_str(line, td_str_of(td_http_version(x->call)));
+    td_buf_add_str(line, td_str_of(x->protocol));
     td_buf_add_str(line, TD_STR("\" "));
     td_log_add_count(line, status);
     td_buf_add_char(line, ' ');
@@ -71,7 +74,8 @@ static void add_torchserve(td_buf *line, td_exchange *x, unsigned status, uint64
 }
 
 static void add_plain(td_buf *line, td_exchange *x, unsigned status, uint64_t took_us) {
-    td_buf_add_str(line, td_str_of(td_http_peer(x->call)));
+    td_peer_name peer = peer_of(x);
+    td_buf_add_str(line, td_str_of(peer.host));
     add_request(line, x);
     td_buf_add_str(line, TD_STR("\" "));
     td_log_add_count(line, status);
@@ -91,8 +95,9 @@ static void add_ids(td_buf *members, const td_exchange *x) {
 }
 
 static void add_members(td_buf *members, td_exchange *x, unsigned status, uint64_t took_us) {
-    td_str method = td_str_of(td_http_method(x->call)), path = td_str_of(td_http_path(x->call));
-    td_log_add_member(members, "client", td_str_of(td_http_peer(x->call)));
+    td_str method = td_str_of(x->method), path = td_str_of(x->path);
+    td_peer_name peer = peer_of(x);
+    td_log_add_member(members, "client", td_str_of(peer.host));
     td_log_add_member(members, "method",
                       (td_str){method.ptr, TD_MIN(method.len, MAX_METHOD_BYTES)});
     td_log_add_member(members, "path", (td_str){path.ptr, TD_MIN(path.len, MAX_URI_BYTES)});

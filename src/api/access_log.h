@@ -1,4 +1,4 @@
-/* What the log says of an HTTP call that has ended. Private to this folder. */
+/* What the log says of a call that has ended. Private to this folder. */
 #pragma once
 
 #include "api/exchange.h"

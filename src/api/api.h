@@ -1,4 +1,4 @@
-/* The HTTP APIs: a table of routes over the registry. Loop thread only. */
+/* The APIs: a table of routes over the registry. Loop thread only. */
 #pragma once
 
 #include "model/registry.h"
@@ -7,10 +7,15 @@
 
 typedef enum { TD_ROLE_INFERENCE, TD_ROLE_MANAGEMENT, TD_ROLE_METRICS, TD_ROLE_COUNT } td_role;
 
+const char *td_role_name(td_role role);
+
 typedef struct {
     td_registry *registry;
     const td_settings *settings;
     td_keys *keys;
+    struct td_workflows *workflows; /* set by the owner */
+    td_budget budget;
+    td_net_limits limits;
     td_http *http;
     td_link parked;          /* calls that wait for the start-up models to be opened */
     td_series *by_status[3]; /* 2XX, 4XX, the rest */
@@ -32,6 +37,10 @@ typedef struct {
 /* Also makes `api->http`, whose listeners take a `td_port` as their data. */
 void td_api_init(td_api *api, td_registry *registry, td_keys *keys);
 void td_api_fini(td_api *api);
+/* Accepts no more connections. Posts `idle` whenever the last call ends. */
+void td_api_drain(td_api *api, td_task *idle);
+bool td_api_is_idle(const td_api *api);
+size_t td_api_connection_count(const td_api *api);
 /* Call when the registry has changed. */
 void td_api_unpark(td_api *api);
 /* Whether requests to this port's routes of that role must bring a key. */

@@ -6,37 +6,6 @@
 
 enum { PAGE_SIZE = 100 };
 
-void td_route_server_metadata(td_exchange *x) {
-    td_answer_json(x, 200,
-                   json_pack("{ss ss s[s]}", "name", "torchd", "version", TORCHD_VERSION,
-                             "extensions", "binary_tensor_data"));
-}
-
-static bool is_version_of(const td_model *m, td_str name) {
-    return td_str_is(name, m->package.name);
-}
-
-void td_route_model_metadata(td_exchange *x) {
-    const td_model *m = td_exchange_model(x);
-    if (!m) return;
-    td_error err;
-    if (!m->metadata && !td_model_check_ready(m, &err)) {
-        td_answer_error(x, &err);
-        return;
-    }
-    json_t *versions = json_array();
-    TD_EACH(td_model, other, &x->api->registry->models, link) {
-        if (is_version_of(other, x->params.model))
-            json_array_append_new(versions, td_json_text(other->package.version));
-    }
-    json_t *doc = json_pack("{so so ss s[] s[]}", "name", td_json_text(m->package.name), "versions",
-                            versions, "platform", "", "inputs", "outputs");
-    static const char *const from_worker[] = {"platform", "inputs", "outputs"};
-    for (size_t i = 0; i < TD_COUNT(from_worker); i++)
-        json_object_set(doc, from_worker[i], json_object_get(m->metadata, from_worker[i]));
-    td_answer_json(x, 200, doc);
-}
-
 void td_route_list(td_exchange *x) {
     int64_t limit = PAGE_SIZE, first = 0, place = 0;
     td_str_to_int(td_str_of(td_exchange_param(x, "limit")), &limit);
@@ -135,7 +104,8 @@ void td_route_describe_all(td_exchange *x) {
     if (!td_exchange_model(x)) return;
     json_t *all = json_array();
     TD_EACH(td_model, m, &x->api->registry->models, link) {
-        if (is_version_of(m, x->params.model)) json_array_append_new(all, td_describe_model(m));
+        if (td_str_is(x->params.model, m->package.name))
+            json_array_append_new(all, td_describe_model(m));
     }
     td_answer_json(x, 200, all);
 }

@@ -1,6 +1,7 @@
 #include "api/exchange.h"
 
 #include "api/access_log.h"
+#include "net/form.h"
 
 /* A status of 0 means that a setting, or the handler, chooses it. */
 static const struct {
@@ -32,16 +33,61 @@ static const struct {
     [TD_INTERNAL] = {500, "InternalServerException", 0},
 };
 
+unsigned td_exchange_status_of(const td_exchange *x, const td_error *err) {
+    unsigned status = err->code == TD_REFUSED ? err->status : errors[err->code].status;
+    return status ? status : (unsigned)td_number(x->api->settings, errors[err->code].setting);
+}
+
+const char *td_error_type(const td_error *err) {
+    return errors[err->code].type;
+}
+
+void td_exchange_begin(td_exchange *x) {
+    x->api = x->port->api;
+    td_random_uuid(x->id);
+    if (td_enabled(x->api->settings, TD_S_ACCESS_LOG)) x->started_us = td_now_us();
+}
+
+void td_exchange_record(td_exchange *x, unsigned status, unsigned own_status) {
+    x->api->budget.used_bytes -= x->held_bytes;
+    x->held_bytes = 0;
+    td_series_record(x->api->by_status[status / 100 == 2 ? 0 : status / 100 == 4 ? 1 : 2], 1);
+    if (x->started_us) td_access_log(x, own_status);
+    if (status >= 500) td_access_log_failure(x, own_status);
+}
+
 void *td_exchange_state(td_exchange *x, size_t bytes) {
-    x->state = memset(td_arena_alloc(td_http_arena(x->call), bytes), 0, bytes);
+    x->state = memset(td_arena_alloc(x->arena, bytes), 0, bytes);
     return x->state;
 }
 
-const char *td_exchange_param(td_exchange *x, const char *name) {
-    td_pair *pairs = NULL;
-    for (size_t i = td_http_query(x->call, &pairs); i-- > 0;)
-        if (td_str_is(pairs[i].name, name)) return pairs[i].value.ptr;
+td_str td_exchange_header(const td_exchange *x, const char *name) {
+    size_t len = strlen(name);
+    for (const td_pair *h = x->headers.items; h < x->headers.items + x->headers.count; h++)
+        if (h->name.len == len && td_str_is_i(h->name, name)) return h->value;
+    return (td_str){0};
+}
+
+const char *td_exchange_param(const td_exchange *x, const char *name) {
+    for (size_t i = x->query.count; i-- > 0;)
+        if (td_str_is(x->query.items[i].name, name)) return x->query.items[i].value.ptr;
     return NULL;
+}
+
+td_str td_exchange_body_type(td_exchange *x) {
+    td_str type = td_exchange_header(x, "Content-Type");
+    return type.len ? td_media_type(x->arena, type) : TD_STR("");
+}
+
+void td_exchange_hold(td_exchange *x, uint64_t bytes) {
+    x->held_bytes += bytes;
+    x->api->budget.used_bytes += bytes;
+}
+
+bool td_exchange_read_form(td_exchange *x, td_input **fields, uint32_t *count, td_error *err) {
+    td_str type = td_exchange_header(x, "Content-Type");
+    if (!td_str_starts_i(type, "multipart/")) td_exchange_hold(x, x->body.len);
+    return td_form_read(x->arena, type, x->body, fields, count, err);
 }
 
 td_model *td_exchange_model(td_exchange *x) {
@@ -54,63 +100,15 @@ td_model *td_exchange_model(td_exchange *x) {
     return NULL;
 }
 
-void td_exchange_record(td_exchange *x, unsigned status) {
-    td_series_record(x->api->by_status[status / 100 == 2 ? 0 : status / 100 == 4 ? 1 : 2], 1);
-    if (x->started_us) td_access_log(x, status);
-    if (status >= 500) td_access_log_failure(x, status);
-}
-
-typedef struct {
-    td_pair pairs[8];
-    td_http_head head;
-} head_storage;
-
-static void add_header(head_storage *h, td_str name, td_str value) {
-    h->pairs[h->head.own_count++] = (td_pair){name, value};
-}
-
-static void start_head(head_storage *h, td_exchange *x, unsigned status) {
-    h->head = (td_http_head){.status = status, .own = h->pairs};
-    add_header(h, TD_STR("x-request-id"), (td_str){x->id, TD_UUID_CHARS});
-    const char *method = td_http_method(x->call);
-    if (td_enabled(x->api->settings, TD_S_LEGACY_CACHE_HEADERS)) {
-        add_header(h, TD_STR("Pragma"), TD_STR("no-cache"));
-        add_header(h, TD_STR("Cache-Control"),
-                   TD_STR("no-cache; no-store, must-revalidate, private"));
-        add_header(h, TD_STR("Expires"), TD_STR("Thu, 01 Jan 1970 00:00:00 UTC"));
-    } else if (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0) {
-        add_header(h, TD_STR("Cache-Control"), TD_STR("no-store"));
-    }
-    if (status == 401) add_header(h, TD_STR("WWW-Authenticate"), TD_STR("Bearer"));
-    if (status == 429) add_header(h, TD_STR("Retry-After"), TD_STR("1"));
-}
-
 void td_answer_text(td_exchange *x, unsigned status, const char *content_type, td_str body) {
-    head_storage h;
-    start_head(&h, x, status);
-    add_header(&h, TD_STR("content-type"), td_str_of(content_type));
-    td_exchange_record(x, status);
-    td_http_respond(x->call, &h.head, body);
-}
-
-void td_answer_reply(td_exchange *x, const td_reply *reply) {
-    head_storage h;
-    start_head(&h, x, reply->status);
-    h.head.given = reply->headers;
-    if (!reply->last) {
-        td_http_stream_begin(x->call, &h.head);
-        return;
-    }
-    td_exchange_record(x, reply->status);
-    td_http_respond(x->call, &h.head, reply->body);
+    td_buf headers = {0};
+    td_wire_put_pair(&headers, TD_STR("content-type"), td_str_of(content_type));
+    td_answer_reply(x, &(td_reply){status, td_buf_str(&headers), body, true});
+    td_buf_fini(&headers);
 }
 
 void td_answer_json(td_exchange *x, unsigned status, json_t *doc) {
-    td_buf text = {0};
-    td_json_write(&text, doc, JSON_INDENT(2));
-    td_buf_add_char(&text, '\n');
-    td_answer_text(x, status, "application/json", td_buf_str(&text));
-    td_buf_fini(&text);
+    x->outlet->document(x, status, doc);
     json_decref(doc);
 }
 
@@ -122,28 +120,4 @@ void td_answer_status(td_exchange *x, unsigned status, const char *format, ...) 
     va_end(args);
     td_answer_json(x, status, json_pack("{so}", "status", td_json_str(td_buf_str(&text))));
     td_buf_fini(&text);
-}
-
-void td_answer_error(td_exchange *x, const td_error *err) {
-    unsigned status = errors[err->code].status;
-    if (err->code == TD_REFUSED) status = err->status;
-    if (!status) status = (unsigned)td_number(x->api->settings, errors[err->code].setting);
-
-    if (x->route && x->route->flags & TD_ROUTE_OPENAI) {
-        td_answer_json(x, status, td_openai_error(err, status));
-        return;
-    }
-    /* The Open Inference Protocol has its own form. */
-    const char *path = td_http_path(x->call);
-    bool is_v2 = strncmp(path, "/v2", 3) == 0 && (path[3] == '/' || !path[3]);
-    json_t *message = td_json_str(err->uncut.len ? err->uncut : td_str_of(err->message));
-    if (is_v2 && !td_enabled(x->api->settings, TD_S_LEGACY_V2_ERRORS)) {
-        td_answer_json(x, status, json_pack("{so}", "error", message));
-        return;
-    }
-    td_answer_json(x, status,
-                   json_pack("{si ss so sO* so*}", "code", (int)status, "type",
-                             errors[err->code].type, "message", message, "error",
-                             is_v2 ? message : NULL, "traceback",
-                             err->detail && !is_v2 ? td_json_text(err->detail) : NULL));
 }

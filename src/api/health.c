@@ -49,15 +49,15 @@ void td_route_metrics(td_exchange *x) {
     td_api *api = x->api;
     td_host *host = api->registry->host;
     td_registry_sample(api->registry);
-    td_series_record(api->connections, (double)td_http_connection_count(api->http));
-    td_series_record(api->buffered, (double)td_http_buffered_bytes(api->http));
+    td_series_record(api->connections, (double)td_api_connection_count(api));
+    td_series_record(api->buffered, (double)api->budget.used_bytes);
     uint64_t busy_us = TD_MAX(td_loop_busy_us(host->loop), api->loop_busy_us);
     td_series_record(api->loop_busy, (double)(busy_us - api->loop_busy_us) / 1e6);
     api->loop_busy_us = busy_us;
 
-    td_pair *query = NULL;
-    size_t query_count = td_http_query(x->call, &query), count = 0;
-    td_str *only = td_arena_alloc(td_http_arena(x->call), query_count * sizeof *only);
+    const td_pair *query = x->query.items;
+    size_t query_count = x->query.count, count = 0;
+    td_str *only = td_arena_alloc(x->arena, query_count * sizeof *only);
     for (size_t i = 0; i < query_count; i++)
         if (td_str_is(query[i].name, "name[]")) only[count++] = query[i].value;
 

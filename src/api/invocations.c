@@ -1,6 +1,5 @@
 /* /invocations, SageMaker's route, whose path names no model. */
 #include "api/exchange.h"
-#include "net/form.h"
 
 static const char name_field[] = "model_name";
 
@@ -17,13 +16,13 @@ static td_str only_startup_model(const td_registry *r) {
 
 /* Leaves `name` as it is if the body is no form, or has no such field. */
 static bool read_name_field(td_exchange *x, td_str *name, td_error *err) {
-    td_str type = td_body_type(x->call);
+    td_str type = td_exchange_body_type(x);
     if (!td_str_is(type, "multipart/form-data") &&
         !td_str_is(type, "application/x-www-form-urlencoded"))
         return true;
     td_input *fields = NULL;
     uint32_t count = 0;
-    if (!td_form_read(x->call, &fields, &count, err)) return false;
+    if (!td_exchange_read_form(x, &fields, &count, err)) return false;
     for (uint32_t i = 0; i < count; i++)
         if (td_str_is(fields[i].name, name_field)) *name = fields[i].value;
     return true;
@@ -45,6 +44,6 @@ void td_route_invocations(td_exchange *x) {
         td_answer_error(x, &err);
         return;
     }
-    x->params.model = td_arena_copy(td_http_arena(x->call), name);
+    x->params.model = td_arena_copy(x->arena, name);
     td_route_legacy(x);
 }

@@ -6,7 +6,6 @@
 #include "api/exchange.h"
 #include "base/log.h"
 #include "model/load.h"
-#include "net/form.h"
 
 static const char processing[] = "Processing worker updates...";
 
@@ -47,13 +46,12 @@ static bool is_true(const char *text, bool otherwise) {
 
 /* A new object of strings: from a JSON body if there is one, and else from the query. */
 static json_t *register_params(td_exchange *x, td_error *err) {
-    td_str type = td_body_type(x->call);
-    td_str body = td_str_trim(td_str_skip_bom(td_http_body(x->call)));
+    td_str type = td_exchange_body_type(x);
+    td_str body = td_str_trim(td_str_skip_bom(x->body));
     json_t *params = json_object();
     if (!td_str_is(type, "application/json") || body.len == 0) {
-        td_pair *query = NULL;
-        size_t count = td_http_query(x->call, &query);
-        for (size_t i = 0; i < count; i++)
+        const td_pair *query = x->query.items;
+        for (size_t i = 0; i < x->query.count; i++)
             json_object_set_new(params, query[i].name.ptr, td_json_str(query[i].value));
         return params;
     }
@@ -206,9 +204,7 @@ static void on_scaling(td_watcher *watcher, td_model *m) {
 
 /* As in TorchServe they leave the default of one worker, which may be far from what was meant. */
 static void warn_of_unused_scale_params(td_exchange *x) {
-    td_pair *query = NULL;
-    size_t count = td_http_query(x->call, &query);
-    for (const td_pair *param = query; param < query + count; param++) {
+    for (const td_pair *param = x->query.items; param < x->query.items + x->query.count; param++) {
         int64_t number = 0;
         bool counts = td_str_is(param->name, "min_worker") || td_str_is(param->name, "max_worker");
         if (counts
@@ -219,7 +215,7 @@ static void warn_of_unused_scale_params(td_exchange *x) {
                "%.100s in a request to scale is ignored: expected min_worker=N or max_worker=N",
                param->name.ptr);
     }
-    if (td_http_body(x->call).len)
+    if (x->body.len)
         td_log(TD_WARN, "The body of a request to scale is ignored: put min_worker in the query");
 }
 

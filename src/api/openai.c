@@ -43,7 +43,7 @@ static td_model *list_models(const td_registry *r, td_buf *names) {
 
 static td_model *find_model(td_exchange *x, td_error *err) {
     const td_registry *r = x->api->registry;
-    json_t *given = td_json_skim_text(td_http_body(x->call), "model");
+    json_t *given = td_json_skim_text(x->body, "model");
     td_str name = td_str_of(json_string_value(given));
     td_model *m = name.len ? td_registry_find(r, name, TD_STR(""), err) : NULL;
     td_buf names = {0};
@@ -77,7 +77,7 @@ void td_route_openai(td_exchange *x) {
         td_answer_error(x, &err);
         return;
     }
-    x->params.model = td_arena_copy(td_http_arena(x->call), td_str_of(m->package.name));
+    x->params.model = td_arena_copy(x->arena, td_str_of(m->package.name));
     x->params.rest = td_str_of(x->route->path + 1);
     td_route_json(x);
 }
@@ -86,9 +86,8 @@ json_t *td_openai_error(const td_error *err, unsigned status) {
     const char *type = status == 429   ? "rate_limit_error"
                        : status >= 500 ? "server_error"
                                        : "invalid_request_error";
-    json_t *error = json_pack("{so ss sn sn}", "message",
-                              td_json_str(err->uncut.len ? err->uncut : td_str_of(err->message)),
-                              "type", type, "param", "code");
+    json_t *error = json_pack("{so ss sn sn}", "message", td_json_str(td_error_text(err)), "type",
+                              type, "param", "code");
     td_pair tag;
     for (td_str tags = err->tags; td_wire_take_pair(&tags, &tag);)
         if (td_str_is(tag.name, "param") || td_str_is(tag.name, "code"))
@@ -96,13 +95,10 @@ json_t *td_openai_error(const td_error *err, unsigned status) {
     return json_pack("{so}", "error", error);
 }
 
-void td_openai_stream_error(td_exchange *x, const td_error *err) {
-    td_buf event = {0};
+void td_openai_add_error_event(td_buf *event, const td_error *err) {
     json_t *doc = td_openai_error(err, 500);
-    td_buf_add_str(&event, TD_STR("data: "));
-    td_json_write(&event, doc, JSON_COMPACT);
-    td_buf_add_str(&event, TD_STR("\n\n"));
-    td_http_stream_write(x->call, td_buf_str(&event));
+    td_buf_add_str(event, TD_STR("data: "));
+    td_json_write(event, doc, JSON_COMPACT);
+    td_buf_add_str(event, TD_STR("\n\n"));
     json_decref(doc);
-    td_buf_fini(&event);
 }

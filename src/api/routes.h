@@ -39,8 +39,6 @@ void td_route_predict(td_exchange *x);
 void td_route_explain(td_exchange *x);
 void td_route_v1_predict(td_exchange *x);
 void td_route_v1_explain(td_exchange *x);
-void td_route_infer(td_exchange *x);
-void td_route_v2_explain(td_exchange *x);
 void td_route_legacy(td_exchange *x);
 /* As `td_route_predict`, but the body is JSON whatever its type. */
 void td_route_json(td_exchange *x);
@@ -51,7 +49,7 @@ void td_route_openai_models(td_exchange *x);
 void td_openai_describe(json_t *doc, const td_model *m);
 json_t *td_openai_error(const td_error *err, unsigned status);
 /* The event that tells a stream's reader why it is cut off. */
-void td_openai_stream_error(td_exchange *x, const td_error *err);
+void td_openai_add_error_event(td_buf *event, const td_error *err);
 /* invocations.c */
 void td_route_invocations(td_exchange *x);
 /* health.c */
@@ -62,8 +60,6 @@ void td_route_model_ready(td_exchange *x);
 void td_route_v1_status(td_exchange *x);
 void td_route_metrics(td_exchange *x);
 /* describe.c */
-void td_route_server_metadata(td_exchange *x);
-void td_route_model_metadata(td_exchange *x);
 void td_route_list(td_exchange *x);
 void td_route_describe(td_exchange *x);
 void td_route_describe_all(td_exchange *x);

@@ -44,6 +44,11 @@ typedef struct {
     char message[2048]; /* a longer one is cut */
 } td_error;
 
+/* The message for a client: whole, where a worker's was cut. */
+static inline td_str td_error_text(const td_error *err) {
+    return err->uncut.len ? err->uncut : td_str_of(err->message);
+}
+
 /* Both return false, so that a function can `return td_fail(...)`. */
 bool td_fail(td_error *err, td_code code, const char *format, ...) TD_PRINTF(3, 4);
 /* Puts context before the message, and keeps the rest. */

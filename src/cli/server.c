@@ -58,7 +58,7 @@ static void prepare_process(void) {
 
 static void stop(server *s, uint64_t drain_us) {
     td_registry_stop(&s->registry, drain_us);
-    td_http_drain(s->api.http, &s->registry.changed);
+    td_api_drain(&s->api, &s->registry.changed);
     td_timer_advance(s->last_deadline, td_now_us() + drain_us + LAST_WORDS_US);
 }
 
@@ -122,8 +122,7 @@ static void on_progress(void *data) {
     const td_registry *r = &s->registry;
     td_api_unpark(&s->api);
     if (!s->started && !r->opening_at_startup && !r->stopping && s->status == 0) announce_start(s);
-    if (r->stopping && td_registry_is_empty(r) && td_http_call_count(s->api.http) == 0)
-        leave_loop(s);
+    if (r->stopping && td_registry_is_empty(r) && td_api_is_idle(&s->api)) leave_loop(s);
 }
 
 static bool start(server *s, td_error *err) {

@@ -27,7 +27,7 @@ const td_ignored_row td_ignored_keys[] = {
     {"grpc_inference_address grpc_management_address grpc_inference_port grpc_management_port "
      "grpc_inference_max_connection_age_ms grpc_management_max_connection_age_ms "
      "grpc_inference_max_connection_age_grace_ms grpc_management_max_connection_age_grace_ms "
-     "enable_grpc_ssl workflow_store", not_yet},
+     "enable_grpc_ssl", not_yet},
     {"cpu_launcher_args", "torchd pins workers itself, with no launcher"},
     {"ts_open_inference_protocol", "the /v2 routes are always on"},
     {0},
@@ -36,7 +36,6 @@ const td_ignored_row td_ignored_keys[] = {
 const td_ignored_row td_ignored_flags[] = {
     {"--plugins-path --ppath", no_jvm},
     {"--log-config", "torchd has no log4j; use --log-level, --log-format and --access-log"},
-    {"--workflow-store", not_yet},
     {0},
 };
 

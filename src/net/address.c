@@ -100,6 +100,20 @@ bool td_address_is_loopback(const td_address *a) {
     return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)&a->socket)->sin6_addr);
 }
 
+td_peer_name td_peer_name_of(const struct sockaddr *peer) {
+    td_peer_name name = {.host = "-"};
+    if (peer && peer->sa_family == AF_INET) {
+        const struct sockaddr_in *v4 = (const void *)peer;
+        inet_ntop(AF_INET, &v4->sin_addr, name.host, sizeof name.host);
+        name.port = ntohs(v4->sin_port);
+    } else if (peer && peer->sa_family == AF_INET6) {
+        const struct sockaddr_in6 *v6 = (const void *)peer;
+        inet_ntop(AF_INET6, &v6->sin6_addr, name.host, sizeof name.host);
+        name.port = ntohs(v6->sin6_port);
+    }
+    return name;
+}
+
 bool td_authority_is_loopback(td_str authority) {
     td_str host = cut_host(&authority);
     if (td_str_is(host, "127.0.0.1") || td_str_is_i(host, "localhost") ||

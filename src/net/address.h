@@ -34,5 +34,13 @@ int td_address_listen(const td_address *a, td_error *err);
 /* Removes the file of a Unix socket that was listened on. */
 void td_address_unlink(const td_address *a);
 
+typedef struct {
+    char host[64]; /* "-" unless it has an IP address */
+    unsigned port; /* 0 likewise */
+} td_peer_name;
+
+/* Accepts NULL. */
+td_peer_name td_peer_name_of(const struct sockaddr *peer);
+
 /* Whether a Host header, or an origin after its scheme, can only mean this machine. */
 bool td_authority_is_loopback(td_str authority);

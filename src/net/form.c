@@ -1,10 +1,10 @@
 #include "net/form.h"
 
 #include <ctype.h>
+#include <microhttpd.h>
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "net/http_private.h"
 #include "net/multipart.h"
 
 typedef struct {
@@ -14,14 +14,10 @@ typedef struct {
     bool warned; /* or a few KB of repeats would make a thousand lines */
 } splitter;
 
-static td_str media_type(td_arena *arena, td_str content_type) {
+td_str td_media_type(td_arena *arena, td_str content_type) {
     td_str type = td_arena_copy(arena, td_str_trim(td_str_cut(&content_type, ';')));
     for (char *c = (char *)type.ptr; *c; c++) *c = (char)tolower((unsigned char)*c);
     return type;
-}
-
-td_str td_body_type(td_http_call *call) {
-    return media_type(&call->arena, td_str_of(td_http_header(call, "Content-Type")));
 }
 
 bool td_form_is_plausible(td_str body) {
@@ -85,7 +81,7 @@ static void keep_part(splitter *s, const td_part *part) {
     s->seen++;
     /* As in TorchServe, only a file has a type. */
     td_str type = part->content_type.len ? part->content_type : TD_STR("application/octet-stream");
-    keep(s, (td_input){part->name, media_type(s->arena, part->is_file ? type : TD_STR("")),
+    keep(s, (td_input){part->name, td_media_type(s->arena, part->is_file ? type : TD_STR("")),
                        part->content});
 }
 
@@ -97,15 +93,14 @@ static bool split_multipart(splitter *s, td_str content_type, td_str body) {
     return reader.complete;
 }
 
-bool td_form_read(td_http_call *call, td_input **fields, uint32_t *count, td_error *err) {
-    splitter s = {.arena = &call->arena};
+bool td_form_read(td_arena *arena, td_str content_type, td_str body, td_input **fields,
+                  uint32_t *count, td_error *err) {
+    splitter s = {.arena = arena};
     bool ok = true;
-    td_str content_type = td_str_of(td_http_header(call, "Content-Type"));
     if (td_str_starts_i(content_type, "multipart/")) {
-        ok = split_multipart(&s, content_type, td_http_body(call));
+        ok = split_multipart(&s, content_type, body);
     } else {
-        split_urlencoded(&s, td_http_body(call));
-        td_http_hold(call, call->body.len); /* the decoded fields are a second copy */
+        split_urlencoded(&s, body);
     }
     *count = (uint32_t)(s.fields.len / sizeof **fields);
     *fields = (td_input *)(void *)td_arena_copy(s.arena, td_buf_str(&s.fields)).ptr;

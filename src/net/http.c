@@ -98,7 +98,7 @@ void td_http_admit(void *listener, int fd, const struct sockaddr *peer, socklen_
     td_task_post(l->http->loop, &l->run);
 }
 
-td_http *td_http_new(td_loop *loop, const td_http_limits *limits, const td_http_handler *handler) {
+td_http *td_http_new(td_loop *loop, const td_net_limits *limits, const td_http_handler *handler) {
     td_http *http = td_malloc(sizeof *http);
     *http = (td_http){.loop = loop, .limits = *limits, .handler = *handler};
     td_list_init(&http->listeners);
@@ -186,10 +186,6 @@ size_t td_http_call_count(const td_http *http) {
 
 size_t td_http_connection_count(const td_http *http) {
     return http->connection_count;
-}
-
-uint64_t td_http_buffered_bytes(const td_http *http) {
-    return http->buffered_bytes;
 }
 
 void td_http_free(td_http *http) {

@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "io/loop.h"
 #include "net/address.h"
+#include "net/limits.h"
 #include "net/tls.h"
 #include "wire/wire.h"
 
@@ -15,12 +16,6 @@ enum { TD_HTTP_CLIENT_LEFT = 499 }; /* the status, as in nginx */
 
 typedef struct td_http td_http;
 typedef struct td_http_call td_http_call;
-
-typedef struct {
-    uint64_t max_head_bytes, max_body_bytes, max_buffered_bytes;
-    uint64_t max_backlog_bytes; /* of a stream, waiting for its reader */
-    unsigned idle_timeout_s, upload_timeout_s;
-} td_http_limits;
 
 typedef struct {
     /* Returns the handler's state for this call. If it answers here, the body is thrown away. */
@@ -34,7 +29,7 @@ typedef struct {
     void (*on_drained)(void *state);
 } td_http_handler;
 
-td_http *td_http_new(td_loop *loop, const td_http_limits *limits, const td_http_handler *handler);
+td_http *td_http_new(td_loop *loop, const td_net_limits *limits, const td_http_handler *handler);
 /* Before listening: a header for every response. */
 void td_http_add_header(td_http *http, const char *name, const char *value);
 /* Takes `fd`, a listening socket. `tls` is NULL for plain HTTP, and must outlive `http`. */
@@ -45,10 +40,6 @@ bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, unsigned 
 void td_http_drain(td_http *http, td_task *idle);
 size_t td_http_call_count(const td_http *http);
 size_t td_http_connection_count(const td_http *http);
-uint64_t td_http_buffered_bytes(const td_http *http);
-/* Whether that many more fit. Uploads are checked here; a handler should ask before it makes
- * answers. */
-bool td_http_has_room(const td_http *http, uint64_t bytes, td_error *err);
 /* Drops every connection. */
 void td_http_free(td_http *http);
 
@@ -59,11 +50,11 @@ bool td_http_lacks_tls(const td_http_call *call);
 /* Decoded, without the query. */
 const char *td_http_path(const td_http_call *call);
 td_str td_http_body(const td_http_call *call);
-/* The client's address, in the call's arena. */
-const char *td_http_peer(td_http_call *call);
-/* By name in any letter case; NULL if it is missing. */
-const char *td_http_header(const td_http_call *call, const char *name);
-/* In the order sent, in the call's arena. */
+/* The client's address; NULL if it is not known. */
+const struct sockaddr *td_http_peer(const td_http_call *call);
+/* "HTTP/1.0" or "HTTP/1.1". */
+const char *td_http_version(const td_http_call *call);
+/* In the order sent, in the call's arena. A query's names and values end in NULs. */
 size_t td_http_headers(td_http_call *call, td_pair **pairs);
 size_t td_http_query(td_http_call *call, td_pair **pairs);
 

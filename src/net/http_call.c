@@ -1,7 +1,6 @@
 /* Receiving a request, and what the handler may ask about it. */
 #include <gnutls/gnutls.h>
 #include <inttypes.h>
-#include <netdb.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -14,6 +13,10 @@
 #define MAX_RESERVED_BYTES (UINT64_C(1) << 20)
 
 enum { BYTES_PER_VALUE = 64 };
+
+static const char *find_header(const td_http_call *call, const char *name) {
+    return MHD_lookup_connection_value(call->mhd, MHD_HEADER_KIND, name);
+}
 
 void td_http_suspend(td_http_call *call) {
     call->suspended = true;
@@ -77,7 +80,7 @@ static bool check_head_size(td_http_call *call) {
     /* The daemon keeps a second, parsed copy of the cookies. */
     size_t bytes =
         MHD_get_connection_info(call->mhd, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)->header_size +
-        values * BYTES_PER_VALUE + td_str_of(td_http_header(call, "Cookie")).len;
+        values * BYTES_PER_VALUE + td_str_of(find_header(call, "Cookie")).len;
     size_t limit = call->listener->http->limits.max_head_bytes;
     if (bytes <= limit) return true;
     td_error err;
@@ -129,25 +132,17 @@ static enum MHD_Result receive_head(td_http_call *call) {
     if (!check_framing(call)) return queue_response(call); /* this early, it closes too */
 
     int64_t declared = 0;
-    td_str_to_int(td_str_of(td_http_header(call, "Content-Length")), &declared);
+    td_str_to_int(td_str_of(find_header(call, "Content-Length")), &declared);
     uint64_t bytes = (uint64_t)TD_MAX(declared, 0);
     if (!call->answered && bytes > http->limits.max_body_bytes) refuse_size(call, bytes, true);
     if (!call->answered) {
         if (bytes) td_buf_reserve(&call->body, TD_MIN(bytes, MAX_RESERVED_BYTES));
         return MHD_YES;
     }
-    bool waits_for_leave = td_http_header(call, "Expect") != NULL;
+    bool waits_for_leave = find_header(call, "Expect") != NULL;
     if (waits_for_leave || bytes > http->limits.max_body_bytes + MAX_DISCARDED_BYTES)
         return queue_response(call);
     return MHD_YES;
-}
-
-bool td_http_has_room(const td_http *http, uint64_t bytes, td_error *err) {
-    return http->buffered_bytes + bytes <= http->limits.max_buffered_bytes ||
-           td_fail(err, TD_UNAVAILABLE,
-                   "The server holds as many bytes for its clients as max_buffered_size allows, "
-                   "%" PRIu64 ". Try again, or raise that setting",
-                   http->limits.max_buffered_bytes);
 }
 
 static void drop_body(td_http_call *call) {
@@ -165,7 +160,7 @@ static enum MHD_Result receive_piece(td_http_call *call, td_str piece) {
     if (call->received_bytes > http->limits.max_body_bytes) {
         drop_body(call);
         refuse_size(call, call->received_bytes, false);
-    } else if (!td_http_has_room(http, piece.len, &err)) {
+    } else if (!td_budget_has_room(http->limits.budget, piece.len, &err)) {
         drop_body(call);
         http->handler.on_refused(call->state, &err);
     } else {
@@ -253,19 +248,12 @@ td_str td_http_body(const td_http_call *call) {
     return td_buf_str(&call->body);
 }
 
-const char *td_http_peer(td_http_call *call) {
-    enum { TEXT_BYTES = 64 };
-    const struct sockaddr *peer =
-        MHD_get_connection_info(call->mhd, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
-    if (!peer || (peer->sa_family != AF_INET && peer->sa_family != AF_INET6)) return "-";
-    socklen_t length =
-        peer->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
-    char *text = td_arena_alloc(&call->arena, TEXT_BYTES);
-    return getnameinfo(peer, length, text, TEXT_BYTES, NULL, 0, NI_NUMERICHOST) == 0 ? text : "-";
+const struct sockaddr *td_http_peer(const td_http_call *call) {
+    return MHD_get_connection_info(call->mhd, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
 }
 
-const char *td_http_header(const td_http_call *call, const char *name) {
-    return MHD_lookup_connection_value(call->mhd, MHD_HEADER_KIND, name);
+const char *td_http_version(const td_http_call *call) {
+    return call->chunks_unknown ? MHD_HTTP_VERSION_1_0 : MHD_HTTP_VERSION_1_1;
 }
 
 static enum MHD_Result add_pair(void *cursor, enum MHD_ValueKind kind, const char *name,

@@ -8,12 +8,11 @@
 
 struct td_http {
     td_loop *loop;
-    td_http_limits limits;
+    td_net_limits limits;
     td_http_handler handler;
     td_buf common_headers; /* a block of pairs */
     td_link listeners, connections, porch;
     size_t connection_count, call_count;
-    uint64_t buffered_bytes;
     int hangup_fd; /* an epoll set that reports only clients that leave */
     td_watch *hangup_watch;
     td_timer *sweep;
@@ -51,7 +50,7 @@ struct td_http_call {
     td_arena arena;
     td_buf body;
     uint64_t received_bytes; /* those thrown away too */
-    uint64_t held_bytes;     /* its part of `buffered_bytes` */
+    uint64_t held_bytes;     /* its part of the budget */
     bool dispatched, suspended;
     bool answered; /* the handler is done with it */
 
@@ -88,10 +87,10 @@ void td_http_drop_chunks(td_http_call *call);
 
 static inline void td_http_hold(td_http_call *call, uint64_t bytes) {
     call->held_bytes += bytes;
-    call->listener->http->buffered_bytes += bytes;
+    call->listener->http->limits.budget->used_bytes += bytes;
 }
 
 static inline void td_http_release(td_http_call *call, uint64_t bytes) {
     call->held_bytes -= bytes;
-    call->listener->http->buffered_bytes -= bytes;
+    call->listener->http->limits.budget->used_bytes -= bytes;
 }

@@ -110,9 +110,9 @@ void td_keys_fini(td_keys *k) {
     *k = (td_keys){0};
 }
 
-bool td_keys_check(const td_keys *k, td_key_kind kind, const char *authorization) {
-    td_str given = td_str_of(authorization), key = td_str_of(k->keys[kind].text);
-    if (!td_str_is_i(td_str_cut(&given, ' '), "Bearer")) return false;
+bool td_keys_check(const td_keys *k, td_key_kind kind, td_str authorization) {
+    td_str given = authorization, key = td_str_of(k->keys[kind].text);
+    if (!given.len || !td_str_is_i(td_str_cut(&given, ' '), "Bearer")) return false;
     given = td_str_trim(given);
     return given.len == key.len && gnutls_memcmp(given.ptr, key.ptr, key.len) == 0 &&
            td_wall_us() < k->keys[kind].expires_wall_us;

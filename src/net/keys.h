@@ -24,7 +24,7 @@ bool td_keys_publish(td_keys *k, const char *path, td_error *err);
 /* Also removes the file. */
 void td_keys_fini(td_keys *k);
 
-/* `authorization` is the header's value, or NULL. */
-bool td_keys_check(const td_keys *k, td_key_kind kind, const char *authorization);
+/* `authorization` is the header's value. */
+bool td_keys_check(const td_keys *k, td_key_kind kind, td_str authorization);
 /* On failure the old key stays. */
 bool td_keys_renew(td_keys *k, td_key_kind kind, td_error *err);

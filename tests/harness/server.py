@@ -17,8 +17,8 @@ SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|runtime error: ")
 
 
 def free_ports():
-    """The first of a server's three ports."""
-    return ports.free_ports(3)
+    """The first of a server's five ports: three for HTTP, then two for gRPC."""
+    return ports.free_ports(5)
 
 
 def torchd_env(folder, env=None):

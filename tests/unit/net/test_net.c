@@ -1,3 +1,4 @@
+#include "net/address.h"
 #include "net/form.h"
 #include "net/multipart.h"
 #include "unit.h"

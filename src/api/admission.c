@@ -1,0 +1,92 @@
+/* Whether an exchange may use its route, and when. */
+#include "api/exchange.h"
+
+static td_key_kind key_of(td_role role) {
+    return role == TD_ROLE_INFERENCE ? TD_KEY_INFERENCE : TD_KEY_MANAGEMENT;
+}
+
+bool td_port_needs_key(const td_port *port, td_role role) {
+    const td_settings *s = port->api->settings;
+    if (role == TD_ROLE_METRICS || td_enabled(s, TD_S_DISABLE_TOKENS)) return false;
+    return !port->loopback || !td_enabled(s, TD_S_TRUST_LOOPBACK) ||
+           port->api->keys->keys[key_of(role)].supplied;
+}
+
+static bool is_allowed_origin(const td_settings *s, td_str origin) {
+    const char *allowed = td_text(s, TD_S_CORS_ORIGIN);
+    if (strcmp(allowed, "*") == 0 || (*allowed && td_str_is(origin, allowed))) return true;
+    td_str_cut(&origin, ':');
+    return td_str_starts_i(origin, "//") &&
+           td_authority_is_loopback((td_str){origin.ptr + 2, origin.len - 2});
+}
+
+/* With no key to stop it, a web page could have the user's browser call us: directly, which Origin
+ * shows, or through a name that it points at loopback, which Host shows. */
+static bool check_browser(const td_exchange *x, td_str host, td_error *err) {
+    td_str origin = td_exchange_header(x, "Origin");
+    bool host_ok = !host.ptr || td_authority_is_loopback(host);
+    if (host_ok && (!origin.ptr || is_allowed_origin(x->api->settings, origin))) return true;
+    td_str culprit = host_ok ? origin : host;
+    return td_fail(err, TD_FORBIDDEN,
+                   "This server answers only localhost, and the request's %s is '%.*s'. Behind a "
+                   "proxy, set TORCHD_INFERENCE_KEY or pass --disable-token-auth",
+                   host_ok ? "Origin" : "Host", (int)TD_MIN(culprit.len, (size_t)200), culprit.ptr);
+}
+
+static bool authorize(const td_exchange *x, td_str authorization, td_str authority, td_error *err) {
+    const td_settings *s = x->api->settings;
+    td_role role = x->route->role;
+    if (td_enabled(s, TD_S_DISABLE_TOKENS) || role == TD_ROLE_METRICS) return true;
+    if (!td_port_needs_key(x->port, role)) return check_browser(x, authority, err);
+    bool renews = x->route->flags & TD_ROUTE_API_KEY;
+    return td_keys_check(x->api->keys, renews ? TD_KEY_API : key_of(role), authorization) ||
+           td_fail(err, TD_UNAUTHORIZED,
+                   "Token %s failed. Token either incorrect, expired, or not provided correctly",
+                   renews ? "Authentication" : "Authorization");
+}
+
+bool td_exchange_admit(td_exchange *x, td_str authorization, td_str authority, td_error *err) {
+    x->authorized = authorize(x, authorization, authority, err);
+    if (!x->authorized && !(x->route->flags & TD_ROUTE_OPEN)) return false;
+    if ((x->route->flags & TD_ROUTE_MODEL_API) &&
+        !td_enabled(x->api->settings, TD_S_ENABLE_MODEL_API))
+        return td_fail(err, TD_NOT_ALLOWED,
+                       "Requested method is not allowed, please refer to API document. Start the "
+                       "server with --enable-model-api to allow it.");
+    return true;
+}
+
+/* Until the archives are open nobody knows their names, and "not found" would be a lie. */
+static bool must_wait(const td_exchange *x) {
+    const td_registry *r = x->api->registry;
+    if (!r->opening_at_startup) return false;
+    td_error unknown;
+    return !td_registry_find(r, x->params.model, x->params.version, &unknown);
+}
+
+void td_exchange_run(td_exchange *x) {
+    const td_registry *registry = x->api->registry;
+    bool probe = x->route->flags & TD_ROUTE_PROBE;
+    if (!probe && registry->stopping) {
+        td_error err;
+        td_fail(&err, TD_UNAVAILABLE, "The server is stopping");
+        td_answer_error(x, &err);
+    } else if (!probe && must_wait(x)) {
+        td_list_append(&x->api->parked, &x->parked);
+    } else {
+        x->route->run(x);
+    }
+}
+
+void td_api_unpark(td_api *api) {
+    TD_EACH(td_exchange, x, &api->parked, parked) {
+        if (must_wait(x)) continue;
+        td_list_remove(&x->parked);
+        td_exchange_run(x);
+    }
+}
+
+void td_exchange_abandon(td_exchange *x) {
+    td_list_remove(&x->parked);
+    if (x->on_left) x->on_left(x);
+}

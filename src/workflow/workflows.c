@@ -1,0 +1,2 @@
+/* Every workflow of the server. */
+typedef struct td_workflows td_workflows;
