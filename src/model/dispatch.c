@@ -71,6 +71,13 @@ void td_request_cancel(td_request *request) {
     td_task_post(m->host->loop, &m->pump);
 }
 
+/* The shorter of the model's limit and the caller's; 0 for none. */
+static uint64_t time_limit_us(const td_request *request, const td_model *m) {
+    uint64_t limit_us = td_number(&m->settings, TD_S_CLIENT_TIMEOUT) * TD_MS;
+    if (!limit_us || !request->timeout_us) return TD_MAX(limit_us, request->timeout_us);
+    return TD_MIN(limit_us, request->timeout_us);
+}
+
 static void expire(const td_sched_action *action, uint64_t now_us) {
     const td_job *job = action->job;
     td_request *request = td_request_of(action->job);
@@ -88,10 +95,11 @@ static void expire(const td_sched_action *action, uint64_t now_us) {
                 " s. If it needs longer, raise responseTimeout or --response-timeout",
                 name, m->sched.policy.response_timeout_us / TD_SECOND);
     } else if (now_us >= job->deadline_us) {
-        td_fail(&err, TD_EXPIRED,
-                "Model \"%s\" had not answered after %" PRIu64
-                " ms, the request's time limit (clientTimeoutInMills)",
-                name, waited_ms);
+        td_fail(&err, TD_EXPIRED, "Model \"%s\" had not answered after %" PRIu64 " ms, %s", name,
+                waited_ms,
+                time_limit_us(request, m) == request->timeout_us
+                    ? "the caller's own time limit (its deadline, or its timeout parameter)"
+                    : "the request's time limit (clientTimeoutInMills)");
     } else {
         td_fail(&err, TD_EXPIRED,
                 "Model \"%s\" had no free worker for %" PRIu64
@@ -134,10 +142,9 @@ void td_dispatch_pump(void *model) {
 }
 
 static uint64_t deadline_us(const td_request *request, const td_model *m, uint64_t now_us) {
-    uint64_t limit_us = td_number(&m->settings, TD_S_CLIENT_TIMEOUT) * TD_MS;
-    if (request->timeout_us && (!limit_us || request->timeout_us < limit_us))
-        limit_us = request->timeout_us;
-    return limit_us ? now_us + limit_us : TD_NEVER;
+    uint64_t limit_us = time_limit_us(request, m);
+    /* A caller may ask for longer than the clock can count. */
+    return limit_us && limit_us < TD_NEVER - now_us ? now_us + limit_us : TD_NEVER;
 }
 
 static bool refuse_for_room(td_model *m, uint64_t now_us, td_error *err) {
