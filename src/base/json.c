@@ -25,30 +25,85 @@ void td_json_write(td_buf *out, const json_t *value, size_t flags) {
     json_dump_callback(value, add_piece, out, flags | JSON_ENCODE_ANY);
 }
 
+/* The first `c` from `at` on, or `end`. */
+static const char *find(const char *at, const char *end, char c) {
+    const char *found = memchr(at, c, (size_t)(end - at));
+    return found ? found : end;
+}
+
 /* From its opening quote. Returns the place after the closing one, or `end`. */
 static const char *skip_string(const char *at, const char *end) {
-    for (at++; at < end; at += *at == '\\' && at + 1 < end ? 2 : 1)
-        if (*at == '"') return at + 1;
+    while ((at = find(at + 1, end, '"')) < end) {
+        const char *escapes = at;
+        while (escapes[-1] == '\\') escapes--;
+        if ((at - escapes) % 2 == 0) return at + 1;
+    }
     return end;
+}
+
+/* From its opening bracket. Those of the other kind nest within these, and need no counting. */
+static const char *skip_container(const char *at, const char *end) {
+    const char marks[] = {*at, *at == '{' ? '}' : ']', '"'};
+    const char *next[] = {at, find(at, end, marks[1]), find(at, end, marks[2])};
+    for (size_t depth = 0; (at = TD_MIN(next[0], TD_MIN(next[1], next[2]))) < end;) {
+        if (at == next[0]) depth++;
+        if (at == next[1] && --depth == 0) return at + 1;
+        at = at == next[2] ? skip_string(at, end) : at + 1;
+        for (size_t i = 0; i < TD_COUNT(next); i++)
+            if (next[i] < at) next[i] = find(at, end, marks[i]);
+    }
+    return end;
+}
+
+static const char *skip_spaces(const char *at, const char *end) {
+    while (at < end && (*at == ' ' || *at == '\t' || *at == '\r' || *at == '\n')) at++;
+    return at;
+}
+
+static const char *skip_value(const char *at, const char *end) {
+    if (*at == '"') return skip_string(at, end);
+    if (*at == '{' || *at == '[') return skip_container(at, end);
+    while (at < end && *at != ',' && *at != '}') at++;
+    return at;
+}
+
+bool td_json_skim_next(td_str *object, td_pair *member) {
+    if (!object->len) return false;
+    const char *end = object->ptr + object->len, *at = skip_spaces(object->ptr, end);
+    if (at == end || (*at != '{' && *at != ',')) return false;
+    const char *key = skip_spaces(at + 1, end);
+    if (key == end || *key != '"') return false;
+    const char *key_end = skip_string(key, end);
+    at = skip_spaces(key_end, end);
+    if (at == end || *at != ':') return false;
+    const char *value = skip_spaces(at + 1, end);
+    if (value == end) return false;
+    at = skip_value(value, end);
+    *member = (td_pair){{key + 1, (size_t)(key_end - key) - 2},
+                        td_str_trim((td_str){value, (size_t)(at - value)})};
+    *object = (td_str){at, (size_t)(end - at)};
+    return true;
+}
+
+td_str td_json_skim(td_str object, const char *key) {
+    object = td_str_skip_bom(object);
+    for (td_pair member; td_json_skim_next(&object, &member);)
+        if (td_str_is(member.name, key)) return member.value;
+    return TD_STR("");
+}
+
+bool td_json_skim_is_off(td_str value) {
+    static const char *const spellings[] = {"", "null", "false", "0", "\"\""};
+    for (size_t i = 0; i < TD_COUNT(spellings); i++)
+        if (td_str_is(value, spellings[i])) return true;
+    return false;
 }
 
 json_t *td_json_skim_text(td_str text, const char *key) {
     enum { MAX_VALUE_BYTES = 4096 };
-    long depth = 0;
-    bool is_value = false, wanted = false;
-    for (const char *at = text.ptr, *end = text.ptr + text.len; at < end;) {
-        const char *start = at;
-        at = *at == '"' ? skip_string(at, end) : at + 1;
-        size_t len = (size_t)(at - start);
-        depth += (*start == '{' || *start == '[') - (*start == '}' || *start == ']');
-        if (depth != 1) continue;
-        if (*start == ':' || *start == ',') is_value = *start == ':';
-        if (*start != '"' || len < 2) continue;
-        if (is_value && wanted)
-            return len > MAX_VALUE_BYTES ? NULL : json_loadb(start, len, JSON_DECODE_ANY, NULL);
-        wanted = !is_value && td_str_is((td_str){start + 1, len - 2}, key);
-    }
-    return NULL;
+    td_str value = td_json_skim(text, key);
+    if (!value.len || value.ptr[0] != '"' || value.len > MAX_VALUE_BYTES) return NULL;
+    return json_loadb(value.ptr, value.len, JSON_DECODE_ANY, NULL);
 }
 
 size_t td_json_skim_containers(td_str text) {

@@ -1,5 +1,7 @@
 #include "model/meters.h"
 
+#include <stdlib.h>
+
 #define BOUNDS(array) (array), TD_COUNT(array)
 
 static const double seconds[] = {0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,
@@ -63,6 +65,7 @@ void td_meters_fini(td_meters *m) {
     td_series_release(m->handler_time);
     td_buf_fini(&m->ending.ids);
     td_reported_fini(&m->custom);
+    free(m->totals.batches);
 }
 
 /* TorchServe's series appear with their first value. */
@@ -97,11 +100,30 @@ static void note_ending(td_meters *m, const td_request *request, uint64_t now_us
     td_buf_add_str(ids, request->id);
 }
 
+static void add_request(td_totals *t, const td_job *job, bool answered, uint64_t now_us) {
+    td_tally *tally = answered ? &t->answered : &t->failed;
+    tally->count++;
+    if (!now_us) return; /* it was refused on arrival */
+    tally->us += now_us - job->arrived_us;
+    t->last_arrived_us = TD_MAX(t->last_arrived_us, job->arrived_us);
+    if (answered) t->queued_us += job->sent_us - job->arrived_us;
+}
+
+static void add_batch(td_totals *t, uint32_t size, uint64_t busy_us) {
+    if (size >= t->batch_sizes) {
+        t->batches = td_realloc(t->batches, ((size_t)size + 1) * sizeof *t->batches);
+        while (t->batch_sizes <= size) t->batches[t->batch_sizes++] = (td_tally){0};
+    }
+    t->batches[size].count++;
+    t->batches[size].us += busy_us;
+}
+
 void td_meters_request(td_meters *m, const td_request *request, td_request_outcome outcome,
                        uint64_t now_us) {
     td_series **ts = torchserve_series(m, request->names_version);
     td_series_record(m->outcomes[outcome], 1);
     td_series_record(ts[TS_REQUESTS], 1);
+    add_request(&m->totals, &request->job, outcome == TD_REQUEST_ANSWERED, now_us);
     if (outcome <= TD_REQUEST_FAILED && request->job.sent_us) note_ending(m, request, now_us);
     if (outcome != TD_REQUEST_ANSWERED) return;
     double total_us = (double)(now_us - request->job.arrived_us);
@@ -124,6 +146,7 @@ void td_meters_handler_time(td_meters *m, uint64_t busy_us) {
 void td_meters_batch(td_meters *m, uint32_t size, uint64_t busy_us) {
     if (!m->holds_batch_series) hold_batch_series(m);
     td_series_record_for(m->prediction_time, (double)busy_us / 1e3, td_buf_str(&m->ending.ids));
+    add_batch(&m->totals, size, busy_us);
     td_series_record(m->series[TD_METER_BATCH_SIZE], size);
     td_series_record(m->series[TD_METER_BATCH_DURATION], (double)busy_us / 1e6);
     uint64_t away_us = m->ending.ended_us - m->ending.sent_us;

@@ -30,6 +30,19 @@ typedef enum {
 enum { TD_TS_METER_COUNT = 3, TD_MAX_LOAD_TIMES = 128 };
 
 typedef struct {
+    uint64_t count, us;
+} td_tally;
+
+/* Sums since the model was loaded, for the Open Inference Protocol's statistics. */
+typedef struct {
+    td_tally answered, failed; /* from arrival to the end */
+    uint64_t queued_us;        /* the part of the first before a worker had them */
+    uint64_t last_arrived_us;  /* of any request that was taken and has ended */
+    td_tally *batches;         /* a worker's time, by the batch's size */
+    uint32_t batch_sizes;      /* the length of that array */
+} td_totals;
+
+typedef struct {
     td_metrics *metrics;
     const char *name, *version;
     td_series *series[TD_METER_COUNT];
@@ -48,11 +61,13 @@ typedef struct {
         td_buf ids;
     } ending;
     td_reported custom;
+    td_totals totals;
 } td_meters;
 
 /* Borrows the name and the version. */
 void td_meters_init(td_meters *m, td_metrics *metrics, const char *name, const char *version);
 void td_meters_fini(td_meters *m);
+/* `now_us` is 0 for one that was never taken. */
 void td_meters_request(td_meters *m, const td_request *request, td_request_outcome outcome,
                        uint64_t now_us);
 /* Right after the requests that ended with it. */

@@ -2,32 +2,11 @@
 
 import json
 
-import ml_dtypes
 import numpy as np
 import pytest
 import tritonclient.http as triton
 from native import models
-from tritonclient.utils import InferenceServerException
-
-LENGTH = "Inference-Header-Content-Length"
-
-
-def extremes(dtype):
-    limits = np.iinfo(dtype) if np.issubdtype(dtype, np.integer) else ml_dtypes.finfo(dtype)
-    return np.array([[limits.min, 0], [1, limits.max]], dtype)
-
-
-# The protocol's name for each type: ONNX's, and a sample.
-TYPES = {
-    **{f"INT{n}": (f"int{n}", extremes(f"int{n}")) for n in (8, 16, 32, 64)},
-    **{f"UINT{n}": (f"uint{n}", extremes(f"uint{n}")) for n in (8, 16, 32, 64)},
-    "BOOL": ("bool", np.array([[True, False], [False, True]])),
-    "FP16": ("float16", extremes(np.float16)),
-    "BF16": ("bfloat16", extremes(ml_dtypes.bfloat16)),
-    "FP32": ("float", extremes(np.float32)),
-    "FP64": ("double", extremes(np.float64)),
-    "BYTES": ("string", np.array([["", "é"], ['"', "long " * 50]], object)),
-}
+from native.oip import EVERY_TYPE_GRAPH, LENGTH, TYPES, client_of, refusal_of, tensor
 
 
 @pytest.fixture
@@ -37,18 +16,7 @@ def server(serve, tmp_path):
 
 @pytest.fixture
 def every_type(serve, tmp_path):
-    inputs = ", ".join(f"{onnx}[N, 2] {name}_in" for name, (onnx, _) in TYPES.items())
-    nodes = " ".join(f"{name}_out = Identity({name}_in)" for name in TYPES)
-    graph = f"({inputs}) => ({inputs.replace('_in', '_out')}) {{ {nodes} }}"
-    return serve(models.write_onnx(tmp_path / "m.onnx", graph), "--workers", 1)
-
-
-def client_of(server):
-    return triton.InferenceServerClient(f"127.0.0.1:{server.port}")
-
-
-def tensor(name, datatype, array, binary=True):
-    return triton.InferInput(name, array.shape, datatype).set_data_from_numpy(array, binary)
+    return serve(models.write_onnx(tmp_path / "m.onnx", EVERY_TYPE_GRAPH), "--workers", 1)
 
 
 def entry(name, **fields):
@@ -105,9 +73,8 @@ def test_what_is_not_supported_is_refused_by_name(server):
     }
     with client_of(server) as client:
         for name, options in cases.items():
-            with pytest.raises(InferenceServerException, match=name) as refusal:
-                client.infer("m", inputs, **options)
-            assert refusal.value.status() == "400"
+            status, message = refusal_of(client.infer, "m", inputs, **options)
+            assert (status, name in message) == (400, True), message
 
 
 def test_json_with_nested_data_and_a_choice_of_outputs(server):
