@@ -1,9 +1,11 @@
 """Models and samples for the Open Inference Protocol, over any transport."""
 
+import gc
+
 import ml_dtypes
 import numpy as np
 import tritonclient.http as triton
-from tritonclient.utils import InferenceServerException
+from tritonclient.utils import InferenceServerException, triton_to_np_dtype
 
 LENGTH = "Inference-Header-Content-Length"
 
@@ -40,14 +42,23 @@ def client_of(server, port_offset=0):
     return triton.InferenceServerClient(f"127.0.0.1:{server.port + port_offset}")
 
 
+def for_client(datatype, array):
+    """Older releases of tritonclient take and give BF16 as float32."""
+    return array.astype(triton_to_np_dtype(datatype)) if datatype == "BF16" else array
+
+
 def tensor(name, datatype, array, binary=True):
+    array = for_client(datatype, array)
     return triton.InferInput(name, array.shape, datatype).set_data_from_numpy(array, binary)
 
 
 def refusal_of(call, *args, **options):
-    """Its status and message. pytest.raises would keep the client until any thread collects it."""
+    """Its status and message."""
     try:
         call(*args, **options)
-    except InferenceServerException as refusal:
-        return int(refusal.status()), refusal.message()
-    raise AssertionError("the call was not refused")
+    except InferenceServerException as error:
+        refusal = int(error.status()), error.message()
+    else:
+        raise AssertionError("the call was not refused")
+    gc.collect()  # the error's frames hold the client, which no other thread may finalize
+    return refusal
