@@ -11,6 +11,10 @@ bool td_is_url(const char *text) {
     return end > text && strncmp(end, "://", 3) == 0;
 }
 
+bool td_is_hub_url(const char *text) {
+    return td_str_starts_i(td_str_of(text), TD_HUB_SCHEME);
+}
+
 /* Where the user and password end, or NULL. A password may hold a '/' or a '?' that nobody escaped,
  * and then looks like a port that is no number. */
 static const char *end_of_user(const char *host) {

@@ -61,7 +61,7 @@ static char *without_user(const char *url) {
 
 /* One that TorchServe's default allows, whose refusal has its wording. */
 static bool has_usual_scheme(const char *url) {
-    return !td_is_s3_url(url) && !td_str_starts_i(td_str_of(url), "hf://");
+    return !td_is_s3_url(url) && !td_is_hub_url(url);
 }
 
 bool td_url_check(const td_fetch_job *job, const char *url, td_error *err) {

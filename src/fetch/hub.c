@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/json.h"
+#include "base/url.h"
 
 enum { COMMIT_CHARS = 40, MAX_PARTS = 999 };
 
@@ -57,7 +58,7 @@ static bool is_name(const char *name) {
 }
 
 static bool parse(fetching *f, const char *url, td_error *err) {
-    td_str rest = td_str_of(url + strlen("hf://"));
+    td_str rest = td_str_of(url + strlen(TD_HUB_SCHEME));
     f->owner = keep(f, td_str_cut(&rest, '/'));
     td_str revision = td_str_cut(&rest, '/');
     f->name = keep(f, td_str_cut(&revision, '@'));

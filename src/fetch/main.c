@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "base/json.h"
+#include "base/url.h"
 #include "fetch/fetch.h"
 
 enum { ANSWER_FD = 3 };
@@ -30,8 +31,7 @@ int main(void) {
         return 2;
     }
     td_error err;
-    bool from_hub = td_str_starts_i(td_str_of(job.url), "hf://");
-    json_t *answer = from_hub ? td_fetch_from_hub(&job, &err) : td_fetch(&job, &err);
+    json_t *answer = td_is_hub_url(job.url) ? td_fetch_from_hub(&job, &err) : td_fetch(&job, &err);
     if (!answer)
         answer = json_pack("{so sb}", "error", td_json_text(err.message), "forbidden",
                            err.code == TD_FORBIDDEN);
