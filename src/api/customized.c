@@ -1,5 +1,5 @@
 /* Describe with customized=true: the handler adds its own part, through the model's queue. */
-#include "api/exchange.h"
+#include "api/server_span.h"
 
 typedef struct {
     td_request request;
@@ -37,7 +37,7 @@ void td_answer_customized(td_exchange *x, td_model *m) {
     q->request = (td_request){
         .purpose = TD_TO_DESCRIBE,
         .id = {x->id, TD_UUID_CHARS},
-        .headers = TD_STR("describe\0True\0"),
+        .headers = td_server_span_claim(x, TD_STR("describe\0True\0")),
         .names_version = x->params.version.len > 0,
         .sink = &sink,
     };

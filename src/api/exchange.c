@@ -1,6 +1,7 @@
 #include "api/exchange.h"
 
 #include "api/access_log.h"
+#include "api/server_span.h"
 #include "net/form.h"
 
 /* A status of 0 means that a setting, or the handler, chooses it. */
@@ -46,6 +47,8 @@ void td_exchange_begin(td_exchange *x) {
     x->api = x->port->api;
     td_random_uuid(x->id);
     if (td_enabled(x->api->settings, TD_S_ACCESS_LOG)) x->started_us = td_now_us();
+    td_tracer *tracer = x->api->registry->host->tracer;
+    if (tracer) td_server_span_begin(x, tracer);
 }
 
 void td_exchange_record(td_exchange *x, unsigned status, unsigned own_status) {
@@ -54,6 +57,7 @@ void td_exchange_record(td_exchange *x, unsigned status, unsigned own_status) {
     td_series_record(x->api->by_status[status / 100 == 2 ? 0 : status / 100 == 4 ? 1 : 2], 1);
     if (x->started_us) td_access_log(x, own_status);
     if (status >= 500) td_access_log_failure(x, own_status);
+    if (x->span) td_server_span_end(x, status, own_status);
 }
 
 void *td_exchange_state(td_exchange *x, size_t bytes) {

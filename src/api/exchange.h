@@ -15,6 +15,8 @@ typedef struct {
     size_t count;
 } td_pairs;
 
+typedef struct td_server_span td_server_span;
+
 /* Each borrows its argument, and calls `td_exchange_record` if it ends the exchange. */
 typedef struct {
     /* A whole answer, or a piece of a stream. False if the stream's reader is behind. */
@@ -41,8 +43,9 @@ struct td_exchange {
     const td_route *route; /* NULL if none matched */
     td_path_params params;
     char id[TD_UUID_CHARS + 1];
-    uint64_t started_us; /* for the access log */
-    uint64_t held_bytes; /* its part of the budget, beside the transport's */
+    uint64_t started_us;  /* for the access log */
+    uint64_t held_bytes;  /* its part of the budget, beside the transport's */
+    td_server_span *span; /* NULL unless it is traced */
     bool authorized;
     td_link parked;
     void (*on_left)(td_exchange *x);
@@ -50,7 +53,8 @@ struct td_exchange {
     void *state;                        /* the route's, in the arena */
 };
 
-/* For fronts. The first gives the exchange its id, once what was asked is filled in. */
+/* For fronts. The first gives the exchange its id, once what was asked is filled in. With tracing
+ * on it also replaces `x->headers` by a copy that has the exchange's own traceparent. */
 void td_exchange_begin(td_exchange *x);
 /* Whether the caller may use `x->route`. `authority` is HTTP's Host. */
 bool td_exchange_admit(td_exchange *x, td_str authorization, td_str authority, td_error *err);
@@ -85,7 +89,11 @@ void td_answer_json(td_exchange *x, unsigned status, json_t *doc);
 /* TorchServe's {"status": text}. */
 void td_answer_status(td_exchange *x, unsigned status, const char *format, ...) TD_PRINTF(3, 4);
 
+/* server_span.c: keeps the cause, with `x->span` set. */
+void td_server_span_note_error(td_exchange *x, const td_error *err);
+
 static inline void td_answer_error(td_exchange *x, const td_error *err) {
+    if (x->span) td_server_span_note_error(x, err);
     x->outlet->error(x, err);
 }
 

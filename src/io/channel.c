@@ -79,6 +79,10 @@ void td_channel_flush_soon(td_channel *c) {
     td_task_post(c->loop, &c->flush);
 }
 
+void td_channel_flush(td_channel *c) {
+    flush(c);
+}
+
 void td_channel_pause(td_channel *c, bool paused) {
     if (c->watch) td_watch_readable(c->watch, !paused);
 }

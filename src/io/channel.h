@@ -27,6 +27,8 @@ typedef struct {
 void td_channel_open(td_channel *c, td_loop *loop, int fd);
 /* Frames added before the loop next waits go out in one write. */
 void td_channel_flush_soon(td_channel *c);
+/* Writes now what the socket takes. */
+void td_channel_flush(td_channel *c);
 /* Stops or resumes reading; the peer blocks once the socket is full. */
 void td_channel_pause(td_channel *c, bool paused);
 /* Delivers what a peer that has exited left unread. */

@@ -16,6 +16,16 @@ static td_child *find_child(td_reaper *reaper, pid_t pid) {
     return NULL;
 }
 
+void td_child_end(td_child *child) {
+    if (child->pid <= 0) return;
+    td_child_kill(child);
+    int status = 0;
+    waitpid(child->pid, &status, 0);
+    td_list_remove(&child->link);
+    child->pid = 0;
+    child->exited(child->data, status);
+}
+
 static void reap(uv_signal_t *handle, int signal_number) {
     (void)signal_number;
     for (;;) {
@@ -23,13 +33,11 @@ static void reap(uv_signal_t *handle, int signal_number) {
         siginfo_t info = {0};
         if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid == 0) return;
         td_child *child = find_child(handle->data, info.si_pid);
-        if (child) td_child_kill(child);
-        int status = 0;
-        waitpid(info.si_pid, &status, 0);
-        if (!child) continue;
-        td_list_remove(&child->link);
-        child->pid = 0;
-        child->exited(child->data, status);
+        if (child) {
+            td_child_end(child);
+        } else {
+            waitpid(info.si_pid, NULL, 0);
+        }
     }
 }
 

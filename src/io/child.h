@@ -36,6 +36,8 @@ void td_reaper_fini(td_reaper *reaper);
 bool td_child_spawn(td_reaper *reaper, td_child *child, const td_spawn *spawn, td_error *err);
 /* SIGKILL to the whole group, if the child still runs. */
 void td_child_kill(const td_child *child);
+/* Kills it if it still runs, and calls `exited`. Blocks, so it is for when the loop has ended. */
+void td_child_end(td_child *child);
 /* Runs a short command to its end, and keeps the first 64 KiB of its standard output. Blocks, so it
  * is for start-up. */
 bool td_child_output(char *const *argv, uint64_t timeout_us, td_buf *output, td_error *err);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "model/internal.h"
+#include "model/spans.h"
 
 static td_worker *worker_of(td_lane *lane) {
     return TD_CONTAINER(lane, td_worker, lane);
@@ -21,32 +22,37 @@ void td_request_pause(td_request *request, bool paused) {
     if (lane) td_channel_pause(&worker_of(lane)->channel, lane->pauses > 0);
 }
 
-static void end(td_request *request, td_request_outcome outcome) {
+/* It has left the scheduler, from a batch or else from the queue. `err` may be NULL. */
+static void end(td_request *request, td_request_outcome outcome, bool in_batch,
+                const td_error *err) {
     td_model *m = request->model;
     td_meters_request(&m->meters, request, outcome, td_now_us());
+    if (request->spans) td_spans_end(request, (td_spans_ending){outcome, err, in_batch, false});
     td_request_pause(request, false);
     request->model = NULL;
     if (m->target_workers == 0) td_model_changed(m); /* it may have been the last to wait for */
 }
 
-/* For a request that ends without its worker's last word. */
-static void withdraw(td_request *request) {
+/* For a request that ends without its worker's last word. Returns whether it was in a batch. */
+static bool withdraw(td_request *request) {
     td_job *job = &request->job;
-    if (job->batch) td_frames_send_cancel(worker_of(job->batch->lane), job->batch, job->index);
+    bool in_batch = job->batch != NULL;
+    if (in_batch) td_frames_send_cancel(worker_of(job->batch->lane), job->batch, job->index);
     td_sched_remove(&request->model->sched, job);
+    return in_batch;
 }
 
 void td_dispatch_reply(td_request *request, const td_reply *reply) {
     if (reply->last) {
         td_sched_remove(&request->model->sched, &request->job);
-        end(request, TD_REQUEST_ANSWERED);
+        end(request, TD_REQUEST_ANSWERED, true, NULL);
     }
     request->sink->reply(request, reply);
 }
 
 void td_dispatch_fail(td_request *request, const td_error *err) {
-    withdraw(request);
-    end(request, err->code == TD_INVALID ? TD_REQUEST_INVALID : TD_REQUEST_FAILED);
+    bool in_batch = withdraw(request);
+    end(request, err->code == TD_INVALID ? TD_REQUEST_INVALID : TD_REQUEST_FAILED, in_batch, err);
     request->sink->fail(request, err);
 }
 
@@ -57,6 +63,8 @@ void td_dispatch_pass_on(td_request *request, const td_error *err) {
         return;
     }
     withdraw(request);
+    if (request->spans)
+        td_spans_end(request, (td_spans_ending){.in_batch = true, .passed_on = true});
     request->model = NULL;
     td_model_changed(m);
     td_error refusal;
@@ -66,8 +74,8 @@ void td_dispatch_pass_on(td_request *request, const td_error *err) {
 void td_request_cancel(td_request *request) {
     td_model *m = request->model;
     if (!m) return;
-    withdraw(request);
-    end(request, TD_REQUEST_CANCELLED);
+    bool in_batch = withdraw(request);
+    end(request, TD_REQUEST_CANCELLED, in_batch, NULL);
     td_task_post(m->host->loop, &m->pump);
 }
 
@@ -106,7 +114,8 @@ static void expire(const td_sched_action *action, uint64_t now_us) {
                 " ms; add workers, or raise queue_timeout",
                 name, waited_ms);
     }
-    end(request, err.code == TD_EXPIRED ? TD_REQUEST_EXPIRED : TD_REQUEST_FAILED);
+    end(request, err.code == TD_EXPIRED ? TD_REQUEST_EXPIRED : TD_REQUEST_FAILED,
+        action->batch != NULL, &err);
     request->sink->fail(request, &err);
 }
 
@@ -184,32 +193,37 @@ static bool enqueue(td_request *request, td_model *m, td_error *err) {
     return true;
 }
 
-static bool refuse_native(const td_request *request, td_model *m, td_error *err) {
+static bool refuse_native(const td_request *request, const td_model *m, td_error *err) {
     static const char *const wanted[] = {
         [TD_TO_EXPLAIN] = "Explanations need", [TD_TO_DESCRIBE] = "customized=true needs"};
-    td_meters_request(&m->meters, request, TD_REQUEST_INVALID, 0);
     return td_fail(err, TD_INVALID,
                    "%s a Python handler, and model \"%s\" has none: it runs on the native runtime "
                    "'%s', which only predicts",
                    wanted[request->purpose], m->package.name, m->package.native);
 }
 
-bool td_request_submit(td_request *request, td_model *m, td_error *err) {
-    if (request->purpose != TD_TO_PREDICT && m->package.native) {
-        if (!m->package.handler) return refuse_native(request, m, err);
-        if (m->target_workers) return td_understudy_submit(request, m, err);
-    }
+static bool take_in(td_request *request, td_model *m, td_error *err) {
     td_elastic_note_request(m);
-    bool expected_to_serve = m->target_workers > 0 && td_pool_has_hope(m);
-    if (!expected_to_serve) td_model_check_ready(m, err);
-    if (!expected_to_serve || !enqueue(request, m, err)) {
-        td_request_outcome outcome = TD_REQUEST_UNAVAILABLE;
-        if (err->code == TD_QUEUE_FULL) outcome = TD_REQUEST_QUEUE_FULL;
-        if (err->code == TD_INVALID) outcome = TD_REQUEST_INVALID;
-        td_meters_request(&m->meters, request, outcome, 0);
-        return false;
+    if (m->target_workers > 0 && td_pool_has_hope(m)) return enqueue(request, m, err);
+    td_model_check_ready(m, err);
+    return false;
+}
+
+bool td_request_submit(td_request *request, td_model *m, td_error *err) {
+    bool needs_python = request->purpose != TD_TO_PREDICT && m->package.native;
+    if (needs_python && m->package.handler && m->target_workers)
+        return td_understudy_submit(request, m, err);
+    request->spans = m->host->tracer ? td_spans_begin(request, m) : NULL;
+    bool is_impossible = needs_python && !m->package.handler;
+    if (is_impossible ? refuse_native(request, m, err) : take_in(request, m, err)) {
+        request->model = m;
+        td_task_post(m->host->loop, &m->pump);
+        return true;
     }
-    request->model = m;
-    td_task_post(m->host->loop, &m->pump);
-    return true;
+    td_request_outcome outcome = TD_REQUEST_UNAVAILABLE;
+    if (err->code == TD_QUEUE_FULL) outcome = TD_REQUEST_QUEUE_FULL;
+    if (err->code == TD_INVALID) outcome = TD_REQUEST_INVALID;
+    td_meters_request(&m->meters, request, outcome, 0);
+    if (request->spans) td_spans_end(request, (td_spans_ending){.outcome = outcome, .err = err});
+    return false;
 }

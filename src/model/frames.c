@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "model/internal.h"
+#include "model/spans.h"
 
 /* `shelved` is how much of the worker's shelf is taken. */
 static void put_input(td_worker *w, const td_input *input, size_t *shelved) {
@@ -39,6 +40,7 @@ void td_frames_send_batch(td_worker *w, const td_batch *batch) {
         put_request(w, td_request_of(batch->jobs[i]), &shelved);
     td_frame_end(out, mark);
     td_channel_flush_soon(&w->channel);
+    if (w->model->host->tracer) td_spans_sent(w, batch);
 }
 
 void td_frames_send_cancel(td_worker *w, const td_batch *batch, uint32_t index) {
@@ -166,7 +168,10 @@ static bool on_results(td_worker *w, td_batch *batch, const td_frame *frame) {
             result.outcome >= TD_OUTCOME_COUNT || result.headers.len > TD_WIRE_MAX_HEADERS_BYTES)
             return false;
         td_job *job = batch->jobs[result.index];
-        if (job) deliver(w, td_request_of(job), &result); /* else it has ended already */
+        if (!job) continue; /* it has ended already */
+        td_request *request = td_request_of(job);
+        if (request->spans) td_spans_heard(request->spans, &result, busy_us);
+        deliver(w, request, &result);
     }
     if (rest.len) return false;
     if (frame->type == TD_FRAME_RESULTS) {
@@ -200,8 +205,9 @@ static bool on_token_news(td_worker *w, const td_frame *frame) {
     if (frame->type == TD_FRAME_TOKENS)
         return td_token_meters_report(&m->token_meters, &w->tokens, frame->payload);
     const td_batch *batch = td_sched_find_batch(&m->sched, &w->lane, frame->batch_id);
-    const td_job *job = batch ? td_batch_first_job(batch) : NULL;
+    td_job *job = batch ? td_batch_first_job(batch) : NULL;
     if (job) td_token_meters_first(&m->token_meters, td_now_us() - job->arrived_us);
+    if (job && td_request_of(job)->spans) td_spans_first_token(td_request_of(job)->spans);
     return batch;
 }
 

@@ -54,6 +54,7 @@ bool td_host_hides_variable(const td_host *h, td_str name) {
     if (id == TD_SETTING_COUNT && td_str_starts_i(name, "TS_"))
         id = td_setting_find(offsetof(td_setting_row, key), (td_str){name.ptr + 3, name.len - 3});
     return (id != TD_SETTING_COUNT && td_setting_rows[id].secret) ||
+           (h->tracer && td_tracer_hides_variable(h->tracer, name)) ||
            td_pattern_matches(h->hidden_env, name);
 }
 
@@ -117,12 +118,15 @@ bool td_host_init(td_host *h, td_loop *loop, const td_settings *settings, const 
     h->native_log_level = td_native_log_level(settings);
     h->model_settings = td_settings_models_json(settings, err);
     if (!h->model_settings) return false;
+    td_tracer_args tracing = {loop, &h->reaper, h->metrics, settings, h->lib_dir};
+    if (!td_tracer_new(&tracing, &h->tracer, err)) return false;
     const char *hidden = td_text(settings, TD_S_HIDDEN_ENV_VARS);
     if (*hidden) h->hidden_env = td_pattern_new(hidden, err);
     return !*hidden || h->hidden_env || td_error_prefix(err, "blacklist_env_vars: ");
 }
 
 void td_host_fini(td_host *h) {
+    td_tracer_free(h->tracer);
     td_reaper_fini(&h->reaper);
     td_metrics_free(h->metrics);
     json_decref(h->model_settings);

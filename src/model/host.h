@@ -8,11 +8,13 @@
 #include "io/child.h"
 #include "metrics/metrics.h"
 #include "model/gpus.h"
+#include "trace/tracer.h"
 
 typedef struct {
     td_loop *loop;
     td_reaper reaper;
     td_metrics *metrics;
+    td_tracer *tracer; /* NULL with tracing off */
     const td_settings *settings;
     json_t *model_settings; /* the `models` setting, parsed */
     td_pattern *hidden_env;

@@ -12,6 +12,7 @@
 
 typedef struct td_model td_model;
 typedef struct td_request td_request;
+typedef struct td_request_spans td_request_spans;
 
 /* A whole answer, or one chunk of a stream. Borrowed for the call. */
 typedef struct {
@@ -46,7 +47,8 @@ struct td_request {
     td_model *model; /* while borrowed */
     td_job job;
     td_lane *paused_lane;
-    bool opens_sequence; /* under an id that the model made for it */
+    td_request_spans *spans; /* NULL unless a traceparent in `headers` has it traced */
+    bool opens_sequence;     /* under an id that the model made for it */
 };
 
 /* On failure the request is not taken, and the caller answers it with `err`. */
