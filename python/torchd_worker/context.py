@@ -11,7 +11,7 @@ from ts.context import Context, RequestProcessor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Sequence
 
     from torchd_worker.otf_socket import OtfSocket
     from torchd_worker.outbox import Outbox
@@ -50,11 +50,11 @@ class ServedContext(Context):
         self._outbox = outbox
         self._encoder = encoder
         # One value, so that a handler's thread never sees parts of two calls.
-        self._call: tuple[int, int, list[wire.Request]] = (0, 0, [])
+        self._call: tuple[int, Sequence[int], list[wire.Request]] = (0, (), [])
 
-    def _begin(self, batch_id: int, first_index: int, requests: list[wire.Request]) -> None:
-        """Before each call of the handler. `first_index` places `requests` in their batch."""
-        self._call = batch_id, first_index, requests
+    def _begin(self, batch_id: int, indexes: Sequence[int], requests: list[wire.Request]) -> None:
+        """Before each call of the handler. `indexes` place `requests` in their batch."""
+        self._call = batch_id, indexes, requests
         attributes = self.__dict__
         attributes.pop("request_ids", None)
         attributes.pop("request_processor", None)
@@ -83,7 +83,7 @@ class ServedContext(Context):
         return Raised(error)
 
     def _send_intermediate(self, outputs: dict[str, object], message: str, code: int) -> None:
-        batch_id, first_index, requests = self._call
+        batch_id, indexes, requests = self._call
         places = {wire.request_id(request): place for place, request in enumerate(requests)}
         # In an envelope the processors follow the handler's rows, not the batch's requests.
         rows = {request_id: row for row, request_id in self.request_ids.items()}
@@ -92,10 +92,10 @@ class ServedContext(Context):
             place = places.get(request_id)
             if place is None:
                 raise ValueError(f"request {request_id!r} is not in the batch that is running")
-            index = first_index + place
+            index = indexes[place]
             if code == 200:
                 processor = self.request_processor[rows.get(request_id, place)]
-                chunks.append(self._encoder.chunk(index, output, processor))
+                chunks.append(self._encoder.chunk(index, output, processor, requests[place][4]))
             else:
                 chunks.append(results.refusal(index, code, message))
         self._outbox.send_partial(batch_id, chunks)

@@ -70,16 +70,19 @@ class _Tasks:
         self._outbox.end(batch_id)
 
     async def _run(self, addresses: list[Address], payload: bytearray) -> None:
-        rows, requests = self._service.read_batch(payload)
+        rows, requests, indexes, refusals = self._service.read_batch(payload)
+        self._outbox.refuse(addresses, refusals)
         isolate = self._service.spec.isolate_batch_errors and len(rows) > 1
-        if await self._call(addresses, rows, requests, isolate):
+        if not rows or await self._call([addresses[i] for i in indexes], rows, requests, isolate):
             return
         # Decoded again, since the failed call may have changed its rows.
-        rows, requests = self._service.read_batch(payload)
+        rows, requests, indexes, _ = self._service.read_batch(payload)
+        waiting = self._outbox.waiting(addresses[0][0])
         await asyncio.gather(
             *(
-                self._call([addresses[index]], [rows[index]], [requests[index]], False)
-                for index in self._outbox.waiting(addresses[0][0])
+                self._call([addresses[index]], [row], [request], False)
+                for index, row, request in zip(indexes, rows, requests)
+                if index in waiting
             )
         )
 
@@ -96,7 +99,8 @@ class _Tasks:
             context = copy.copy(service.context)
             if isinstance(metrics := service.context.metrics, MetricCache):
                 context.metrics = metrics.following(context)
-            context._begin(call_id, 0, requests)
+            places = range(len(requests))
+            context._begin(call_id, places, requests)
             try:
                 outputs: Any = service.entry(rows, context)
                 if inspect.isawaitable(outputs):
@@ -106,12 +110,12 @@ class _Tasks:
                 # While a client waits, the cancel is not ours, but from what the handler awaited.
                 if isinstance(error, asyncio.CancelledError) and not streamed:
                     raise
-                failures = Raised(error).fail(len(requests))
+                failures = Raised(error).fail(places)
                 if isolate:  # a client that has had a chunk would get it twice
-                    failures = [failure for failure in failures if streamed.get(failure[0])]
+                    failures = [each for each in failures if streamed.get(addresses[each[0]][1])]
                 self._outbox.send_partial(call_id, failures)
                 return not isolate
             if not service.follows:
-                answers = answers_of(outputs, context, service.encoder, 0, len(requests))
+                answers = answers_of(outputs, context, service.encoder, places, requests)
                 self._outbox.send_partial(call_id, answers)
             return True

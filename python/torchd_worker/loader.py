@@ -79,7 +79,9 @@ def put_in_envelope(entry: Entry, name: str) -> Entry:
     if name == "none":
         return entry
     module = importlib.import_module(f"ts.torch_handler.request_envelope.{name}")
-    handle: Entry = getattr(module, _ENVELOPES[name])(entry).handle
+    envelope = getattr(module, _ENVELOPES[name])(entry)
+    envelope.keeps_arrays = True
+    handle: Entry = envelope.handle
     return handle
 
 

@@ -137,5 +137,5 @@ def _load(spec: Spec, outbox: Outbox, settle: Settle | None, group: Group | None
         return None
     if group:
         group.wait_for_others()
-    outbox.send_ready(service.serves_openai)
+    outbox.send_ready(service.metadata)
     return service

@@ -43,10 +43,9 @@ class Outbox:
         self._disowned = True
         self._channel.close()
 
-    def send_ready(self, serves_openai: bool) -> None:
+    def send_ready(self, about: dict[str, object]) -> None:
         with self._lock:
             self._ready = True
-            about = {"platform": "python", **({"openai": True} if serves_openai else {})}
             self._channel.send([wire.pack_document(wire.READY, about), *self._metrics])
             self._metrics = []
 

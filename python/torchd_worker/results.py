@@ -18,6 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from torchd_worker.oip.answer import Ask
     from ts.context import RequestProcessor
 
 _JSON_TYPE = b"content-type\0application/json\0"
@@ -31,23 +32,32 @@ class Encoder:
         self._max_response_size = min(max_response_size, wire.MAX_BODY_BYTES)
         self._json_headers = _JSON_TYPE if compact_json else b""
         if compact_json:
-            self._json = json.JSONEncoder(separators=(",", ":"), default=_to_list)
+            self._json = json.JSONEncoder(separators=(",", ":"), default=to_list)
         else:
-            self._json = json.JSONEncoder(indent=2, default=_to_list)
+            self._json = json.JSONEncoder(indent=2, default=to_list)
 
-    def answer(self, index: int, output: object, processor: RequestProcessor | None) -> wire.Result:
+    def answer(
+        self, index: int, output: object, processor: RequestProcessor | None, ask: Ask | None
+    ) -> wire.Result:
         """`processor` is None where the handler has set no status and no header."""
         headers = b""
+        rewritten = False
         body: wire.Bytes
-        if isinstance(output, (bytearray, bytes)):
+        if ask is None and isinstance(output, (bytearray, bytes)):
             body = output
         else:
             try:
-                headers, body = self._encode(output)
+                if ask is None:
+                    headers, body = self._encode(output)
+                else:
+                    rewritten = ask.rewrites and _is_plain_success(output, processor)
+                    headers, body = ask.write(output) if rewritten else self._pass_on(output, ask)
+            except InvalidRequest as error:
+                return invalid(index, error)
             except Exception as error:
                 # Asked only here, where it costs an answer that can be encoded nothing.
                 if isinstance(output, InvalidRequest):
-                    return _invalid(index, output)
+                    return invalid(index, output)
                 return errors.result(index, error, "Unsupported model output data type")
         if len(body) > self._max_response_size:
             message = (
@@ -60,13 +70,23 @@ class Encoder:
         try:
             code: object = processor.get_response_status_code()
             status = 200 if code is None else _status(code)
-            return index, wire.OK, status, _headers(processor.get_response_headers(), headers), body
+            given = processor.get_response_headers()
+            if rewritten:  # the handler's type was that of its own result
+                given = {k: v for k, v in given.items() if str(k).lower() != "content-type"}
+            return index, wire.OK, status, _headers(given, headers), body
         except Exception as error:
             return errors.result(index, error, "Invalid model predict output")
 
-    def chunk(self, index: int, output: object, processor: RequestProcessor) -> wire.Result:
-        result = self.answer(index, output, processor)
+    def chunk(
+        self, index: int, output: object, processor: RequestProcessor, ask: Ask | None
+    ) -> wire.Result:
+        result = self.answer(index, output, processor, ask)
         return as_chunk(result) if result[1] == wire.OK else result
+
+    def _pass_on(self, output: object, ask: Ask) -> tuple[bytes, wire.Bytes]:
+        if isinstance(output, (bytearray, bytes)):
+            return b"", output
+        return self._encode(ask.narrow(output))
 
     def _encode(self, output: object) -> tuple[bytes, bytes]:
         """The default headers, and the body."""
@@ -81,13 +101,23 @@ class Encoder:
         return self._json_headers, self._json.encode(output).encode()
 
 
+def _is_plain_success(output: object, processor: RequestProcessor | None) -> bool:
+    """As opposed to an error, or an answer that the handler has put in binary form itself."""
+    if isinstance(output, InvalidRequest):
+        return False
+    return processor is None or (
+        (processor.get_response_status_code() or 200) in range(200, 300)
+        and processor.get_response_header(wire.LENGTH_HEADER) is None
+    )
+
+
 def as_chunk(answer: wire.Result) -> wire.Result:
     index, _, status, headers, body = answer
     # A handler that streams through cl_socket has set the header itself.
     return index, wire.CHUNK, status, headers.replace(_STREAM_NEXT, b"") + _STREAM_NEXT, body
 
 
-def _invalid(index: int, error: InvalidRequest) -> wire.Result:
+def invalid(index: int, error: InvalidRequest) -> wire.Result:
     # The OpenAI API's errors have these two.
     tags = {name: getattr(error, name, None) for name in ("param", "code")}
     block = b"".join(
@@ -111,7 +141,7 @@ def failure(index: int, message: str) -> wire.Result:
     return index, wire.FAILED, 0, b"", wire.pack_message(message)
 
 
-def _to_list(value: Any) -> object:
+def to_list(value: Any) -> object:
     """NumPy's arrays and scalars, and tensors inside a container."""
     if not hasattr(value, "tolist"):
         raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
@@ -124,8 +154,9 @@ def _status(code: Any) -> int:
     raise ValueError(f"the status must be an int from 200 to 999, not {code!r}")
 
 
-def _headers(headers: dict[Any, Any], default_type: bytes) -> bytes:
-    pairs = {b"content-type": default_type}
+def _headers(headers: dict[Any, Any], own: bytes) -> bytes:
+    """A content type among `headers` takes the place of `own`."""
+    pairs = {b"content-type": own}
     for name, value in headers.items():
         if not (isinstance(name, str) and _TOKEN.fullmatch(name)):
             raise ValueError(f"{name!r} cannot be the name of a response header")

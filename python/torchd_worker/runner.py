@@ -7,6 +7,8 @@ from ts.utils.util import PredictionException
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Sequence
+
     from torchd_worker.context import ServedContext
     from torchd_worker.outbox import Outbox
     from torchd_worker.service import Service
@@ -31,15 +33,15 @@ class Raised:
         if self.traceback:
             errors.report(self.traceback)
 
-    def fail(self, count: int) -> list[wire.Result]:
+    def fail(self, indexes: Sequence[int]) -> list[wire.Result]:
         """Reports it, and gives its result for each of a call's requests."""
         self.report()
-        return [self.result(index) for index in range(count)]
+        return [self.result(index) for index in indexes]
 
 
 class Runner:
     def __init__(self, service: Service, outbox: Outbox) -> None:
-        self._decode = service.spec.decode_input_request
+        self._read = service.read_requests
         self._isolate = service.spec.isolate_batch_errors
         self._follows = service.follows
         self._entry = service.entry
@@ -49,46 +51,52 @@ class Runner:
 
     def run(self, batch_id: int, buffer: bytearray, at: int, end: int) -> None:
         self._outbox.begin(batch_id)
-        rows, requests = wire.read_requests(buffer, at + wire.BATCH_HEAD_BYTES, end, self._decode)
-        answers = self._call(batch_id, 0, rows, requests)
+        rows, requests, indexes, refusals = self._read(buffer, at + wire.BATCH_HEAD_BYTES, end)
+        if refusals:
+            self._outbox.send_partial(batch_id, refusals)
+        answers = self._call(batch_id, indexes, rows, requests) if requests else []
         if isinstance(answers, list):
             self._outbox.finish(answers)
         elif self._isolate and len(requests) > 1:
             del rows
-            self._run_singly(batch_id, buffer, requests, answers)
+            self._run_singly(batch_id, buffer, dict(zip(indexes, requests)), answers)
         else:
-            self._outbox.finish(answers.fail(len(requests)))
+            self._outbox.finish(answers.fail(indexes))
 
     def _call(
-        self, batch_id: int, first_index: int, rows: list[wire.Row], requests: list[wire.Request]
+        self,
+        batch_id: int,
+        indexes: Sequence[int],
+        rows: list[wire.Row],
+        requests: list[wire.Request],
     ) -> list[wire.Result] | Raised:
         context = self._context
-        context._begin(batch_id, first_index, requests)
+        context._begin(batch_id, indexes, requests)
         try:
             outputs = self._entry(rows, context)
         except Exception as error:
             return Raised(error)
         if self._follows:
             return []
-        return answers_of(outputs, context, self._encoder, first_index, len(requests))
+        return answers_of(outputs, context, self._encoder, indexes, requests)
 
     def _run_singly(
-        self, batch_id: int, buffer: bytearray, requests: list[wire.Request], raised: Raised
+        self, batch_id: int, buffer: bytearray, requests: dict[int, wire.Request], raised: Raised
     ) -> None:
         """Finds the culprit, so that the others in its batch still get their answers."""
         outbox = self._outbox
         # A client that has had a chunk would get it twice. This frame goes out even if it is
         # empty, as it gives the first run a time-out of its own.
-        streamed = {index for index in range(len(requests)) if outbox.has_streamed(index)}
+        streamed = {index for index in requests if outbox.has_streamed(index)}
         outbox.send_partial(batch_id, [raised.result(index) for index in sorted(streamed)])
 
         reported = set()
-        for index, request in enumerate(requests):
+        for index, request in requests.items():
             if index in streamed:
                 continue
             # Decoded again, since the failed call may have changed its rows.
-            rows, alone = wire.read_requests(buffer, request[3], request[3] + 1, self._decode)
-            answers = self._call(batch_id, index, rows, alone)
+            rows, alone, _, _ = self._read(buffer, request[3], request[3] + 1)
+            answers = self._call(batch_id, [index], rows, alone)
             if not isinstance(answers, list):
                 answers.report()
                 reported.add(answers.traceback)
@@ -100,13 +108,18 @@ class Runner:
 
 
 def answers_of(
-    outputs: object, context: ServedContext, encoder: results.Encoder, first_index: int, count: int
+    outputs: object,
+    context: ServedContext,
+    encoder: results.Encoder,
+    indexes: Sequence[int],
+    requests: list[wire.Request],
 ) -> list[wire.Result]:
-    """A final result for each of the `count` requests that the handler was called with."""
+    """A final result for each of the requests that the handler was called with."""
+    count = len(requests)
     if not isinstance(outputs, list) or len(outputs) != count:
         message = _describe_mismatch(outputs, count)
         errors.report(message)
-        return [results.failure(first_index + place, message) for place in range(count)]
+        return [results.failure(index, message) for index in indexes]
 
     # Asking the context for them would build them.
     processors = context.__dict__.get("request_processor")
@@ -114,12 +127,12 @@ def answers_of(
     for output in outputs:
         place = len(answers)
         processor = processors[place] if processors and place < len(processors) else None
-        answer = encoder.answer(first_index + place, output, processor)
+        answer = encoder.answer(indexes[place], output, processor, requests[place][4])
         if answer[1] != wire.OK:
             # Asked only here, where it costs an answer that can be encoded nothing.
             if isinstance(output, Raised):
                 output.report()
-                answer = output.result(first_index + place)
+                answer = output.result(indexes[place])
             else:
                 errors.report(answer[4].decode())
         answers.append(answer)

@@ -39,6 +39,12 @@ class SharedOutbox(Outbox):
             self._batches[batch_id] = _Batch(count)
         return [(batch_id, index) for index in range(count)]
 
+    def refuse(self, addresses: list[Address], results: list[wire.Result]) -> None:
+        """Ends requests that the handler is not to see."""
+        if results:
+            with self.call(addresses) as call_id:
+                self.send_partial(call_id, results)
+
     def waiting(self, batch_id: int) -> dict[int, bool]:
         """By index, whether each unanswered request has had a chunk."""
         with self._lock:

@@ -13,6 +13,7 @@ class Spec:
     def __init__(self, payload: bytes | bytearray, rank: int = 0) -> None:
         document = json.loads(payload)
         self.model_name: str = document["model_name"]
+        self.model_version: str = document["model_version"]
         self.model_dir: str = document["model_dir"]
         self.handler: str = document["handler"]
         self.gpu_id: int | None = document.get("gpu_id")
@@ -29,6 +30,7 @@ class Spec:
         self.batch_size: int = settings["batch_size"]
         self.max_response_size: int = settings["max_response_size"]
         self.service_envelope: str = settings["service_envelope"]
+        self.oip_rows: str = settings["oip_rows"]
         self.decode_input_request: bool = settings["decode_input_request"]
         self.limit_max_image_pixels: bool = settings["limit_max_image_pixels"]
         self.compact_json: bool = settings["compact_json"]

@@ -37,8 +37,12 @@ class Stepper:
                 self._step()
 
     def _admit(self, frame: Frame) -> None:
-        rows, requests = self._service.read_batch(frame.payload)
-        addresses = self._outbox.admit(frame.batch_id, len(rows))
+        rows, requests, indexes, refusals = self._service.read_batch(frame.payload)
+        admitted = self._outbox.admit(frame.batch_id, wire.read_index(frame.payload))
+        self._outbox.refuse(admitted, refusals)
+        if not requests:
+            return
+        addresses = [admitted[index] for index in indexes]
         headers = wire.request_headers(requests[0])
         # Handlers read these from a batch's first request, so such a one runs by itself.
         if "True" in (headers.get("describe"), headers.get("explain")):
@@ -72,11 +76,12 @@ class Stepper:
     ) -> None:
         service, context = self._service, self._service.context
         with self._outbox.call(addresses) as call_id:
-            context._begin(call_id, 0, requests)
+            places = range(len(requests))
+            context._begin(call_id, places, requests)
             try:
                 outputs: Any = service.entry(rows, context)
             except Exception as error:
-                self._outbox.send_partial(call_id, Raised(error).fail(len(requests)))
+                self._outbox.send_partial(call_id, Raised(error).fail(places))
                 return
             criteria = context.stopping_criteria if streams else None
             if service.follows:
@@ -85,7 +90,7 @@ class Stepper:
                     for stops, output in zip(criteria or (), outputs):
                         stops(output)
                 return
-            answers = answers_of(outputs, context, service.encoder, 0, len(requests))
+            answers = answers_of(outputs, context, service.encoder, places, requests)
             if criteria:
                 answers = [_continued(answer, criteria, outputs) for answer in answers]
             self._outbox.send_partial(call_id, answers)

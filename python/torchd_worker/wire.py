@@ -11,13 +11,17 @@ from struct import Struct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Dict, List, Tuple, Union
+    from typing import Dict, List, Optional, Tuple, Union
+
+    from torchd_worker.oip.answer import Ask
 
     Bytes = Union[bytes, bytearray]
     Row = Dict[str, object]
+    Types = Dict[str, Bytes]
     # What a row leaves out, kept undecoded: the id followed by the headers, the id's length, the
-    # inputs' content types by name, and where the record began. Tuples are the cheapest to make.
-    Request = Tuple[bytearray, int, Dict[str, bytearray], int]
+    # inputs' content types by name, where the record began, and what a request of the Open
+    # Inference Protocol asks of its answer. Tuples are the cheapest to make.
+    Request = Tuple[bytearray, int, Types, int, Optional[Ask]]
     # Index, outcome, status, headers, body.
     Result = Tuple[int, int, int, bytes, Bytes]
     Parts = List[Bytes]
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
 SOCKET_FD = 3
 GATE_FD = 4
 RANKS_VARIABLE = "TORCHD_RANKS"  # set for a rank under torchrun, which has neither
+LENGTH_HEADER = "Inference-Header-Content-Length"
 
 LOAD, BATCH, READY, LOAD_FAILED, RESULTS, PARTIAL, SKIPPED, METRIC, CANCEL, TURN = range(1, 11)
 OK, CHUNK, BAD_INPUT, FAILED, REFUSED, OUT_OF_MEMORY, TOO_LARGE = range(7)
@@ -54,21 +59,26 @@ _TEXT = b"text"
 
 def read_requests(
     buffer: bytearray, at: int, end: int, decode: bool
-) -> tuple[list[Row], list[Request]]:
+) -> tuple[list[Row], list[Request], list[int]]:
     """The records that begin from `at` to before `end`. Nothing returned refers to `buffer`.
+
+    The last list has the places of the Open Inference Protocol's requests, which are not decoded.
 
     Every request passes here, and `while` is measurably cheaper than `for` over a short range.
     """
-    rows = []
-    requests = []
+    rows: list[Row] = []
+    requests: list[Request] = []
+    inferences: list[int] = []
     while at < end:
         began = at
-        _kind, id_bytes, headers_bytes, inputs_left = _unpack_request_head(buffer, at)
+        kind, id_bytes, headers_bytes, inputs_left = _unpack_request_head(buffer, at)
         at += 16 + id_bytes + headers_bytes
         row: Row = {}
-        types: dict[str, bytearray] = {}
+        types: Types = {}
+        if kind:
+            inferences.append(len(rows))
         rows.append(row)
-        requests.append((buffer[began + 16 : at], id_bytes, types, began))
+        requests.append((buffer[began + 16 : at], id_bytes, types, began, None))
         while inputs_left:
             inputs_left -= 1
             name_bytes, type_bytes, value_bytes = _unpack_input_head(buffer, at)
@@ -78,14 +88,21 @@ def read_requests(
             name = "body" if raw_name == _BODY else raw_name.decode("utf-8", "replace")
             types[name] = content_type = buffer[type_at:value_at]
             at = value_at + value_bytes
-            if decode and (content_type == _JSON or content_type[:4] == _TEXT):
+            if decode and (content_type == _JSON or content_type[:4] == _TEXT) and not kind:
                 row[name] = _decode_value(memoryview(buffer)[value_at:at], content_type == _JSON)
             else:
                 row[name] = buffer[value_at:at]
-    return rows, requests
+    return rows, requests, inferences
 
 
-def _decode_value(value: memoryview, is_json: bool) -> object:
+def decode_value(value: bytearray, content_type: Bytes) -> object:
+    """A value as a row has it."""
+    if content_type == _JSON or content_type[:4] == _TEXT:
+        return _decode_value(value, content_type == _JSON)
+    return value
+
+
+def _decode_value(value: memoryview | bytearray, is_json: bool) -> object:
     try:
         text = str(value, "utf-8")
         if not is_json:

@@ -1,5 +1,7 @@
 /* A route's answers, as HTTP responses. */
+#include "api/content_coding.h"
 #include "api/http_exchange.h"
+#include "api/oip.h"
 #include "base/log.h"
 
 typedef struct {
@@ -43,6 +45,33 @@ static void end_stream(td_http_exchange *http, bool complete) {
     td_http_stream_end(http->call, complete);
 }
 
+static void send_whole(td_exchange *x, const td_reply *reply) {
+    head_storage h;
+    start_head(&h, x, reply);
+    td_exchange_record(x, reply->status, reply->status);
+    td_http_respond(http_of(x)->call, &h.head, reply->body);
+}
+
+static bool is_inference(const td_exchange *x) {
+    return x->route && (x->route->run == td_route_infer || x->route->run == td_route_v2_explain);
+}
+
+/* Each piece is a whole answer with a length of its own, and a response has only one head. Triton's
+ * client would take the first piece for all there is. */
+static bool refuses_binary_stream(td_exchange *x, td_str headers) {
+    for (td_pair header; is_inference(x) && td_wire_take_pair(&headers, &header);) {
+        if (!td_str_is_i(header.name, TD_INFERENCE_LENGTH_HEADER)) continue;
+        td_exchange_abandon(x);
+        td_error err;
+        td_fail(&err, TD_INVALID,
+                "The model answers with a stream, which HTTP cannot carry as binary data. Use "
+                "gRPC's ModelStreamInfer, or ask for its outputs as JSON");
+        td_answer_error(x, &err);
+        return true;
+    }
+    return false;
+}
+
 static bool send_reply(td_exchange *x, const td_reply *reply) {
     td_http_exchange *http = http_of(x);
     if (!http->stream_status) {
@@ -51,13 +80,16 @@ static bool send_reply(td_exchange *x, const td_reply *reply) {
         if (!reply->last && !reply->body.len &&
             is_openai_type(x, reply->headers, "application/json"))
             return true;
-        head_storage h;
-        start_head(&h, x, reply);
         if (reply->last) {
-            td_exchange_record(x, reply->status, reply->status);
-            td_http_respond(http->call, &h.head, reply->body);
+            if (is_inference(x))
+                td_exchange_compress(x, reply, send_whole);
+            else
+                send_whole(x, reply);
             return true;
         }
+        if (refuses_binary_stream(x, reply->headers)) return true;
+        head_storage h;
+        start_head(&h, x, reply);
         td_http_stream_begin(http->call, &h.head);
         http->stream_status = reply->status;
         http->sends_events = is_openai_type(x, reply->headers, "text/event-stream");

@@ -3,6 +3,9 @@
 
 #include "api/routes.h"
 
+/* The length of the JSON in a body that has binary data after it. */
+#define TD_INFERENCE_LENGTH_HEADER "Inference-Header-Content-Length"
+
 /* oip_infer.c */
 void td_route_infer(td_exchange *x);
 void td_route_v2_explain(td_exchange *x);

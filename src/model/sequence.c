@@ -36,7 +36,7 @@ static bool explain(td_sequence_verdict verdict, const td_model *m, td_error *er
                        m->package.name, limits->most_jobs);
     case TD_SEQUENCE_CLOSED:
         return td_fail(err, TD_UNAVAILABLE,
-                       "This sequence of model \"%s\" is closed, by its handler or by "
+                       "This sequence of model \"%s\" is closed, by its handler, its client or "
                        "sequenceTimeoutMSec. Start a new sequence",
                        m->package.name);
     default:
@@ -56,9 +56,14 @@ bool td_sequence_join(td_request *request, td_model *m, uint64_t now_us, td_erro
         id = td_str_of(made);
     }
     bool starts = td_str_is_i(header(request->headers, m, TD_S_SEQUENCE_START_HEADER), "true");
-    return explain(
-        td_sequences_admit(&m->sched.sequences, id, starts, now_us, &request->job.sequence), m,
-        err);
+    td_sequences *open = &m->sched.sequences;
+    if (!explain(td_sequences_admit(open, id, starts, now_us, &request->job.sequence), m, err))
+        return false;
+    /* In the Open Inference Protocol the client ends a sequence; in TorchServe, only a handler. */
+    if (request->kind == TD_KIND_OIP &&
+        td_str_is_i(header(request->headers, m, TD_S_SEQUENCE_END_HEADER), "true"))
+        td_sequences_close(open, id);
+    return true;
 }
 
 void td_sequence_add_opening_headers(td_buf *block, const td_request *request) {

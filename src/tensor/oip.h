@@ -25,6 +25,10 @@ typedef struct {
 bool td_oip_read(td_json_reader *reader, const td_signature *signature, td_str json, td_str binary,
                  td_tensor *inputs, td_oip_request *request, td_error *err);
 
+/* The name of the request's input, in the reader's arena, if it has just one and that is BYTES;
+ * else NULL. */
+const char *td_oip_lone_bytes_input(td_json_reader *reader, td_str json);
+
 typedef struct {
     td_str model_name, model_version;
     const td_oip_request *request;

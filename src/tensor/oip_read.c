@@ -10,9 +10,14 @@ typedef struct {
 
 /* Ignoring one of these would give an answer that the client did not ask for. */
 static const char *const REFUSED_PARAMETERS[] = {
-    "classification",       "shared_memory_region", "shared_memory_byte_size",
-    "shared_memory_offset", "sequence_id",          "sequence_start",
+    "classification",
+    "shared_memory_region",
+    "shared_memory_byte_size",
+    "shared_memory_offset",
+    "sequence_id",
+    "sequence_start",
     "sequence_end",
+    "priority",
 };
 
 /* Other members are ignored, and a null one counts as absent. */
@@ -222,4 +227,21 @@ bool td_oip_read(td_json_reader *reader, const td_signature *signature, td_str j
         request->id = td_arena_copy(reader->arena, m[ID].value.string);
     return read_outputs(&signature->outputs, m[OUTPUTS].value, !is_off(&all_binary.value), request,
                         err);
+}
+
+const char *td_oip_lone_bytes_input(td_json_reader *reader, td_str json) {
+    enum { NAME, DATATYPE };
+    member inputs = {.key = "inputs", .kind = TD_JSON_ARRAY, .required = true};
+    member m[] = {
+        [NAME] = {.key = "name", .kind = TD_JSON_STRING, .required = true},
+        [DATATYPE] = {.key = "datatype", .kind = TD_JSON_STRING, .required = true},
+    };
+    td_json root, entry;
+    td_error ignored;
+    bool is_so = td_json_read(reader, json, &root, &ignored) &&
+                 pick(&root, "", &inputs, 1, &ignored) && td_json_length(&inputs.value) == 1 &&
+                 td_json_take_item(&inputs.value, &entry) &&
+                 pick(&entry, "", m, TD_COUNT(m), &ignored) &&
+                 td_str_is(m[DATATYPE].value.string, td_dtype_name(TD_BYTES));
+    return is_so ? td_arena_copy(reader->arena, m[NAME].value.string).ptr : NULL;
 }

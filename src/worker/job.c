@@ -82,8 +82,15 @@ static bool decode_prediction(decoding *d, const td_input *parts, size_t count, 
     return true;
 }
 
-static bool decode_inference(td_job *job, const td_signature *signature, td_json_reader *reader,
-                             td_str body, td_str json_length, td_error *err) {
+bool td_job_split_body(const td_wire_request *request, const td_input *parts, td_str *json,
+                       td_str *binary, td_error *err) {
+    if (request->input_count != 1)
+        return td_fail(err, TD_INVALID, "the request must have one body, but has %u",
+                       request->input_count);
+    td_str body = parts[0].value, json_length = {0};
+    td_pair header;
+    for (td_str block = request->headers; td_wire_take_pair(&block, &header);)
+        if (td_str_is_i(header.name, TD_OIP_LENGTH_HEADER)) json_length = td_str_trim(header.value);
     int64_t json_bytes = (int64_t)body.len;
     if (json_length.ptr && (!td_str_to_int(json_length, &json_bytes) || json_bytes < 1 ||
                             (size_t)json_bytes > body.len))
@@ -91,17 +98,15 @@ static bool decode_inference(td_job *job, const td_signature *signature, td_json
                        TD_OIP_LENGTH_HEADER " must be the length of the JSON that starts the body, "
                                             "from 1 to %zu, but is '%.*s'",
                        body.len, TD_NAME_ARG(json_length));
-    td_str json = {body.ptr, (size_t)json_bytes};
-    td_str binary = {body.ptr + json.len, body.len - json.len};
-    return td_oip_read(reader, signature, json, binary, job->inputs, &job->oip, err);
+    *json = (td_str){body.ptr, (size_t)json_bytes};
+    *binary = (td_str){body.ptr + json->len, body.len - json->len};
+    return true;
 }
 
 bool td_job_decode(td_job *job, const td_wire_request *request, const td_input *parts,
                    const td_signature *signature, td_json_reader *reader, td_error *err) {
-    td_str json_length = {0};
     td_pair header;
     for (td_str block = request->headers; td_wire_take_pair(&block, &header);) {
-        if (td_str_is_i(header.name, TD_OIP_LENGTH_HEADER)) json_length = td_str_trim(header.value);
         if (td_str_is_i(header.name, "Content-Encoding") && header.value.len &&
             !td_str_is_i(td_str_trim(header.value), "identity"))
             return td_fail(err, TD_INVALID,
@@ -117,8 +122,7 @@ bool td_job_decode(td_job *job, const td_wire_request *request, const td_input *
         decoding d = {&signature->inputs, job->inputs, reader, err};
         return decode_prediction(&d, parts, request->input_count, &job->unbatched);
     }
-    if (request->input_count != 1)
-        return td_fail(err, TD_INVALID, "the request must have one body, but has %u",
-                       request->input_count);
-    return decode_inference(job, signature, reader, parts[0].value, json_length, err);
+    td_str json = {0}, binary = {0};
+    return td_job_split_body(request, parts, &json, &binary, err) &&
+           td_oip_read(reader, signature, json, binary, job->inputs, &job->oip, err);
 }

@@ -10,6 +10,7 @@ typedef struct {
     td_tensor *inputs;  /* in the signature's order */
     bool unbatched;     /* a prediction that came without the batch dimension */
     bool foreign;       /* it could not be decoded, but a Python worker might read it */
+    bool wrapped;       /* its input came as a file in a tensor: see wrapped.h */
     td_oip_request oip; /* with TD_KIND_OIP */
 } td_job;
 
@@ -17,6 +18,10 @@ typedef struct {
  * TD_JSON_PADDING readable bytes after them. Every failure is the request's fault. */
 bool td_job_decode(td_job *job, const td_wire_request *request, const td_input *parts,
                    const td_signature *signature, td_json_reader *reader, td_error *err);
+
+/* The two parts of a request of the Open Inference Protocol. */
+bool td_job_split_body(const td_wire_request *request, const td_input *parts, td_str *json,
+                       td_str *binary, td_error *err);
 
 /* For a runtime that learns the type only when it runs, `otherwise`. */
 static inline td_dtype td_spec_type_or(const td_tensor_spec *spec, td_dtype otherwise) {

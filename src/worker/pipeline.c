@@ -7,6 +7,7 @@
 #include "tensor/npy.h"
 #include "worker/scores.h"
 #include "worker/section.h"
+#include "worker/wrapped.h"
 
 #define JSON_HEADERS TD_STR("Content-Type\0application/json\0")
 #define SAVED_HEADERS "data_type\0bytes\0"
@@ -174,12 +175,28 @@ static bool is_for_tensors(const td_pipeline *p, const td_wire_request *request,
     return !p->preset || request->input_count != 1 || json_opener(parts[0].value) == '{';
 }
 
+static bool decode_wrapped(const decoding *d, const td_wrapped *wrapped, const td_specs *outputs) {
+    td_job *job = d->job;
+    job->wrapped = true;
+    if (td_pipeline_answers(d->pipeline, job)) outputs = &td_wrapped_bytes;
+    td_str file = {0};
+    if (!td_wrapped_read(wrapped, outputs, d->reader, &file, &job->oip, d->err)) return false;
+    bool ok = d->pipeline->pre ? decode_image(d, file) : decode_saved(d, file);
+    job->kind = TD_KIND_OIP;
+    return ok;
+}
+
 bool td_pipeline_decode(const td_pipeline *p, td_job *job, const td_wire_request *request,
                         const td_input *parts, const td_signature *signature,
                         td_json_reader *reader, td_error *err) {
-    if (!td_pipeline_decodes(p) || is_for_tensors(p, request, parts))
-        return td_job_decode(job, request, parts, signature, reader, err);
+    if (!td_pipeline_decodes(p)) return td_job_decode(job, request, parts, signature, reader, err);
     decoding d = {p, job, &signature->inputs.items[0], reader, err};
+    if (is_for_tensors(p, request, parts)) {
+        td_wrapped wrapped;
+        return td_wrapped_find(&wrapped, request, parts, reader)
+                   ? decode_wrapped(&d, &wrapped, &signature->outputs)
+                   : td_job_decode(job, request, parts, signature, reader, err);
+    }
     td_str payload = {0};
     if (!find_payload(&d, parts, request->input_count, &payload)) return false;
     if (!p->pre) return decode_saved(&d, payload);

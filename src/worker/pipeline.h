@@ -1,6 +1,6 @@
 /* What stands in for handler code around a prediction: the YAML's `preprocess` and `postprocess`,
  * or a preset, which takes requests and answers as one of TorchServe's handlers does. Requests of
- * the Open Inference Protocol pass by, as tensors. */
+ * the Open Inference Protocol pass by, as tensors, unless they wrap a file. */
 #pragma once
 
 #include "worker/host.h"
@@ -43,7 +43,7 @@ bool td_pipeline_decode(const td_pipeline *p, td_job *job, const td_wire_request
                         td_json_reader *reader, td_error *err);
 
 static inline bool td_pipeline_answers(const td_pipeline *p, const td_job *job) {
-    return (p->post || p->preset) && job->kind == TD_KIND_PREDICT;
+    return (p->post || p->preset) && (job->kind == TD_KIND_PREDICT || job->wrapped);
 }
 
 /* The answer's body, if the pipeline answers. */

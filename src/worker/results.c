@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "tensor/json_write.h"
+#include "worker/wrapped.h"
 
 /* Results that have grown past this go ahead in a PARTIAL frame, so no frame nears its limit. */
 enum { MAX_WAITING_BYTES = 64 << 20 };
@@ -127,10 +128,18 @@ static record write_prediction(td_results *results, const td_job *job, const td_
     return r;
 }
 
-static record write_inference(td_results *results, const td_job *job, const td_tensor *outputs) {
+void td_put_binary_headers(td_buf *block, size_t json_bytes) {
+    char length[TD_JSON_NUMBER_BYTES];
+    char *end = td_json_print_unsigned(length, json_bytes);
+    td_wire_put_pair(block, TD_STR("Content-Type"), TD_STR("application/octet-stream"));
+    td_wire_put_pair(block, TD_STR(TD_OIP_LENGTH_HEADER), (td_str){length, (size_t)(end - length)});
+}
+
+static record write_inference(td_results *results, const td_job *job, const td_specs *specs,
+                              const td_tensor *outputs) {
     td_oip_response response = {td_str_of(results->config->model_name),
-                                td_str_of(results->config->model_version), &job->oip,
-                                &results->signature->outputs, outputs};
+                                td_str_of(results->config->model_version), &job->oip, specs,
+                                outputs};
     if (!job->oip.any_binary) {
         record r = begin_json(results, job);
         td_oip_write_json(&r.body, &response);
@@ -140,11 +149,7 @@ static record write_inference(td_results *results, const td_job *job, const td_t
     results->json.len = results->headers.len = 0;
     td_writer json = td_writer_on(&results->json, results->config->max_response_bytes);
     td_oip_write_json(&json, &response);
-    char length[TD_JSON_NUMBER_BYTES];
-    char *end = td_json_print_unsigned(length, results->json.len);
-    td_wire_put_pair(&results->headers, TD_STR("Content-Type"), TD_STR("application/octet-stream"));
-    td_wire_put_pair(&results->headers, TD_STR(TD_OIP_LENGTH_HEADER),
-                     (td_str){length, (size_t)(end - length)});
+    td_put_binary_headers(&results->headers, results->json.len);
     record r = begin_record(results, job->index, TD_OUTCOME_OK, td_buf_str(&results->headers));
     r.body.dropped = json.dropped;
     td_writer_add(&r.body, results->json.ptr, results->json.len);
@@ -178,18 +183,35 @@ static bool end_answer(td_results *results, const record *r, td_error *err) {
     return true;
 }
 
+static bool write_tensors(td_results *results, const td_job *job, const td_specs *specs,
+                          const td_tensor *outputs, td_error *err) {
+    if (!check_texts(specs, job, outputs, err)) return false;
+    record r = job->kind == TD_KIND_OIP ? write_inference(results, job, specs, outputs)
+                                        : write_prediction(results, job, outputs);
+    return end_answer(results, &r, err);
+}
+
+static bool write_wrapped(td_results *results, const td_job *job, const td_tensor *outputs,
+                          td_error *err) {
+    td_buf body = {0};
+    td_writer w = td_writer_on(&body, results->config->max_response_bytes);
+    bool ok =
+        td_pipeline_write(results->pipeline, job, outputs, &w, err) && td_answer_fits(&w, err);
+    td_plugin_bytes element = {td_buf_str(&body).ptr, body.len};
+    td_tensor answer = td_wrapped_answer(&element);
+    ok = ok && write_tensors(results, job, &td_wrapped_bytes, &answer, err);
+    td_buf_fini(&body);
+    return ok;
+}
+
 static bool write_answer(td_results *results, const td_job *job, const td_tensor *outputs,
                          td_error *err) {
     const td_pipeline *pipeline = results->pipeline;
-    if (td_pipeline_answers(pipeline, job)) {
-        record r = begin_record(results, job->index, TD_OUTCOME_OK, pipeline->headers);
-        return td_pipeline_write(pipeline, job, outputs, &r.body, err) &&
-               end_answer(results, &r, err);
-    }
-    if (!check_texts(&results->signature->outputs, job, outputs, err)) return false;
-    record r = job->kind == TD_KIND_OIP ? write_inference(results, job, outputs)
-                                        : write_prediction(results, job, outputs);
-    return end_answer(results, &r, err);
+    if (!td_pipeline_answers(pipeline, job))
+        return write_tensors(results, job, &results->signature->outputs, outputs, err);
+    if (job->wrapped) return write_wrapped(results, job, outputs, err);
+    record r = begin_record(results, job->index, TD_OUTCOME_OK, pipeline->headers);
+    return td_pipeline_write(pipeline, job, outputs, &r.body, err) && end_answer(results, &r, err);
 }
 
 void td_results_answer(td_results *results, const td_job *job, const td_tensor *outputs) {

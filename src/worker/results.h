@@ -28,3 +28,5 @@ void td_results_send(td_results *results);
 
 td_outcome td_outcome_of(const td_error *err);
 bool td_answer_fits(const td_writer *body, td_error *err);
+/* Those of an answer whose JSON has binary data after it. */
+void td_put_binary_headers(td_buf *block, size_t json_bytes);

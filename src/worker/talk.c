@@ -3,6 +3,9 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/json.h"
+#include "tensor/json_write.h"
+#include "worker/wrapped.h"
 
 /* Those of TorchServe's example handlers. A bare prompt without one gets the first, too. */
 enum { LLAMA_TOKENS = 256, LLAMA_CPP_TOKENS = 32 };
@@ -36,13 +39,59 @@ static bool read_plain(td_ask *ask, td_str text, td_preset preset, td_complaint 
     return td_str_is_utf8(text) || td_complain(why, "", NULL, "The prompt is not UTF-8 text");
 }
 
+/* Its parameters are those of the OpenAI API, with the defaults of a bare prompt. */
+static bool ask_with_parameters(td_ask *ask, td_str text, td_str parameters,
+                                const td_plugin_language *model, td_complaint *why) {
+    if (!td_str_is_utf8(text)) return td_complain(why, "", NULL, "The prompt is not UTF-8 text");
+    td_buf json = {0};
+    td_buf_add_char(&json, '{');
+    if (ask->kind != TD_ASK_EMBEDDINGS)
+        td_buf_printf(&json, "\"temperature\":0,\"max_tokens\":%d,", LLAMA_TOKENS);
+    for (td_pair member; td_json_skim_next(&parameters, &member);)
+        if (!td_str_is(member.name, "binary_data_output") && !td_str_is(member.name, "timeout"))
+            td_buf_printf(&json, "\"%.*s\":%.*s,", TD_STR_ARG(member.name),
+                          TD_STR_ARG(member.value));
+    td_buf_printf(&json, "\"%s\":", td_ask_subject(ask));
+    td_writer w = td_writer_on(&json, SIZE_MAX);
+    td_json_write_string(&w, text);
+    td_buf_add_char(&json, '}');
+    bool ok = td_ask_read(ask, td_buf_str(&json), model, why);
+    td_buf_fini(&json);
+    return ok;
+}
+
+static bool read_wrapped(td_talk *t, const td_plugin_language *model,
+                         const td_wire_request *request, const td_input *parts, td_complaint *why) {
+    td_arena scratch = {0};
+    td_json_reader reader = {.parser = td_json_parser_new(), .arena = &scratch};
+    td_wrapped wrapped;
+    td_str text = {0};
+    t->plain = t->wrapped = true;
+    bool ok =
+        (td_wrapped_find(&wrapped, request, parts, &reader) ||
+         td_complain(why, "", NULL, "This model only %s text: send that as one input of BYTES",
+                     model->embedding_size ? "embeds" : "writes")) &&
+        td_wrapped_read(&wrapped, model->embedding_size ? &td_wrapped_floats : &td_wrapped_bytes,
+                        &reader, &text, &t->oip, &why->err) &&
+        ask_with_parameters(&t->ask, text, td_json_skim(wrapped.json, "parameters"), model, why);
+    if (ok) {
+        td_oip_output *output = td_arena_alloc(&t->ask.arena, sizeof *output);
+        *output = *t->oip.outputs;
+        t->oip.outputs = output;
+        if (t->oip.id.ptr) t->oip.id = td_arena_copy(&t->ask.arena, t->oip.id);
+    }
+    td_json_parser_free(reader.parser);
+    td_arena_fini(&scratch);
+    return ok;
+}
+
 static bool read_ask(td_talk *t, const td_plugin_language *model, td_preset preset,
                      const td_wire_request *request, const td_input *parts, td_complaint *why) {
     td_ask_kind named = kind_of(request);
     td_ask_kind usual = model->embedding_size ? TD_ASK_EMBEDDINGS : TD_ASK_COMPLETION;
     td_ask_init(&t->ask, named ? named : usual);
-    if (request->kind == TD_KIND_OIP ||
-        (t->ask.kind == TD_ASK_EMBEDDINGS) != (usual == TD_ASK_EMBEDDINGS))
+    if (request->kind == TD_KIND_OIP) return read_wrapped(t, model, request, parts, why);
+    if ((t->ask.kind == TD_ASK_EMBEDDINGS) != (usual == TD_ASK_EMBEDDINGS))
         return td_complain(why, "model", NULL, "This model %s",
                            model->embedding_size
                                ? "only embeds: use /v1/embeddings"
@@ -137,7 +186,7 @@ static bool open_generation(td_talk *t, td_runtime *runtime, td_preset preset, t
     if (!make_tokens(ask, ask->prompts, runtime, &g->tokens, why)) return false;
     uint32_t context = runtime->host.language.context_tokens;
     g->max_written = context - g->tokens.count;
-    if (t->plain && preset && preset != TD_PRESET_LLAMA_CPP) {
+    if (t->plain && !t->wrapped && preset && preset != TD_PRESET_LLAMA_CPP) {
         /* As in llama2.c: the prompt is part of the story, and its start mark is not counted. */
         uint32_t most = TD_MIN(context, (uint32_t)LLAMA_TOKENS);
         if (g->tokens.count > most) return refuse_length(ask, g->tokens.count, "tokens", most, why);

@@ -10,7 +10,9 @@ typedef struct {
     uint64_t batch_id, arrived_us;
     td_ask ask;
     td_answer answer;
-    bool plain; /* a bare prompt, answered with bare text or a bare vector */
+    bool plain;         /* a bare prompt, answered with bare text or a bare vector */
+    bool wrapped;       /* those, as one tensor each of the Open Inference Protocol */
+    td_oip_request oip; /* if so; it lives in the ask's arena */
     bool has_streamed;
     td_generation generation; /* or else */
     td_embedding embedding;

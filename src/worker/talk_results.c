@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "worker/results.h"
 #include "worker/talk.h"
+#include "worker/wrapped.h"
 
 #define JSON_HEADERS TD_STR("Content-Type\0application/json\0")
 #define TEXT_HEADERS TD_STR("Content-Type\0text/plain; charset=utf-8\0")
@@ -46,6 +47,27 @@ static bool check(const td_talk *t, const td_runtime *runtime, td_plugin_status 
         "may overflow at this precision");
 }
 
+/* Each piece of a stream is a whole answer, with the text that is new. */
+static td_str write_wrapped(td_talk *t, const td_runtime *runtime, td_writer *w, td_buf *headers) {
+    const td_worker_config *config = runtime->host.config;
+    uint32_t size = runtime->host.language.embedding_size;
+    td_buf *ready = &t->generation.text.ready;
+    td_plugin_bytes text = {td_buf_str(ready).ptr, ready->len};
+    td_tensor vector = {.dtype = TD_FP32, .rank = 1, .shape = {size}, .data = t->embedding.vectors};
+    td_tensor output = size ? vector : td_wrapped_answer(&text);
+    td_oip_response response = {td_str_of(config->model_name), td_str_of(config->model_version),
+                                &t->oip, size ? &td_wrapped_floats : &td_wrapped_bytes, &output};
+    td_oip_write_json(w, &response);
+    if (t->oip.any_binary) {
+        td_put_binary_headers(headers, td_writer_bytes(w));
+        td_oip_write_binary(w, &response);
+    } else {
+        td_writer_char(w, '\n');
+    }
+    ready->len = 0;
+    return t->oip.any_binary ? td_buf_str(headers) : JSON_HEADERS;
+}
+
 /* Returns the headers. */
 static td_str write_body(td_talk *t, const td_runtime *runtime, td_preset preset, td_writer *w) {
     td_generation *g = &t->generation;
@@ -77,11 +99,13 @@ bool td_talk_put_news(td_talk *t, const td_runtime *runtime, td_preset preset,
     td_complaint why;
     why.param[0] = '\0';
     why.code = NULL;
-    td_buf body = {0};
+    td_buf body = {0}, headers = {0};
     td_writer w = td_writer_on(&body, runtime->host.config->max_response_bytes);
     td_wire_result result = {.outcome = ended ? TD_OUTCOME_OK : TD_OUTCOME_CHUNK, .status = 200};
     bool ok = check(t, runtime, status, &why.err);
-    if (ok) result.headers = write_body(t, runtime, preset, &w);
+    if (ok)
+        result.headers = t->wrapped ? write_wrapped(t, runtime, &w, &headers)
+                                    : write_body(t, runtime, preset, &w);
     ok = ok && td_answer_fits(&w, &why.err);
     result.body = td_buf_str(&body);
     if (ok)
@@ -89,5 +113,6 @@ bool td_talk_put_news(td_talk *t, const td_runtime *runtime, td_preset preset,
     else
         td_talk_put_refusal(t, &why, out);
     td_buf_fini(&body);
+    td_buf_fini(&headers);
     return ok && !ended;
 }

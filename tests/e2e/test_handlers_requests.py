@@ -149,9 +149,9 @@ def test_headers_are_found_in_any_case_and_keep_their_spelling(served):
     assert ids == {"0": reply.headers["x-request-id"]}
 
 
-def test_an_open_inference_request_reaches_a_handler_like_any_other(served):
+def test_an_open_inference_request_reaches_a_handler_like_any_other(started):
     document = {"inputs": [{"name": "x", "shape": [1], "datatype": "INT32", "data": [1]}]}
-    reply = served.server.infer(
+    reply = started().server.infer(
         "POST", "/v2/models/m/infer", json=document, headers={"x-do": "row"}
     )
     assert reply.json() == {"body": document}

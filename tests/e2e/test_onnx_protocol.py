@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 import tritonclient.http as triton
 from native import models
-from native.oip import EVERY_TYPE_GRAPH, LENGTH, TYPES, client_of, refusal_of, tensor
+from native.oip import (
+    EVERY_TYPE_GRAPH,
+    LENGTH,
+    TYPES,
+    client_of,
+    every_type_comes_back,
+    refusal_of,
+    tensor,
+)
 
 
 @pytest.fixture
@@ -30,16 +38,8 @@ def infer(server, body=None, **options):
 @pytest.mark.parametrize("binary_in", [True, False])
 @pytest.mark.parametrize("binary_out", [True, False])
 def test_every_type_through_tritonclient(every_type, binary_in, binary_out):
-    # This client has BF16 only as binary data.
-    inputs = [tensor(f"{t}_in", t, a, binary_in or t == "BF16") for t, (_, a) in TYPES.items()]
-    outputs = [triton.InferRequestedOutput(f"{t}_out", binary_out or t == "BF16") for t in TYPES]
     with client_of(every_type) as client:
-        result = client.infer("m", inputs, outputs=outputs)
-    for name, (_, sent) in TYPES.items():
-        got = result.as_numpy(f"{name}_out").ravel().tolist()
-        assert [x.decode() if isinstance(x, bytes) else x for x in got] == sent.ravel().tolist()
-        assert result.get_output(f"{name}_out")["datatype"] == name
-        assert result.get_output(f"{name}_out")["shape"] == [2, 2]
+        every_type_comes_back(client, binary_in, binary_out)
 
 
 def test_every_type_as_a_prediction(every_type):
@@ -69,7 +69,7 @@ def test_what_is_not_supported_is_refused_by_name(server):
         "classification": {"outputs": [triton.InferRequestedOutput("sum", class_count=1)]},
         "shared_memory_region": {"outputs": [shared]},
         "sequence_id": {"sequence_id": 5},
-        "Content-Encoding 'gzip'": {"request_compression_algorithm": "gzip"},
+        "priority": {"priority": 1},
     }
     with client_of(server) as client:
         for name, options in cases.items():

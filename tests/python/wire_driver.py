@@ -20,6 +20,7 @@ SETTINGS = {
     "batch_size": 8,
     "max_response_size": 6553500,
     "service_envelope": "none",
+    "oip_rows": "document",
     "decode_input_request": True,
     "limit_max_image_pixels": True,
     "compact_json": True,

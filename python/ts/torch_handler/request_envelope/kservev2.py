@@ -19,6 +19,8 @@ __all__ = ["KServev2Envelope"]
 class KServev2Envelope(DocumentEnvelope):
     _key = "inputs"
     _one_for_one = False
+    # The worker sets this: it encodes arrays itself, and their bytes need no lists.
+    keeps_arrays = False
 
     def _to_row(self, item: Any) -> Any:
         if not (isinstance(item, dict) and isinstance(item.get("name"), str)):
@@ -53,6 +55,7 @@ class KServev2Envelope(DocumentEnvelope):
         names = [row["name"] for row in request.rows]
         names += [f"output_{place}" for place in range(len(names), len(outputs))]
         answer["outputs"] = [
-            {"name": name, **_tensors.write(output)} for name, output in zip(names, outputs)
+            {"name": name, **_tensors.write(output, self.keeps_arrays)}
+            for name, output in zip(names, outputs)
         ]
         return answer
