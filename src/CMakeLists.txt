@@ -5,6 +5,7 @@ torchd_require(pcre2 libpcre2-8>=10.42)
 torchd_require(archive libarchive>=3.6)
 torchd_require(zlib zlib>=1.2.13)
 torchd_require(microhttpd libmicrohttpd>=0.9.75)
+torchd_require(nghttp2 libnghttp2>=1.52)
 torchd_require(gnutls gnutls>=3.7)
 
 torchd_component(base PkgConfig::jansson PkgConfig::zlib Threads::Threads)
@@ -18,7 +19,11 @@ torchd_component(trace td_config td_io)
 torchd_component(model td_archive td_io td_metrics td_sched td_trace)
 torchd_component(workflow td_model)
 torchd_component(net td_config td_io PkgConfig::microhttpd PkgConfig::gnutls)
-torchd_component(api td_net td_workflow)
+torchd_component(grpc td_net PkgConfig::nghttp2 PkgConfig::protobuf_c)
+torchd_protos(services descriptors.proto health.proto oip.proto reflection.proto
+              reflection_v1alpha.proto torchserve_inference.proto torchserve_management.proto
+              torchserve_oip.proto)
+torchd_component(api td_grpc td_services td_workflow)
 torchd_component(cli td_api)
 
 add_executable(torchd cli/main.c)

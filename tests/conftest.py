@@ -24,14 +24,25 @@ def launch(tmp_path):
 def serve(launch):
     """`torchd serve ARGS`, ready unless `ready` is false."""
 
-    def run(*args, ready=True, **options):
-        port = free_ports()
+    def run(*args, ready=True, port=None, **options):
+        port = port or free_ports()
         server = launch(["serve", "--port", port, *args], port, **options)
         if ready:
             server.wait_ready()
         else:
             server.wait_log("Model server started.")
         return server
+
+    return run
+
+
+@pytest.fixture
+def serve_grpc(serve):
+    """The same with gRPC, on the two ports after HTTP's."""
+
+    def run(*args, **options):
+        port = free_ports()
+        return serve("--grpc-port", port + 3, *args, port=port, **options)
 
     return run
 

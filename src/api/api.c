@@ -1,4 +1,5 @@
 /* The fronts, and what they share. */
+#include "api/grpc_front.h"
 #include "api/http_exchange.h"
 #include "metrics/catalog.h"
 
@@ -9,8 +10,8 @@ const char *td_role_name(td_role role) {
 
 static void hold_series(td_api *api, td_metrics *metrics) {
     static const char *const by_status[] = {"Requests2XX", "Requests4XX", "Requests5XX"};
-    static const td_metric connections = {"torchd_connections", "Open HTTP connections", TD_GAUGE,
-                                          NULL, 0};
+    static const td_metric connections = {"torchd_connections", "Open connections", TD_GAUGE, NULL,
+                                          0};
     static const td_metric buffered = {"torchd_buffered_bytes", "Body bytes held for clients",
                                        TD_GAUGE, NULL, 0};
     static const td_metric loop_busy = {"torchd_loop_busy_seconds_total",
@@ -38,22 +39,25 @@ void td_api_init(td_api *api, td_registry *registry, td_keys *keys) {
         .upload_timeout_s = (unsigned)td_number(s, TD_S_UPLOAD_TIMEOUT),
     };
     api->http = td_http_front_new(api);
+    td_grpc_front_init(api);
 }
 
 void td_api_drain(td_api *api, td_task *idle) {
     td_http_drain(api->http, idle);
+    td_grpc_front_drain(api, idle);
 }
 
 bool td_api_is_idle(const td_api *api) {
-    return td_http_call_count(api->http) == 0;
+    return td_http_call_count(api->http) == 0 && td_grpc_connection_count(api->grpc.server) == 0;
 }
 
 size_t td_api_connection_count(const td_api *api) {
-    return td_http_connection_count(api->http);
+    return td_http_connection_count(api->http) + td_grpc_connection_count(api->grpc.server);
 }
 
 void td_api_fini(td_api *api) {
     td_http_free(api->http);
+    td_grpc_front_fini(api);
     for (size_t i = 0; i < TD_COUNT(api->by_status); i++) td_series_release(api->by_status[i]);
     td_series_release(api->connections);
     td_series_release(api->buffered);

@@ -1,6 +1,7 @@
 /* The APIs: a table of routes over the registry. Loop thread only. */
 #pragma once
 
+#include "grpc/grpc.h"
 #include "model/registry.h"
 #include "net/http.h"
 #include "net/keys.h"
@@ -17,6 +18,12 @@ typedef struct {
     td_budget budget;
     td_net_limits limits;
     td_http *http;
+    struct {
+        td_grpc *server;
+        td_link streams, polled; /* calls that end only when their client or the server says so */
+        size_t polled_count;
+        td_timer *poll;
+    } grpc;
     td_link parked;          /* calls that wait for the start-up models to be opened */
     td_series *by_status[3]; /* 2XX, 4XX, the rest */
     td_series *connections, *buffered, *loop_busy;
@@ -34,7 +41,7 @@ typedef struct {
     bool loopback;
 } td_port;
 
-/* Also makes `api->http`, whose listeners take a `td_port` as their data. */
+/* Also makes both servers, whose listeners take a `td_port` as their data. */
 void td_api_init(td_api *api, td_registry *registry, td_keys *keys);
 void td_api_fini(td_api *api);
 /* Accepts no more connections. Posts `idle` whenever the last call ends. */

@@ -28,6 +28,8 @@ static void make_private(td_settings *s, const char *socket) {
         {TD_S_KEYSTORE, ""},
         {TD_S_PRIVATE_KEY_FILE, ""},
         {TD_S_CERTIFICATE_FILE, ""},
+        {TD_S_EXTRA_INFERENCE_ADDRESS, ""},
+        {TD_S_ENABLE_GRPC, "false"},
         {TD_S_NO_SNAPSHOTS, "true"},
         {TD_S_LOG_LOCATION, ""},
         {TD_S_METRICS_LOCATION, ""},

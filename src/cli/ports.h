@@ -3,10 +3,18 @@
 
 #include "api/api.h"
 
+/* The first are HTTP's, one for each role. */
+typedef enum {
+    TD_LISTENER_EXTRA = TD_ROLE_COUNT,
+    TD_LISTENER_GRPC_INFERENCE,
+    TD_LISTENER_GRPC_MANAGEMENT,
+    TD_LISTENER_COUNT,
+} td_listener;
+
 typedef struct {
-    td_port ports[TD_ROLE_COUNT]; /* by its first role; `roles` is 0 where unused */
-    td_address addresses[TD_ROLE_COUNT];
-    bool listening[TD_ROLE_COUNT];
+    td_address addresses[TD_LISTENER_COUNT]; /* all zeros for one that is not served */
+    td_port ports[TD_LISTENER_COUNT]; /* `roles` is 0 too where an earlier one has the address */
+    bool listening[TD_LISTENER_COUNT];
     td_tls_identity identity;
 } td_ports;
 
@@ -14,6 +22,6 @@ typedef struct {
 bool td_ports_open(td_ports *p, td_api *api, td_error *err);
 /* Whether the addresses and the TLS key would do. Opens nothing. */
 bool td_ports_check(const td_settings *settings, td_error *err);
-/* After the HTTP server is freed. */
+/* After the servers are freed. */
 void td_ports_fini(td_ports *p);
 void td_ports_announce(const td_ports *p, const td_settings *settings);

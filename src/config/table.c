@@ -17,19 +17,14 @@ const td_setting_row td_setting_rows[TD_SETTING_COUNT] = {
 };
 
 static const char no_jvm[] = "torchd has no JVM";
-static const char not_yet[] = "torchd does not support this yet";
 
 const td_ignored_row td_ignored_keys[] = {
     {"vmargs plugins_path number_of_netty_threads netty_client_threads io_ratio "
      "prefer_direct_buffer async_logging use_native_io model_server_home", no_jvm},
     {"debug", "torchd always starts its own workers; try a handler with torchd check"},
     {"initial_worker_port initial_distribution_port", "workers use no fixed ports"},
-    {"grpc_inference_address grpc_management_address grpc_inference_port grpc_management_port "
-     "grpc_inference_max_connection_age_ms grpc_management_max_connection_age_ms "
-     "grpc_inference_max_connection_age_grace_ms grpc_management_max_connection_age_grace_ms "
-     "enable_grpc_ssl", not_yet},
     {"cpu_launcher_args", "torchd pins workers itself, with no launcher"},
-    {"ts_open_inference_protocol", "the /v2 routes are always on"},
+    {"ts_open_inference_protocol", "the Open Inference Protocol is always on"},
     {0},
 };
 

@@ -147,8 +147,9 @@ int td_address_listen(const td_address *a, td_error *err) {
     if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
         bind(fd, (const struct sockaddr *)&a->socket, a->length) == 0 && listen(fd, 65535) == 0)
         return fd;
-    td_fail(err, TD_INTERNAL, "cannot listen on %s: %s%s", a->url, strerror(errno),
-            errno == EADDRINUSE ? ". Stop what is there, or choose another port with --port" : "");
+    int cause = errno;
+    td_fail(err, TD_INTERNAL, "cannot listen on %s: %s", a->url, strerror(cause));
     if (fd >= 0) close(fd);
+    errno = cause;
     return -1;
 }

@@ -29,7 +29,7 @@ bool td_address_of(td_address *a, const td_endpoint *e, td_error *err);
 bool td_address_eq(const td_address *a, const td_address *b);
 /* True of a Unix socket too. */
 bool td_address_is_loopback(const td_address *a);
-/* A listening socket, or -1. */
+/* A listening socket; or -1, with `errno` set too. */
 int td_address_listen(const td_address *a, td_error *err);
 /* Removes the file of a Unix socket that was listened on. */
 void td_address_unlink(const td_address *a);

@@ -5,8 +5,6 @@
 #include "net/http_private.h"
 
 enum { STREAM_BLOCK_BYTES = 16 * 1024 };
-/* A worker waits meanwhile, and with it other clients. */
-#define CATCH_UP_US (3 * TD_SECOND)
 
 /* Kept apart, because clients take each chunk for one message. */
 typedef struct {
@@ -81,7 +79,7 @@ void td_http_drop_chunks(td_http_call *call) {
 static void set_congested(td_http_call *call, bool congested) {
     if (call->congested == congested) return;
     call->congested = congested;
-    call->connection->deadline_us = congested ? td_now_us() + CATCH_UP_US : TD_NEVER;
+    call->connection->deadline_us = congested ? td_now_us() + TD_CATCH_UP_US : TD_NEVER;
 }
 
 static ssize_t end_of_stream(const td_http_call *call) {

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 
 /* The bytes held for all clients together. */
@@ -16,6 +17,10 @@ typedef struct {
     unsigned idle_timeout_s, upload_timeout_s;
     td_budget *budget;
 } td_net_limits;
+
+/* A stream's reader that is over its backlog has this long to catch up, since a worker waits
+ * meanwhile, and with it other clients. */
+#define TD_CATCH_UP_US (3 * TD_SECOND)
 
 /* Whether that many more fit. Transports check uploads; a route asks before it makes answers. */
 static inline bool td_budget_has_room(const td_budget *budget, uint64_t bytes, td_error *err) {

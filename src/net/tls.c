@@ -12,8 +12,6 @@ static gnutls_datum_t datum_of(td_buf *b) {
 static int take_datum(td_buf *to, gnutls_datum_t *from, int status) {
     if (status < 0) return status;
     td_buf_add(to, from->data, from->size);
-    /* The HTTP library takes PEM with no length. */
-    td_buf_cstr(to);
     gnutls_free(from->data);
     return status;
 }
@@ -83,14 +81,12 @@ static bool read_keystore(td_tls_identity *id, const td_settings *s, td_error *e
                                   gnutls_strerror(status));
 }
 
-/* The HTTP library would only say that it cannot start. */
-static bool check_pair(td_tls_identity *id, td_error *err) {
-    gnutls_certificate_credentials_t credentials = NULL;
+static bool make_credentials(td_tls_identity *id, td_error *err) {
     gnutls_datum_t chain = datum_of(&id->chain), key = datum_of(&id->key);
-    int status = gnutls_certificate_allocate_credentials(&credentials);
+    int status = gnutls_certificate_allocate_credentials(&id->credentials);
     if (status < 0) return td_fail(err, TD_INTERNAL, "TLS: %s", gnutls_strerror(status));
-    status = gnutls_certificate_set_x509_key_mem(credentials, &chain, &key, GNUTLS_X509_FMT_PEM);
-    gnutls_certificate_free_credentials(credentials);
+    status =
+        gnutls_certificate_set_x509_key_mem(id->credentials, &chain, &key, GNUTLS_X509_FMT_PEM);
     return status >= 0 ||
            td_fail(err, TD_INVALID,
                    "cannot use the TLS key with its certificate: %s Both must be PEM, "
@@ -98,20 +94,24 @@ static bool check_pair(td_tls_identity *id, td_error *err) {
                    gnutls_strerror(status));
 }
 
-bool td_tls_identity_load(td_tls_identity *id, const td_settings *s, td_error *err) {
+static bool read_pair(td_tls_identity *id, const td_settings *s, td_error *err) {
     const char *key = td_text(s, TD_S_PRIVATE_KEY_FILE), *chain = td_text(s, TD_S_CERTIFICATE_FILE);
-    if (*td_text(s, TD_S_KEYSTORE)) return read_keystore(id, s, err) && check_pair(id, err);
+    if (*td_text(s, TD_S_KEYSTORE)) return read_keystore(id, s, err);
     if (!*key && !*chain) return td_tls_self_sign(id, err);
     if (!*key || !*chain)
         return td_fail(err, TD_INVALID,
                        "%s is not set: private_key_file and certificate_file go together",
                        *key ? "certificate_file" : "private_key_file");
-    return td_read_text(key, &id->key, err) && td_read_text(chain, &id->chain, err) &&
-           check_pair(id, err);
+    return td_read_text(key, &id->key, err) && td_read_text(chain, &id->chain, err);
+}
+
+bool td_tls_identity_load(td_tls_identity *id, const td_settings *settings, td_error *err) {
+    return read_pair(id, settings, err) && make_credentials(id, err);
 }
 
 void td_tls_identity_fini(td_tls_identity *id) {
     if (id->key.ptr) gnutls_memset(id->key.ptr, 0, id->key.len);
     td_buf_fini(&id->key);
     td_buf_fini(&id->chain);
+    if (id->credentials) gnutls_certificate_free_credentials(id->credentials);
 }

@@ -32,6 +32,8 @@ class Puppet:
         return [self.obey(row["body"], len(rows), context) for row in rows]
 
     def obey(self, order, batch, context):
+        if isinstance(order, bytearray):
+            order = json.loads(order)
         if "tag" in order:
             with open(os.path.join(FOLDER, "journal"), "a") as journal:
                 journal.write(json.dumps(order["tag"]) + "\\n")
