@@ -1,29 +1,36 @@
 /* The routes that tell what is being served. */
 #include <inttypes.h>
 
+#include "api/describe.h"
 #include "api/exchange.h"
 #include "model/worker.h"
 
 enum { PAGE_SIZE = 100 };
 
-void td_route_list(td_exchange *x) {
-    int64_t limit = PAGE_SIZE, first = 0, place = 0;
+void td_answer_page(td_exchange *x, const char *key, json_t *items) {
+    int64_t limit = PAGE_SIZE, first = 0, count = (int64_t)json_array_size(items);
     td_str_to_int(td_str_of(td_exchange_param(x, "limit")), &limit);
     td_str_to_int(td_str_of(td_exchange_param(x, "next_page_token")), &first);
     if (limit < 0 || limit > PAGE_SIZE) limit = PAGE_SIZE;
     if (first < 0 || first > INT32_MAX) first = 0;
 
+    json_t *page = json_array();
+    for (int64_t i = first; i < TD_MIN(first + limit, count); i++)
+        json_array_append(page, json_array_get(items, (size_t)i));
+    json_decref(items);
+    json_t *token = count >= first + limit ? json_sprintf("%" PRId64, first + limit) : NULL;
+    td_answer_json(x, 200, json_pack("{so* so}", "nextPageToken", token, key, page));
+}
+
+void td_route_list(td_exchange *x) {
     json_t *models = json_array();
     TD_EACH(td_model, m, &x->api->registry->models, link) {
-        if (!m->is_default) continue;
-        if (place >= first && place < first + limit)
-            json_array_append_new(models,
-                                  json_pack("{so so}", "modelName", td_json_text(m->package.name),
-                                            "modelUrl", td_json_text(m->url)));
-        place++;
+        if (!m->is_default || td_registry_hides(x->api->registry, m)) continue;
+        json_array_append_new(models,
+                              json_pack("{so so}", "modelName", td_json_text(m->package.name),
+                                        "modelUrl", td_json_text(m->url)));
     }
-    json_t *token = place >= first + limit ? json_sprintf("%" PRId64, first + limit) : NULL;
-    td_answer_json(x, 200, json_pack("{so* so}", "nextPageToken", token, "models", models));
+    td_answer_page(x, "models", models);
 }
 
 static json_t *describe_worker(const td_worker *w) {

@@ -49,7 +49,7 @@ static td_str pack_headers(td_exchange *x, td_predict_style how) {
     for (size_t i = 0; i < count; i++)
         if (!is_reserved(pairs[i].name)) td_wire_put_pair(&block, pairs[i].name, pairs[i].value);
     td_str explain = how.purpose == TD_TO_EXPLAIN ? TD_STR("True") : TD_STR("False");
-    if (!how.legacy) td_wire_put_pair(&block, TD_STR("explain"), explain);
+    if (!how.legacy && !how.bare) td_wire_put_pair(&block, TD_STR("explain"), explain);
     if (how.url_path) td_wire_put_pair(&block, TD_STR("url_path"), x->params.rest);
     return td_buf_str(&block);
 }

@@ -9,6 +9,7 @@ typedef struct {
     td_request_purpose purpose;
     bool url_path; /* the handler gets the rest of the path */
     bool legacy;   /* it gets the query as inputs, and no `explain` header */
+    bool bare;     /* it gets no `explain` header either */
     bool json;     /* ours: the body is that, though `curl -d` calls it a form */
 } td_predict_style;
 

@@ -7,9 +7,7 @@
 #include "base/fs.h"
 #include "config/yaml.h"
 
-/* Finds `name` in `dir`, in whatever letter case it has there. `*path` stays NULL if it is missing,
- * which is no failure; a folder that cannot be read is one. */
-static bool find_entry(const char *dir, const char *name, char **path, td_error *err) {
+bool td_find_entry(const char *dir, const char *name, char **path, td_error *err) {
     *path = td_format("%s/%s", dir, name);
     if (td_is_file(*path) || td_is_dir(*path)) return true;
     int cause = errno;
@@ -26,14 +24,31 @@ static bool find_entry(const char *dir, const char *name, char **path, td_error 
     return true;
 }
 
+static bool is_content(const char *name) {
+    return strcmp(name, "__MACOSX") != 0;
+}
+
+void td_enter_wrapper(char **dir) {
+    char *name = td_only_entry(*dir, is_content);
+    if (!name) return;
+    char *inner = td_format("%s/%s", *dir, name);
+    if (td_is_dir(inner) && !td_str_is_i(td_str_of(name), "MAR-INF") &&
+        !td_str_is_i(td_str_of(name), "WAR-INF")) {
+        free(*dir);
+        *dir = td_strdup(inner);
+    }
+    free(inner);
+    free(name);
+}
+
 static char *real_text(double value) {
     char text[32];
     snprintf(text, sizeof text, "%.15g", value);
     return td_format("%s%s", text, strpbrk(text, ".e") ? "" : ".0");
 }
 
-/* A new string, or NULL if the field is missing or blank. A version is often written unquoted. */
-static char *field_text(const json_t *object, const char *key) {
+/* A version is often written unquoted. */
+char *td_manifest_text(const json_t *object, const char *key) {
     const json_t *value = json_object_get(object, key);
     if (json_is_integer(value)) return td_format("%lld", (long long)json_integer_value(value));
     if (json_is_real(value)) return real_text(json_real_value(value));
@@ -43,7 +58,7 @@ static char *field_text(const json_t *object, const char *key) {
 
 static bool read_config(td_package *p, const char *name, td_error *err) {
     char *path = NULL;
-    if (!find_entry(p->dir, name, &path, err)) return false;
+    if (!td_find_entry(p->dir, name, &path, err)) return false;
     if (!path || !td_is_file(path)) {
         free(path);
         return td_fail(err, TD_INVALID_MODEL,
@@ -64,17 +79,17 @@ static bool read_config(td_package *p, const char *name, td_error *err) {
     return ok;
 }
 
-static bool parse_manifest(td_package *p, const char *path, td_error *err) {
+static bool parse_manifest(const char *path, json_t **manifest, td_error *err) {
     td_buf text = {0};
     json_error_t syntax;
     bool ok = td_read_text(path, &text, err);
-    if (ok) p->manifest = json_loadb(td_buf_str(&text).ptr, text.len, 0, &syntax);
+    if (ok) *manifest = json_loadb(td_buf_str(&text).ptr, text.len, 0, &syntax);
     td_buf_fini(&text);
-    if (ok && !p->manifest)
+    if (ok && !*manifest)
         return td_fail(err, TD_INVALID_MODEL,
                        "Failed to parse signature.json. MANIFEST.json, line %d: %s", syntax.line,
                        syntax.text);
-    if (ok && !json_is_object(p->manifest))
+    if (ok && !json_is_object(*manifest))
         return td_fail(err, TD_INVALID_MODEL,
                        "Failed to parse signature.json. MANIFEST.json must hold an object");
     return ok;
@@ -83,30 +98,34 @@ static bool parse_manifest(td_package *p, const char *path, td_error *err) {
 bool td_manifest_read_usual_config(td_package *p, td_error *err) {
     static const char name[] = "model-config.yaml";
     char *path = NULL;
-    bool ok = find_entry(p->dir, name, &path, err) && (!path || read_config(p, name, err));
+    bool ok = td_find_entry(p->dir, name, &path, err) && (!path || read_config(p, name, err));
+    free(path);
+    return ok;
+}
+
+bool td_manifest_load(const char *dir, const char *folder_name, json_t **manifest, td_error *err) {
+    char *folder = NULL, *path = NULL;
+    bool ok = td_find_entry(dir, folder_name, &folder, err) &&
+              (!folder || td_find_entry(folder, "MANIFEST.json", &path, err)) &&
+              (!path || parse_manifest(path, manifest, err));
+    free(folder);
     free(path);
     return ok;
 }
 
 bool td_manifest_read(td_package *p, td_error *err) {
-    char *folder = NULL, *path = NULL;
-    bool ok = find_entry(p->dir, "MAR-INF", &folder, err) &&
-              (!folder || find_entry(folder, "MANIFEST.json", &path, err)) &&
-              (!path || parse_manifest(p, path, err));
-    free(folder);
-    free(path);
-    if (!ok) return false;
+    if (!td_manifest_load(p->dir, "MAR-INF", &p->manifest, err)) return false;
 
     const json_t *model = json_object_get(p->manifest, "model");
-    p->runtime = field_text(p->manifest, "runtime");
-    p->name = field_text(model, "modelName");
-    p->version = field_text(model, "modelVersion");
-    p->handler = field_text(model, "handler");
-    p->model_file = field_text(model, "serializedFile");
-    p->requirements = field_text(model, "requirementsFile");
+    p->runtime = td_manifest_text(p->manifest, "runtime");
+    p->name = td_manifest_text(model, "modelName");
+    p->version = td_manifest_text(model, "modelVersion");
+    p->handler = td_manifest_text(model, "handler");
+    p->model_file = td_manifest_text(model, "serializedFile");
+    p->requirements = td_manifest_text(model, "requirementsFile");
 
-    char *config_name = field_text(model, "configFile");
-    ok = !config_name || read_config(p, config_name, err);
+    char *config_name = td_manifest_text(model, "configFile");
+    bool ok = !config_name || read_config(p, config_name, err);
     free(config_name);
     return ok;
 }

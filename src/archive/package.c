@@ -18,7 +18,8 @@ static bool is_weights_file(const char *file) {
 }
 
 char *td_name_from_path(const char *path) {
-    static const char *const suffixes[] = {".mar", ".model", ".tar.gz", ".tgz", ".zip", ".tar"};
+    static const char *const suffixes[] = {".mar", ".war", ".model", ".tar.gz",
+                                           ".tgz", ".zip", ".tar"};
     td_str base = td_base_name(path);
     /* "." and ".." have a name too. */
     char *real = td_str_is(base, ".") || td_str_is(base, "..") ? realpath(path, NULL) : NULL;
@@ -46,23 +47,6 @@ char *td_legacy_name_from_path(const char *path) {
     return name;
 }
 
-static bool is_content(const char *name) {
-    return strcmp(name, "__MACOSX") != 0;
-}
-
-/* A tar.gz wraps its files in one folder, and so does zipping a folder by hand. */
-static void enter_wrapper(td_package *p) {
-    char *name = td_only_entry(p->dir, is_content);
-    if (!name) return;
-    char *inner = td_format("%s/%s", p->dir, name);
-    if (td_is_dir(inner) && !td_str_is_i(td_str_of(name), "MAR-INF")) {
-        free(p->dir);
-        p->dir = td_strdup(inner);
-    }
-    free(inner);
-    free(name);
-}
-
 static bool open_tree(td_package *p, const td_package_args *args, td_error *err) {
     if (td_is_dir(args->path)) {
         p->dir = realpath(args->path, NULL);
@@ -73,7 +57,7 @@ static bool open_tree(td_package *p, const td_package_args *args, td_error *err)
         p->dir = td_strdup(p->unpacked.path);
         if (!td_unpack(args->path, p->dir, &args->limits, err)) return false;
     }
-    enter_wrapper(p);
+    td_enter_wrapper(&p->dir);
     /* TorchServe reads no YAML that a manifest does not name, so a handler's folder gets none. */
     return (td_manifest_read(p, err) &&
             (p->manifest || td_holds_python(p->dir) || td_manifest_read_usual_config(p, err))) ||

@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/fs.h"
-
 /* Those of TorchServe 0.12's names that are rows of our table too. */
 static const char their_keys[] =
     "inference_address management_address metrics_address model_store load_models models "
@@ -57,20 +55,9 @@ static void note_keys_new_to_torchserve(td_report *r, json_t *document, td_name_
     }
 }
 
-static void note_workflows(td_report *r, const char *store) {
-    td_listing files;
-    td_error ignored;
-    if (!td_list_dir(store, &files, &ignored)) return;
-    for (size_t i = 0; i < files.count; i++)
-        if (td_str_ends_i(td_str_of(files.names[i]), ".war"))
-            td_report_difference(r, "%s is a workflow, which torchd cannot serve", files.names[i]);
-    td_listing_fini(&files);
-}
-
 void td_note_server_differences(td_report *r, const td_settings *s) {
     note_keys_new_to_torchserve(r, s->file.entries, offsetof(td_setting_row, key), their_keys,
                                 s->file.path);
-    note_workflows(r, td_text(s, TD_S_MODEL_STORE));
 }
 
 static void note_workers(td_report *r, const json_t *yaml, const td_settings *s) {

@@ -9,7 +9,7 @@
 #include "check/differences.h"
 #include "check/model.h"
 #include "cli/cli.h"
-#include "cli/plan.h"
+#include "cli/plan_workflows.h"
 #include "cli/ports.h"
 #include "config/sources.h"
 
@@ -20,8 +20,9 @@ static const char usage[] =
     "Loads each model as the server would, with one worker and no open port, sends it each input,\n"
     "and prints the answer or the traceback. The second form takes the flags of torchserve, "
     "checks\n"
-    "every model of the store unless --models names some, and reports what torchd would treat\n"
-    "differently from TorchServe. The status is 1 if a model, a request or a comparison fails.\n"
+    "every model and workflow of the stores unless --models or --workflows names some, and\n"
+    "reports what torchd would treat differently from TorchServe. A MODEL may be a .war. The\n"
+    "status is 1 if a model, a request or a comparison fails.\n"
     "\n"
     "  --input [NAME=]FILE   A request's body, for the model NAME or for each; - for standard\n"
     "                        input. May be repeated\n"
@@ -82,11 +83,17 @@ static bool check_models(td_check *c, td_invocation *in, td_error *err) {
     c->model_settings = td_settings_models_json(s, err);
     if (!c->model_settings) return false;
     if (c->in_detail) return check_listed(c, in, "", td_check_model, err);
-    if (td_source_of(s, TD_S_LOAD_MODELS) == TD_FROM_FLAG)
-        return check_listed(c, in, NULL, td_check_model, err);
+    const char *workflows = td_text(s, TD_S_LOAD_WORKFLOWS);
+    bool names_models = td_source_of(s, TD_S_LOAD_MODELS) == TD_FROM_FLAG;
+    bool names_workflows = td_source_of(s, TD_S_LOAD_WORKFLOWS) == TD_FROM_FLAG;
+    if (names_models || names_workflows)
+        return (!names_models || check_listed(c, in, NULL, td_check_model, err)) &&
+               (!names_workflows || td_plan_workflows(s, workflows, td_check_model, c, err));
     /* Those of a start, with its names and settings; then the rest, which clients can register. */
     return td_plan_models(s, NULL, 0, check_start_up_model, c, err) &&
-           check_listed(c, in, "all", check_other_model, err);
+           check_listed(c, in, "all", check_other_model, err) &&
+           td_plan_workflows(s, workflows, check_start_up_model, c, err) &&
+           td_plan_workflows(s, "all", check_other_model, c, err);
 }
 
 static int run(td_check *c, td_invocation *in) {
@@ -114,11 +121,10 @@ static int run(td_check *c, td_invocation *in) {
                               input->model);
     }
     if (c->migrating)
-        td_report_heading(
-            r,
-            "Models: %u. Failures: %u. Differences and warnings: %u. torchd serves no "
-            "gRPC; the migration guide lists what else differs for every model.",
-            c->models, r->failures, r->differences);
+        td_report_heading(r,
+                          "Models: %u. Workflows: %u. Failures: %u. Differences and warnings: %u. "
+                          "The migration guide lists what else differs for every model.",
+                          c->models, c->workflows, r->failures, r->differences);
     return r->failures ? TD_EXIT_FAILURE : 0;
 }
 

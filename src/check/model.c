@@ -8,6 +8,7 @@
 #include "check/compare.h"
 #include "check/differences.h"
 #include "check/trial.h"
+#include "cli/plan_workflows.h"
 #include "model/prepare.h"
 
 enum { BRIEF_BODY_BYTES = 400, MAX_MADE_UP_NUMBERS = 1 << 22 };
@@ -15,7 +16,7 @@ enum { BRIEF_BODY_BYTES = 400, MAX_MADE_UP_NUMBERS = 1 << 22 };
 typedef struct {
     td_check *check;
     td_trial trial;
-    char *route; /* /predictions/NAME/VERSION */
+    char *route; /* /predictions/NAME/VERSION, or /wfpredict/NAME */
     /* Header lines, or NULL: a stateful model's inputs are one sequence, on both servers. */
     char *sequence_id, *sequence_start;
 } subject;
@@ -36,8 +37,8 @@ static void compare(subject *s, td_call call, const td_answer *ours) {
     td_report *r = &s->check->report;
     td_str base = td_str_of(q->against);
     while (td_str_ends_i(base, "/")) base.len--;
-    char *url =
-        td_format("%.*s%s", TD_STR_ARG(base), strstr(q->against, "/predictions/") ? "" : s->route);
+    bool has_route = strstr(q->against, "/predictions/") || strstr(q->against, "/wfpredict/");
+    char *url = td_format("%.*s%s", TD_STR_ARG(base), has_route ? "" : s->route);
     call.url = url;
     call.key = getenv("TORCHD_AGAINST_KEY");
     td_answer theirs;
@@ -137,7 +138,34 @@ static void open_sequence(subject *s, const td_settings *settings) {
     s->sequence_start = td_format("%s: true", td_text(settings, TD_S_SEQUENCE_START_HEADER));
 }
 
-/* Whether all were answered well. */
+/* These tell whether all were answered well. */
+static bool send_given_inputs(subject *s, const char *name) {
+    td_check *c = s->check;
+    bool ok = true;
+    for (size_t i = 0; i < c->request.input_count; i++) {
+        td_check_input *input = &c->request.inputs[i];
+        if (input->model && strcmp(input->model, name) != 0) continue;
+        input->sent = true;
+        ok &= send_input(s, input->path, td_buf_str(&input->body),
+                         td_check_content_type(&c->request, input), true);
+    }
+    return ok;
+}
+
+static bool send_to_workflow(subject *s) {
+    json_t *list = td_trial_get(&s->trial, "/workflows");
+    const json_t *listed = json_array_get(json_object_get(list, "workflows"), 0);
+    const char *name = td_str_of(td_json_get_text(listed, "workflowName")).ptr;
+    char *escaped = td_url_segment(name);
+    s->route = td_format("/wfpredict/%s", escaped);
+    td_report_line(&s->check->report, "loads as %s", name);
+    bool ok = send_given_inputs(s, name);
+    free(s->route);
+    free(escaped);
+    json_decref(list);
+    return ok;
+}
+
 static bool send_inputs(subject *s, const td_settings *settings) {
     td_check *c = s->check;
     json_t *list = td_trial_get(&s->trial, "/models");
@@ -153,14 +181,7 @@ static bool send_inputs(subject *s, const td_settings *settings) {
                    td_str_of(td_json_get_text(description, "runtime")).ptr);
     if (json_is_true(json_object_get(description, "stateful"))) open_sequence(s, settings);
 
-    bool ok = true;
-    for (size_t i = 0; i < c->request.input_count; i++) {
-        td_check_input *input = &c->request.inputs[i];
-        if (input->model && strcmp(input->model, name) != 0) continue;
-        input->sent = true;
-        ok &= send_input(s, input->path, td_buf_str(&input->body),
-                         td_check_content_type(&c->request, input), true);
-    }
+    bool ok = send_given_inputs(s, name);
     const json_t *language = json_object_get(description, "language");
     bool makes_up = c->in_detail && !c->request.input_count;
     if (makes_up && language) ok = send_made_up_text(s, language);
@@ -174,17 +195,18 @@ static bool send_inputs(subject *s, const td_settings *settings) {
 
 void td_check_model(void *check, const td_load_args *model) {
     td_check *c = check;
-    c->models++;
+    bool is_workflow = td_names_workflow(model);
+    ++*(is_workflow ? &c->workflows : &c->models);
     td_report_log(&c->report, TD_SHOW_WARNINGS);
     char *shown = td_hide_url_secrets(model->location);
-    td_report_heading(&c->report, "Model %s", shown);
+    td_report_heading(&c->report, "%s %s", is_workflow ? "Workflow" : "Model", shown);
     free(shown);
-    if (c->migrating && !td_is_url(model->location)) note_differences(c, model);
+    if (c->migrating && !is_workflow && !td_is_url(model->location)) note_differences(c, model);
 
     subject s = {.check = c};
     bool loaded = td_trial_start(&s.trial, c->command, model, c->folder);
     if (!loaded) td_report_failure(&c->report, "it does not load");
-    bool well = loaded && send_inputs(&s, model->settings);
+    bool well = loaded && (is_workflow ? send_to_workflow(&s) : send_inputs(&s, model->settings));
     td_trial_stop(&s.trial);
     td_report_log(&c->report, c->in_detail || !well ? TD_SHOW_MODEL : TD_SHOW_WARNINGS);
 }

@@ -1,4 +1,4 @@
-/* The check of one model: loads it, sends it its inputs, and compares the answers. */
+/* The check of one model or workflow: loads it, sends it its inputs, and compares the answers. */
 #pragma once
 
 #include "check/report.h"
@@ -14,7 +14,7 @@ typedef struct {
     json_t *start_up_files; /* a set: the base names of the start-up models */
     bool migrating;         /* with TorchServe's defaults, so differences from it are reported */
     bool in_detail;         /* the user named these models, rather than a whole store */
-    unsigned models;
+    unsigned models, workflows;
 } td_check;
 
 /* A `td_plan_visitor`. */

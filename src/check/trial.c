@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/url.h"
+#include "cli/plan_workflows.h"
 #include "cli/server.h"
 
 enum { POLL_US = 20 * 1000 };
@@ -54,7 +55,8 @@ static _Noreturn void serve(const td_trial *t, const char *command, td_load_args
     td_settings_copy(&settings, model.settings);
     make_private(&settings, t->socket);
     /* TorchServe refuses to download a file that the store already has. */
-    if (td_is_url(model.location)) impose(&settings, TD_S_MODEL_STORE, "");
+    if (td_is_url(model.location) && !td_names_workflow(&model))
+        impose(&settings, TD_S_MODEL_STORE, "");
     model.settings = &settings;
     model.restored.scaled = model.restored.dispensable = false;
     _exit(td_server_run(&(td_server_args){

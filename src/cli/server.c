@@ -26,6 +26,7 @@ typedef struct {
     td_loop loop;
     td_host host;
     td_registry registry;
+    td_workflows workflows;
     td_keys keys;
     td_api api;
     td_ports ports;
@@ -57,6 +58,7 @@ static void prepare_process(void) {
 }
 
 static void stop(server *s, uint64_t drain_us) {
+    td_workflows_stop(&s->workflows, drain_us);
     td_registry_stop(&s->registry, drain_us);
     td_api_drain(&s->api, &s->registry.changed);
     td_timer_advance(s->last_deadline, td_now_us() + drain_us + LAST_WORDS_US);
@@ -82,22 +84,43 @@ static void leave_loop(void *data) {
     uv_stop(&((server *)data)->loop.uv);
 }
 
+static void note_load_failure(server *s, const td_error *err, const char *metavar) {
+    if (err->code == TD_WITHDRAWN || s->status != 0 ||
+        !td_enabled(s->args->settings, TD_S_EXIT_ON_LOAD_FAILURE))
+        return;
+    s->status = TD_EXIT_FAILURE;
+    s->failure = *err;
+    if (err->code == TD_CONFLICT) {
+        bool has_stop = td_str_ends_i(td_str_of(err->message), ".");
+        td_fail(&s->failure, TD_CONFLICT, "%s%s Give each its own name, as NAME=%s", err->message,
+                has_stop ? "" : ".", metavar);
+    }
+    td_task_post(&s->loop, &s->give_up);
+}
+
+static void on_startup_workflow(void *data, const td_workflow *w, const td_error *err) {
+    server *s = data;
+    if (s->registry.stopping) return;
+    if (err) {
+        note_load_failure(s, err, "FILE.war");
+    } else {
+        unsigned count = w->bundle.spec.graph.count;
+        td_say_and_log("Workflow %s is READY (%u node%s): %s/wfpredict/%s", w->name, count,
+                       count == 1 ? "" : "s", s->ports.addresses[TD_ROLE_INFERENCE].url, w->name);
+    }
+}
+
 static void on_startup_model(void *data, td_model *m, const td_error *err) {
     server *s = data;
-    if (s->registry.stopping || (!m && err->code == TD_WITHDRAWN)) return;
+    if (s->registry.stopping) return;
     if (m) {
         const td_package *p = &m->package;
         td_say_and_log("Model %s %s is READY (%s, %u worker%s): %s/predictions/%s%s%s", p->name,
                        p->version, p->native ? p->native : "python", m->target_workers,
                        m->target_workers == 1 ? "" : "s", s->ports.addresses[TD_ROLE_INFERENCE].url,
                        p->name, m->is_default ? "" : "/", m->is_default ? "" : p->version);
-    } else if (td_enabled(s->args->settings, TD_S_EXIT_ON_LOAD_FAILURE) && s->status == 0) {
-        s->status = TD_EXIT_FAILURE;
-        s->failure = *err;
-        if (err->code == TD_CONFLICT)
-            td_fail(&s->failure, TD_CONFLICT, "%s. Give each its own name, as NAME=MODEL",
-                    err->message);
-        td_task_post(&s->loop, &s->give_up);
+    } else {
+        note_load_failure(s, err, "MODEL");
     }
 }
 
@@ -122,7 +145,9 @@ static void on_progress(void *data) {
     const td_registry *r = &s->registry;
     td_api_unpark(&s->api);
     if (!s->started && !r->opening_at_startup && !r->stopping && s->status == 0) announce_start(s);
-    if (r->stopping && td_registry_is_empty(r) && td_api_is_idle(&s->api)) leave_loop(s);
+    if (r->stopping && td_registry_is_empty(r) && td_list_empty(&s->workflows.list) &&
+        td_api_is_idle(&s->api))
+        leave_loop(s);
 }
 
 static bool start(server *s, td_error *err) {
@@ -131,8 +156,10 @@ static bool start(server *s, td_error *err) {
               td_catalog_configure(s->host.metrics, args->settings, err);
     td_vitals_init(&s->vitals, &s->loop, s->host.metrics);
     td_registry_init(&s->registry, &s->host);
+    td_workflows_init(&s->workflows, &s->registry);
     td_keys_init(&s->keys, args->settings);
     td_api_init(&s->api, &s->registry, &s->keys);
+    s->api.workflows = &s->workflows;
     s->registry.changed = (td_task){.run = on_progress, .data = s};
     s->give_up = (td_task){.run = stop_now, .data = s};
     s->last_deadline = td_timer_new(&s->loop, leave_loop, s);
@@ -145,7 +172,8 @@ static bool start(server *s, td_error *err) {
     }
     td_task_post(&s->loop, &s->registry.changed);
     return ok && td_ports_open(&s->ports, &s->api, err) &&
-           td_startup_load(&s->registry, args, on_startup_model, s, err);
+           td_startup_load(&s->workflows, args,
+                           &(td_startup_listener){on_startup_model, on_startup_workflow, s}, err);
 }
 
 static void start_sampler(server *s) {
@@ -195,6 +223,8 @@ static void finish(server *s) {
         signal(stop_signals[i], SIG_IGN);
     }
     td_timer_free(s->last_deadline);
+    s->registry.stopping = true; /* after a start that failed, nobody is to hear of more */
+    td_workflows_fini(&s->workflows);
     td_registry_fini(&s->registry);
     td_host_fini(&s->host);
     td_loop_fini(&s->loop);

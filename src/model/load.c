@@ -53,7 +53,7 @@ void td_load_note_failure(td_load *load, const char *name, const td_error *err) 
     const td_load_args *args = &load->args;
     td_registry *r = load->registry;
     if (args->restored.dispensable) load->args.done = NULL;
-    if (r->stopping) return;
+    if (r->stopping || args->node) return;
     td_log(args->at_startup ? TD_ERROR : TD_WARN, "Failed to load model: %s: %s", load->url,
            err->message);
     if (err->code == TD_CONFLICT) return; /* the name is served */
@@ -78,8 +78,7 @@ static void leave_queue(td_load *load) {
     td_registry *r = load->registry;
     td_list_remove(&load->link);
     td_timer_free(load->deadline);
-    r->opening_at_startup -= load->args.at_startup;
-    if (load->args.at_startup && !r->opening_at_startup) td_registry_save(r, TD_SNAPSHOT_STARTUP);
+    if (load->args.at_startup) td_registry_note_opened(r);
     td_task_post(r->host->loop, &r->changed);
 }
 
@@ -167,11 +166,11 @@ static void add_model(td_load *load) {
     }
     load->model = m;
     load->downloaded_anew = false; /* the registry's to remove now */
-    m->at_startup = load->args.at_startup && !load->args.restored.only_there;
+    m->at_startup = load->args.at_startup && !load->args.restored.only_there && !load->args.node;
     m->held = true;
     set_workers(load, m, old);
     leave_queue(load);
-    if (!load->args.at_startup) td_registry_save(r, TD_SNAPSHOT_CHANGE);
+    if (!load->args.at_startup && !load->args.node) td_registry_save(r, TD_SNAPSHOT_CHANGE);
     td_load_bring_up(load);
 }
 
@@ -305,7 +304,8 @@ static void copy_args(td_load *load, const td_load_args *args) {
     json_incref(own->restored.entry);
     td_settings_copy(&load->settings, args->settings);
     own->settings = &load->settings;
-    char *shown = td_hide_url_secrets(own->restored.url ? own->restored.url : own->location);
+    const char *url = own->restored.url ? own->restored.url : own->location;
+    char *shown = td_hide_url_secrets(own->node == TD_FUNCTION_NODE ? own->handler : url);
     load->url = td_arena_copy(&load->strings, td_str_of(shown)).ptr;
     free(shown);
 }
@@ -332,6 +332,13 @@ td_load *td_load_start(td_registry *r, const td_load_args *args) {
 
 void td_load_detach(td_load *load) {
     load->args.done = NULL;
+}
+
+void td_load_cancel(td_load *load) {
+    td_load_detach(load);
+    td_error err;
+    td_fail(&err, TD_WITHDRAWN, "It is no longer wanted");
+    if (td_linked(&load->link)) fail_to_open(load, &err);
 }
 
 void td_load_stop_all(td_registry *r) {

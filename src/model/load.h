@@ -18,6 +18,13 @@ typedef struct {
     unsigned min_workers, max_workers; /* if so */
 } td_restored;
 
+/* A workflow reports its nodes' failures itself. */
+typedef enum {
+    TD_NO_NODE,
+    TD_MODEL_NODE,
+    TD_FUNCTION_NODE, /* its location is the workflow's own folder */
+} td_node_kind;
+
 typedef struct {
     const char *location;
     const char *name, *handler, *runtime; /* beat the manifest; NULL if not given */
@@ -27,6 +34,8 @@ typedef struct {
      * because the first version of a name becomes its default. */
     bool at_startup;
     td_restored restored;
+    td_node_kind node;
+    bool is_workflow; /* only in a start's plan, which hands it to the workflows instead */
     /* If its name and version are taken, it loads beside that model, and takes its place once its
      * workers are ready. This needs `wait`. */
     bool replace;
@@ -40,13 +49,17 @@ typedef struct {
 } td_load_args;
 
 static inline bool td_load_is_trusted(const td_load_args *args) {
-    return (args->at_startup && !args->restored.by_api) || args->reloaded_version;
+    return (args->at_startup && !args->restored.by_api) || args->reloaded_version ||
+           args->node == TD_FUNCTION_NODE;
 }
 
 /* Copies the arguments. The result is valid until `done` is called. */
 td_load *td_load_start(td_registry *r, const td_load_args *args);
 /* The registration goes on, but `done` is not called. */
 void td_load_detach(td_load *load);
+/* For a node: the same, but one whose model is not added yet is given up. Not from inside any
+ * load's `done`. */
+void td_load_cancel(td_load *load);
 
 /* The rest is for the registry. */
 /* Fails those whose files are not open yet. */

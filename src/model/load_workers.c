@@ -37,7 +37,8 @@ static void on_model_changed(td_watcher *watcher, td_model *m) {
     bool undoable = load->args.wait && !load->args.at_startup;
     if (scaling == TD_SCALED && undoable) td_registry_forget_failure(r, td_str_of(m->package.name));
     if (scaling == TD_SCALING_FAILED && undoable && !m->removed) {
-        if (m->is_default) td_registry_note_failure(r, m->package.name, &err, false);
+        if (m->is_default && !load->args.node)
+            td_registry_note_failure(r, m->package.name, &err, false);
         undo(load);
     }
     td_load_finish(load, scaling == TD_SCALED ? m : NULL, &err);

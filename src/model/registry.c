@@ -58,7 +58,10 @@ json_t *td_registry_files(const td_registry *r) {
 
 static void save_now(void *registry) {
     td_registry *r = registry;
-    td_snapshot_submit(&r->snapshots, list_models(r), r->unsaved);
+    json_t *models = list_models(r), *is_function = NULL;
+    const char *name = NULL;
+    json_object_foreach(r->nodes, name, is_function) json_object_del(models, name);
+    td_snapshot_submit(&r->snapshots, models, r->unsaved);
     r->unsaved = TD_SNAPSHOT_NONE;
 }
 
@@ -68,9 +71,16 @@ void td_registry_save(td_registry *r, td_snapshot_kind kind) {
     td_task_post(r->host->loop, &r->save);
 }
 
+void td_registry_note_opened(td_registry *r) {
+    if (--r->opening_at_startup == 0) td_registry_save(r, TD_SNAPSHOT_STARTUP);
+    td_task_post(r->host->loop, &r->changed);
+}
+
 void td_registry_init(td_registry *r, td_host *host) {
     *r = (td_registry){.host = host,
                        .skipped = json_object(),
+                       .nodes = json_object(),
+                       .failed_workflows = json_object(),
                        .save = {.run = save_now, .data = r},
                        .snapshots = {.host = host, .written = &r->changed}};
     unsigned at_once = (unsigned)td_number(host->settings, TD_S_PARALLEL_LOADS);
@@ -93,6 +103,7 @@ void td_registry_stop(td_registry *r, uint64_t drain_us) {
     r->stopping = true;
     td_load_stop_all(r);
     TD_EACH(entry, e, &r->entries, link) {
+        if (td_linked(&e->model->link) && td_registry_is_node(r, e->model->package.name)) continue;
         td_list_remove(&e->model->link);
         td_model_remove(e->model, drain_us);
     }
@@ -113,6 +124,8 @@ void td_registry_fini(td_registry *r) {
     td_task_cancel(&r->turns.grant);
     td_failures_fini(r);
     json_decref(r->skipped);
+    json_decref(r->nodes);
+    json_decref(r->failed_workflows);
 }
 
 td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td_error *err) {
@@ -324,6 +337,9 @@ json_t *td_registry_not_ready(const td_registry *r) {
     if (r->opening_at_startup)
         json_array_append_new(reasons, json_string("The start-up models are being opened"));
     td_failures_add_reasons(r, reasons);
+    const char *workflow = NULL;
+    json_t *reason = NULL;
+    json_object_foreach(r->failed_workflows, workflow, reason) json_array_append(reasons, reason);
     TD_EACH(td_model, m, &r->models, link) {
         td_model_state state = td_model_state_of(m);
         /* Loading a further version must not take a serving replica out of its balancer. */

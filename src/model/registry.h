@@ -13,6 +13,9 @@ typedef struct {
     /* The snapshot's {name: {version: entry}} that could not be restored. The cause may pass, as
      * when a volume is mounted late, so later snapshots keep them until they are unregistered. */
     json_t *skipped;
+    /* Kept by the workflows: the models' names that they have claimed, each with whether it is a
+     * function; and {name: reason} for those that failed at start-up, which bar readiness. */
+    json_t *nodes, *failed_workflows;
     unsigned opening_at_startup;
     unsigned last_rank;
     unsigned on_threads; /* pieces of work that another thread or process holds */
@@ -27,7 +30,8 @@ typedef struct {
 } td_registry;
 
 void td_registry_init(td_registry *r, td_host *host);
-/* Refuses new work, and gives accepted requests `drain_us` to finish. May be called again. */
+/* Refuses new work, and gives accepted requests `drain_us` to finish. May be called again. It
+ * leaves nodes to their workflows, whose accepted requests may yet need them. */
 void td_registry_stop(td_registry *r, uint64_t drain_us);
 /* After a stop: no model, worker or unpacked file is left. */
 bool td_registry_is_empty(const td_registry *r);
@@ -39,6 +43,16 @@ td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td
  * its default. */
 td_model *td_registry_add(td_registry *r, td_package *package, td_settings *settings,
                           const char *url, const td_origin *origin, td_error *err);
+/* Such a model lives and dies with its workflow, whoever registered it, so no snapshot keeps it. */
+static inline bool td_registry_is_node(const td_registry *r, const char *name) {
+    return json_object_get(r->nodes, name) != NULL;
+}
+
+/* Whether lists of models leave it out, as a workflow's function. */
+static inline bool td_registry_hides(const td_registry *r, const td_model *m) {
+    return json_is_true(json_object_get(r->nodes, m->package.name));
+}
+
 td_origin *td_registry_origin(const td_registry *r, const td_model *m);
 /* Puts a model that was on standby in the place of that version of its name, which drains. */
 bool td_registry_promote(td_registry *r, td_model *m, const char *old_version, td_error *err);
@@ -48,6 +62,8 @@ void td_registry_scale(td_registry *r, td_model *m, unsigned min_workers, unsign
 void td_registry_set_default(td_registry *r, td_model *m);
 /* The model takes no more requests, drains, and is freed; watch it to learn when. */
 void td_registry_remove(td_registry *r, td_model *m, uint64_t drain_us);
+/* Takes back one count of `opening_at_startup`. */
+void td_registry_note_opened(td_registry *r);
 /* Has a snapshot written soon, if they are kept. */
 void td_registry_save(td_registry *r, td_snapshot_kind kind);
 /* A new object whose keys are the base names of the files that a restart would open. */

@@ -1,6 +1,6 @@
 /* The two jobs that a load gives to a helper process: downloading a model, and installing its
- * requirements. Each has a function that starts it and one that reads its result. Private to this
- * folder. */
+ * requirements. Each has a function that starts it and one that reads its result. Outside this
+ * folder only a workflow's download uses them. */
 #pragma once
 
 #include "model/helper.h"

@@ -6,6 +6,7 @@ import re
 import pytest
 from harness import ROOT, run_torchd, write_mar, write_model
 from harness.modes import ADDER, MEETING
+from harness.workflows import write_war
 from native.language import write_parrot
 
 SHOW = """
@@ -71,20 +72,30 @@ def test_without_an_input_a_tensor_model_gets_zeros_and_a_handler_an_empty_reque
     assert "give one with --input" in output
 
 
+def test_workflow_is_loaded_with_its_nodes_and_gets_the_inputs(check, store):
+    write_mar(store / "m.mar", SHOW)
+    flow = write_war(store / "flow.war", "models: {m: {url: m.mar}}\ndag: {m: []}")
+    output = check(flow, "--input", "flow=in.json", "--input", "bad.bin", status=1)
+    assert "in.json: 200" in output
+    assert "Error executing m" in output
+    (store / "m.mar").unlink()
+    assert "Model not found at: m.mar" in check(flow, status=1)
+
+
 def test_store_and_configuration_are_searched_for_what_differs(check, store, tmp_path):
     write_mar(store / "plain.mar", SHOW)
     write_mar(store / "lone.mar", SHOW, config="minWorkers: 3\nworkerThreads: 2\nbatchsize: 2")
     write_mar(store / "async.mar", MEETING, config="asyncCommunication: true\nresponseTimeout: 9")
     write_mar(store / "llm.mar", None, handler="vllm_handler")
-    (store / "flow.war").touch()
+    write_war(store / "flow.war", "models: {m: {url: plain.mar, batch: 2}}\ndag: {m: []}")
     (tmp_path / "old.properties").write_text(
         f"model_store={store}\nload_models=plain.mar\ninference_address=http://0.0.0.0:1\n"
-        "vmargs=-Xmx1g\ngrpc_inference_port=7070\nbatch_size=2\ndefault_response_timeout=300\n"
+        "vmargs=-Xmx1g\ninitial_worker_port=9000\nbatch_size=2\ndefault_response_timeout=300\n"
     )
     output = check("--ts-config", "old.properties", "--input", "plain=in.json", status=1)
-    configuration, *models = output.split("\nModel ")
+    configuration, *models = re.split(r"\n(?:Model|Workflow) ", output)
     by_name = {section.split("\n")[0]: section for section in models}
-    for finding in ("vmargs in", "grpc_inference_port in", "batch_size in", "flow.war is a work"):
+    for finding in ("vmargs in", "initial_worker_port in", "batch_size in"):
         assert finding in configuration
     for finding in ("minWorkers in the YAML gives 3", "workerThreads in", "batchsize in", "300 s"):
         assert finding in by_name["lone.mar"]
@@ -92,10 +103,14 @@ def test_store_and_configuration_are_searched_for_what_differs(check, store, tmp
     assert "300 s" not in by_name["async.mar"]
     assert "FAILED" in by_name["llm.mar"]
     assert "vLLM" in by_name["llm.mar"]
+    assert "batch under m is ignored" in by_name["flow.war"]
+    assert "loads as flow" in by_name["flow.war"]
     assert "differs:" not in by_name["plain.mar"]
     assert [name for name, section in by_name.items() if "in.json: 200" in section] == ["plain.mar"]
-    assert "Models: 4. Failures: 1." in output
-    assert "Models: 1. Failures: 0." in check("--model-store", store, "--models", "plain.mar")
+    assert "Models: 4. Workflows: 1. Failures: 1." in output
+    assert "Models: 1. Workflows: 0. Failures: 0." in check(
+        "--model-store", store, "--models", "plain.mar"
+    )
 
 
 def test_start_up_models_are_checked_as_the_configuration_names_them(check, store, tmp_path):
@@ -105,7 +120,7 @@ def test_start_up_models_are_checked_as_the_configuration_names_them(check, stor
     output = check("--ts-config", "old.properties", "--input", "a=in.json", status=1)
     for finding in ("loads as a 1.0", "in.json: 200", "loads as rest", "not found at: gone.mar"):
         assert finding in output
-    assert "Models: 3. Failures: 1." in output
+    assert "Models: 3. Workflows: 0. Failures: 1." in output
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,9 @@ def ask(port, call, keys=None, tls=None):
             response.begin()
             body = tuple(_chunks(response.fp)) if response.chunked else response.read()
     headers = {name.lower(): ", ".join(response.headers.get_all(name)) for name in response.headers}
-    if headers.get("content-type") == JSON and body:
+    # A workflow with one end answers with that node's bytes, whatever they are.
+    is_output = call.path.startswith("/wfpredict/") and not body.endswith(b"\n")
+    if headers.get("content-type") == JSON and body and not is_output:
         # The layout is the same on both, and is checked here since parsing hides it.
         assert body.endswith(b"\n") and (body.count(b"\n") > 1 or len(body) < 4), body
         body = json.loads(body) if body.strip() else body

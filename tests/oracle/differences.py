@@ -424,6 +424,32 @@ DIFFERENCES = {
             "only pins workers to cores",
         ),
     ],
+    "Workflows": [
+        Row(
+            "Registering and unregistering a workflow",
+            "is always allowed",
+            "needs `--enable-model-api`; or load it with `--workflows`",
+            rules.workflow_gate,
+        ),
+        Row(
+            "A node that fails to load",
+            "is not always named",
+            "is named, with the cause and the traceback",
+            rules.node_failures,
+        ),
+        Row("A null in the outputs of several ends", "is dropped", "stays", rules.workflow_nulls),
+        Row(
+            "One of several ends gives no JSON object",
+            "500, with the parser's message",
+            "any JSON will do; else 500, naming the node",
+            rules.workflow_ends,
+        ),
+        Row("Nodes at once, for one request", "4", "all that are ready"),
+        Row("A node that refuses its input with a 4xx", "is tried again", "is not"),
+        Row("`min-workers` above `max-workers`", "the second counts", "the first counts"),
+        Row("A workflow's size", "has no limit", "64 nodes, and a spec of 1 MiB"),
+        Row("`ts_inference_requests_total`", "leaves out workflows", "counts them for each node"),
+    ],
     "Metrics and logs": [
         Row(
             "A handler's metric that is not listed",

@@ -43,7 +43,7 @@ def described_models(theirs, ours):
 
 def described_workers(theirs, ours):
     for their_model, our_model in described_models(theirs, ours):
-        yield from zip(their_model["workers"], our_model["workers"], strict=False)
+        yield from zip(their_model.get("workers", []), our_model.get("workers", []), strict=False)
 
 
 def mask_what_no_two_servers_share(theirs, ours):
@@ -228,7 +228,7 @@ def json_batch_delay(call, theirs, ours):
 
 def yaml_timeouts(call, theirs, ours):
     for their_model, our_model in described_models(theirs, ours):
-        if (their_model["startupTimeout"], our_model["startupTimeout"]) == (120, 77):
+        if (their_model.get("startupTimeout"), our_model.get("startupTimeout")) == (120, 77):
             their_model["startupTimeout"] = 77
 
 
@@ -257,14 +257,17 @@ def loading_worker(call, theirs, ours):
             our_worker["status"] = "UNLOADING"
 
 
-def customized_nulls(call, theirs, ours):
-    def without_nulls(fields):
+def without_nulls(document):
+    def drop(fields):
         return {name: value for name, value in fields.items() if value is not None}
 
+    return json.loads(json.dumps(document), object_hook=drop)
+
+
+def customized_nulls(call, theirs, ours):
     for _, model in described_models(theirs, ours):
         if "customizedMetadata" in model:
-            text = json.dumps(model["customizedMetadata"])
-            model["customizedMetadata"] = json.loads(text, object_hook=without_nulls)
+            model["customizedMetadata"] = without_nulls(model["customizedMetadata"])
 
 
 def shared_port(call, theirs, ours):
@@ -275,6 +278,34 @@ def shared_port(call, theirs, ours):
 def metrics_by_default(call, theirs, ours):
     if call.path == "/metrics" and theirs.body == b"" and says(ours, 200, "# TYPE Requests2XX"):
         theirs.body = ours.body
+
+
+# Workflows
+
+
+def workflow_gate(call, theirs, ours):
+    if says(theirs, 404, "WorkflowNotFound") and says(ours, 405, "--enable-model-api"):
+        accept(theirs, ours)
+
+
+def workflow_nulls(call, theirs, ours):
+    if call.path.startswith("/wfpredict/") and isinstance(ours.body, dict):
+        ours.body = without_nulls(ours.body)
+
+
+def workflow_ends(call, theirs, ours):
+    an_array = says(theirs, 500, "[1,2]") and says(ours, 200, "'numbers': [1, 2]")
+    no_json = says(theirs, 500, "malformed JSON") and says(ours, 500, "Error executing text")
+    if an_array or no_json:
+        accept(theirs, ours)
+
+
+def node_failures(call, theirs, ours):
+    if says(theirs, 500, "has failed to register. Failures: [") and ours.message:
+        cause = theirs.message.partition("[")[2].rstrip("]")
+        if cause in ours.message:
+            ours.body["message"] = theirs.message
+            ours.body.pop("traceback", None)
 
 
 # Access

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
-from oracle import scenarios
+from oracle import scenarios, workflows
 from oracle.calls import FORM, JSON, infer, manage, scrape, verbatim
 from oracle.store import AT_START_UP
 
@@ -97,6 +97,11 @@ TOKENS = {
     "no model API": [
         manage("POST /models?url=plain-1.mar", headers=key("management")),
         manage("DELETE /models/evaluate", headers=key("management")),
+    ],
+    "a workflow with no key": [infer("POST /wfpredict/absent"), manage("GET /workflows")],
+    "workflows with no model API": [
+        manage("POST /workflows?url=absent.war", headers=key("management")),
+        manage("DELETE /workflows/absent", headers=key("management")),
     ],
     "scaling with no model API": [
         manage("PUT /models/evaluate?min_worker=1&synchronous=true", headers=key("management"))
@@ -245,6 +250,7 @@ def prefixed(prefix, table):
 
 SETUPS = {
     "usual": Setup(scenarios.SCENARIOS, AT_START_UP),
+    "workflows": Setup(workflows.SCENARIOS, ["show.mar"]),
     "tokens": Setup(TOKENS, ["evaluate.mar"], flags=()),
     "tight": Setup(
         {**prefixed("CORS", CORS), **LIMITS},

@@ -3,6 +3,8 @@
 from harness import write_mar, write_model
 from harness.modes import ADDER, ALL_REDUCE, COUNTER, MEETING
 
+from oracle.workflows import write_workflows
+
 ONE_WORKER = "minWorkers: 1\nmaxWorkers: 1\n"
 
 # Answers with all that it was given, in the types that it was given.
@@ -122,4 +124,5 @@ def write_store(store):
     write_mar(store / "nameless.mar", VERSION, modelName="")
     write_mar(store / "bad-manifest.mar", VERSION, files={"MAR-INF/MANIFEST.json": "{broken"})
     (store / "not-a-zip.mar").write_text("text")
+    write_workflows(store)
     return store

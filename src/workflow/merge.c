@@ -1,0 +1,37 @@
+#include "workflow/merge.h"
+
+#include "base/json.h"
+
+static bool check_json(const td_pair *output, td_error *err) {
+    json_error_t syntax;
+    json_t *value = json_loadb(output->value.ptr, output->value.len,
+                               JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax);
+    bool ok = value != NULL;
+    json_decref(value);
+    return ok || td_fail(err, TD_MODEL_FAILED,
+                         "Error executing %.*s: a workflow with several ends needs JSON from each, "
+                         "but at byte %d of this output: %s",
+                         TD_STR_ARG(output->name), syntax.position, syntax.text);
+}
+
+/* JSON has line breaks only between its tokens. */
+static void add_indented(td_buf *out, td_str json) {
+    while (json.len) {
+        td_buf_add_str(out, td_str_cut(&json, '\n'));
+        if (json.len) td_buf_add_str(out, TD_STR("\n  "));
+    }
+}
+
+bool td_merge_outputs(const td_pair *outputs, size_t count, td_buf *out, td_error *err) {
+    for (size_t i = 0; i < count; i++) {
+        if (!check_json(&outputs[i], err)) return false;
+        json_t *name = td_json_str(outputs[i].name);
+        td_buf_add_str(out, i ? TD_STR(",\n  ") : TD_STR("{\n  "));
+        td_json_write(out, name, 0);
+        td_buf_add_str(out, TD_STR(": "));
+        add_indented(out, td_str_trim(outputs[i].value));
+        json_decref(name);
+    }
+    td_buf_add_str(out, TD_STR("\n}\n"));
+    return true;
+}
