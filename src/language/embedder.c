@@ -4,18 +4,14 @@
 
 void td_embedder_init(td_embedder *e, const td_language *language) {
     uint32_t slots = language->slots;
-    *e = (td_embedder){.language = language,
-                       .owners = td_calloc(slots, sizeof(td_embedding *)),
-                       .spans = td_calloc(slots, sizeof(td_plugin_span)),
-                       .span_pointers = td_calloc(slots, sizeof(td_plugin_span *))};
-    for (uint32_t i = 0; i < slots; i++) e->span_pointers[i] = &e->spans[i];
+    *e = (td_embedder){.language = language, .owners = td_calloc(slots, sizeof(td_embedding *))};
+    td_step_spans_init(&e->spans, slots);
     td_list_init(&e->queue);
 }
 
 void td_embedder_fini(td_embedder *e) {
     free(e->owners);
-    free(e->spans);
-    free(e->span_pointers);
+    td_step_spans_fini(&e->spans);
 }
 
 void td_embedder_add(td_embedder *e, td_embedding *job) {
@@ -48,11 +44,11 @@ static uint32_t plan(td_embedder *e, uint32_t *tokens) {
             if (count == e->language->slots ||
                 (count && *tokens + input->count > e->language->api.prompt_chunk))
                 return count;
-            e->spans[count] = (td_plugin_span){.size = sizeof(td_plugin_span),
-                                               .slot = count,
-                                               .tokens = input->ids,
-                                               .end = input->count,
-                                               .wants_output = true};
+            e->spans.items[count] = (td_plugin_span){.size = sizeof(td_plugin_span),
+                                                     .slot = count,
+                                                     .tokens = input->ids,
+                                                     .end = input->count,
+                                                     .wants_output = true};
             e->owners[count++] = job;
             *tokens += input->count;
         }
@@ -64,10 +60,10 @@ uint32_t td_embedder_step(td_embedder *e) {
     const td_language *l = e->language;
     uint32_t tokens = 0, count = plan(e, &tokens), size = l->api.embedding_size;
     if (!count) return 0;
-    td_plugin_status status = l->api.step(l->model, e->span_pointers, count);
+    td_plugin_status status = l->api.step(l->model, e->spans.pointers, count);
     for (uint32_t i = 0; i < count; i++) {
         td_embedding *job = e->owners[i];
-        const float *output = e->spans[i].output;
+        const float *output = e->spans.items[i].output;
         if (status && e->owners[0] != e->owners[count - 1]) {
             job->suspect = true;
         } else if (status) {

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/list.h"
-#include "language/tokens.h"
+#include "language/spans.h"
 
 /* The caller sets the first two, and owns it all. */
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
     const td_language *language;
     td_link queue;
     td_embedding **owners; /* of each span */
-    td_plugin_span *spans, **span_pointers;
+    td_step_spans spans;
 } td_embedder;
 
 /* It must not move afterwards. */

@@ -7,10 +7,8 @@ void td_stepper_init(td_stepper *s, const td_language *language) {
     uint32_t slots = language->slots;
     *s = (td_stepper){.language = language,
                       .advanced = td_calloc(slots, sizeof(td_generation *)),
-                      .members = td_calloc(slots, sizeof(td_generation *)),
-                      .spans = td_calloc(slots, sizeof(td_plugin_span)),
-                      .span_pointers = td_calloc(slots, sizeof(td_plugin_span *))};
-    for (uint32_t i = 0; i < slots; i++) s->span_pointers[i] = &s->spans[i];
+                      .members = td_calloc(slots, sizeof(td_generation *))};
+    td_step_spans_init(&s->spans, slots);
     td_cache_init(&s->cache, language);
     td_sampler_init(&s->sampler, language->api.vocabulary_size);
     td_list_init(&s->waiting);
@@ -22,8 +20,7 @@ void td_stepper_fini(td_stepper *s) {
     td_sampler_fini(&s->sampler);
     free(s->advanced);
     free(s->members);
-    free(s->spans);
-    free(s->span_pointers);
+    td_step_spans_fini(&s->spans);
 }
 
 void td_generation_fini(td_generation *g) {
@@ -86,12 +83,12 @@ static uint32_t join(td_stepper *s, td_generation *g, uint32_t budget) {
     uint32_t left = unread(s, g), count = left == 1 ? 1 : TD_MIN(left, budget);
     if (!count) return budget;
     uint32_t first = g->tokens.count - left;
-    s->spans[s->member_count] = (td_plugin_span){.size = sizeof(td_plugin_span),
-                                                 .slot = g->slot,
-                                                 .tokens = g->tokens.ids,
-                                                 .start = first,
-                                                 .end = first + count,
-                                                 .wants_output = count == left};
+    s->spans.items[s->member_count] = (td_plugin_span){.size = sizeof(td_plugin_span),
+                                                       .slot = g->slot,
+                                                       .tokens = g->tokens.ids,
+                                                       .start = first,
+                                                       .end = first + count,
+                                                       .wants_output = count == left};
     s->members[s->member_count++] = g;
     return left == 1 ? budget : budget - count;
 }
@@ -140,15 +137,17 @@ void td_stepper_step(td_stepper *s) {
     plan(s);
     if (!s->member_count) return;
     uint32_t tokens = 0;
-    for (uint32_t i = 0; i < s->member_count; i++) tokens += s->spans[i].end - s->spans[i].start;
+    for (uint32_t i = 0; i < s->member_count; i++)
+        tokens += s->spans.items[i].end - s->spans.items[i].start;
     td_cache_make_room(&s->cache, tokens);
-    s->status = l->api.step(l->model, s->span_pointers, s->member_count);
+    s->status = l->api.step(l->model, s->spans.pointers, s->member_count);
     for (uint32_t i = 0; i < s->member_count && !s->status; i++)
-        if (s->spans[i].wants_output && !s->spans[i].output) s->status = TD_PLUGIN_FAILED;
+        if (s->spans.items[i].wants_output && !s->spans.items[i].output)
+            s->status = TD_PLUGIN_FAILED;
 
     for (uint32_t i = 0; i < s->member_count; i++) {
         td_generation *g = s->members[i];
-        const td_plugin_span *span = &s->spans[i];
+        const td_plugin_span *span = &s->spans.items[i];
         if (s->status) {
             td_cache_cut(&s->cache, g->slot, 0);
             g->suspect = true;

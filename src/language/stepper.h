@@ -9,6 +9,7 @@
 #include "base/list.h"
 #include "language/cache.h"
 #include "language/sampler.h"
+#include "language/spans.h"
 #include "language/text.h"
 
 typedef enum {
@@ -50,7 +51,7 @@ typedef struct {
     td_generation **advanced;
     uint32_t advanced_count;
     td_generation **members;
-    td_plugin_span *spans, **span_pointers;
+    td_step_spans spans;
     uint32_t member_count;
 } td_stepper;
 
