@@ -185,6 +185,7 @@ static bool read_harmless(const reading *r) {
     .read = (reader), AT(member), .least = (low), .most = (high)
 #define ONLY(json) .read = read_harmless, .harmless = (json)
 
+/* python/ts/openai/request.py has these too, and test_openai_rules.py holds the two together. */
 static const parameter parameters[] = {
     {"prompt", TD_ASK_COMPLETION, .read = read_prompts},
     {"input", TD_ASK_EMBEDDINGS, .read = read_prompts},

@@ -11,6 +11,7 @@ from ts.utils.util import InvalidRequest
 COMPLETION, CHAT, EMBEDDINGS = "v1/completions", "v1/chat/completions", "v1/embeddings"
 SUBJECTS = {COMPLETION: "prompt", CHAT: "messages", EMBEDDINGS: "input"}
 
+# src/language/ask.c has these too, and test_openai_rules.py holds the two together.
 _MOST = 2**31 - 1
 _RANGES: dict[str, tuple[type, float, float]] = {
     "max_tokens": (int, 1, _MOST),
