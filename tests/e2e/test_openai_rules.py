@@ -5,6 +5,7 @@ import re
 
 from harness import ROOT
 from native.language import write_parrot
+
 from ts.openai import request as python
 
 C_SOURCE = "".join((ROOT / f"src/language/ask.{kind}").read_text() for kind in "hc")

@@ -12,12 +12,15 @@ from pathlib import Path
 
 import psutil
 import pytest
+from google.protobuf.empty_pb2 import Empty
 from harness import ROOT, run_torchd, together, wait_until, write_model
 from harness.collector import Caller, Collector, attributes_of
 from harness.keys import make_identity
 from harness.modes import COUNTER, MEETING
 from harness.origin import NO_PROXY
 from harness.puppet import Puppet, is_alive, metric, wait_queued
+from harness.rpc import INFERENCE, Code, ask, failure, predictor
+from harness.workflows import write_war
 from native.language import write_parrot
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
@@ -38,13 +41,13 @@ def collector():
 
 
 @pytest.fixture
-def traced(collector, serve):
+def traced(collector, serve_grpc):
     """`serve`, with spans that go to the collector at once."""
 
     def run(*args, endpoint=collector.url, env=None):
         env = {**NO_PROXY, "OTEL_BSP_SCHEDULE_DELAY": 0, **(env or {})}
         where = ["--trace-endpoint", endpoint] if endpoint else []
-        return serve(*args, "--tracing", *where, env=env)
+        return serve_grpc(*args, "--tracing", *where, env=env)
 
     return run
 
@@ -273,6 +276,9 @@ def test_request_that_expires_is_refused_or_is_left(traced, call, collector, sto
     assert "clientTimeoutInMills" in outcome(root)[1]
     _, (queue, root) = call(server, {})
     assert outcome(queue)[0] == "expired" and seconds(queue) >= 0.3
+    hasty, body = Caller(), {"inputs": [], "parameters": {"timeout": 1000}}
+    server.infer("POST", "/v2/models/puppet/infer", json=body, headers=hasty.headers)
+    assert "the caller's own time limit" in outcome(collector.trace(hasty.trace_id)[0])[1]
 
     running, waiting = Caller(), Caller()
     with pending(server, running, {"tag": 1, "hold": "go"}, "patient"):
@@ -338,6 +344,57 @@ def test_overlapping_batches_each_have_their_own_time(traced, call, collector, s
     )
     assert 0 < attributes_of(batch)["torchd.time_to_first_token_us"] / 1e6 <= seconds(root)
     assert outcome(inference) == ("answered", "")
+
+
+def test_grpc_call_is_traced_and_each_message_of_a_conversation(traced, collector, store):
+    stub, good, bad, talk = (
+        predictor(traced(ECHO, Puppet(store).path)),
+        Caller(),
+        Caller(),
+        Caller(),
+    )
+    stub.Ping(Empty(), metadata=[*good.headers.items()])
+    stub.Predictions(ask("echo", b"x"), metadata=[*good.headers.items()])
+    *_, root = spans = collector.trace(good.trace_id)
+    service = INFERENCE.strip("/")
+    assert names(spans) == [*WHOLE[:3], f"{service}/Predictions"]
+    assert (spans[0].parent_span_id, root.parent_span_id) == (root.span_id, good.span_id)
+    assert {k: v for k, v in attributes_of(root).items() if re.match("rpc|http|url", k)} == {
+        "rpc.system": "grpc",
+        "rpc.service": service,
+        "rpc.method": "Predictions",
+        "rpc.grpc.status_code": 0,
+    }
+
+    # The puppet takes its input for parsed JSON, and so raises.
+    code, details = failure(stub.Predictions, ask("puppet", b"x"), metadata=[*bad.headers.items()])
+    root = collector.trace(bad.trace_id)[-1]
+    assert (code, outcome(root)[1]) == (Code.INTERNAL, details)
+    assert attributes_of(root)["rpc.grpc.status_code"] == code.value[0]
+
+    list(stub.StreamPredictions2(iter([ask("echo", b"x")] * 2), metadata=[*talk.headers.items()]))
+    wait_until(lambda: len(collector.trace(talk.trace_id)) == 8, "both messages' spans")
+    roots = [s for s in collector.spans if s.parent_span_id == talk.span_id]
+    assert names(roots) == [f"{service}/StreamPredictions2"] * 2
+
+
+def test_workflow_has_each_attempt_of_each_node_under_its_span(collector, start, store):
+    functions = """
+        def a(rows, context): return rows and ["a"]
+        def b(rows, context): return rows and 1 / 0
+    """
+    write_war(store / "flow.war", "models: {retry-attempts: 1}\ndag: {a: [b]}", functions)
+    config = f"tracing=true\ntrace_endpoint={collector.url}\ntrace_delay_ms=0"
+    server, caller = start("--workflow-store", store, config=config, env=NO_PROXY), Caller()
+    assert server.manage("POST", "/workflows?url=flow.war").status == 200
+    server.infer("POST", "/wfpredict/flow", "x", headers=caller.headers)
+    *nodes, root = collector.trace(caller.trace_id)
+    assert names(nodes) == WHOLE[:3] * 3
+    assert [
+        (span.parent_span_id, attributes_of(span)["torchd.model.name"], outcome(span)[0])
+        for span in nodes[1::3]
+    ] == [(root.span_id, "flow__a", "answered"), *[(root.span_id, "flow__b", "failed")] * 2]
+    assert "Error executing b" in outcome(root)[1]
 
 
 def test_standard_variables_apply_or_are_named(traced, call, collector, puppet):
