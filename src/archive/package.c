@@ -47,6 +47,16 @@ char *td_legacy_name_from_path(const char *path) {
     return name;
 }
 
+/* Its handler file would pass for a model's. */
+static bool check_no_workflow(const td_package *p, const char *path, td_error *err) {
+    char *folder = td_format("%s/WAR-INF", p->dir);
+    bool is_workflow = p->unpacked.path && !p->manifest && td_is_dir(folder);
+    free(folder);
+    return !is_workflow ||
+           td_fail(err, TD_INVALID_MODEL,
+                   "%s is a workflow, not a model: use --workflows, or POST /workflows", path);
+}
+
 static bool open_tree(td_package *p, const td_package_args *args, td_error *err) {
     if (td_is_dir(args->path)) {
         p->dir = realpath(args->path, NULL);
@@ -88,7 +98,7 @@ bool td_package_open(td_package *p, const td_package_args *args, td_error *err) 
     } else if (td_is_file(args->path) && td_runs_alone(args->path)) {
         open_lone_file(p, args->path);
     } else {
-        ok = open_tree(p, args, err);
+        ok = open_tree(p, args, err) && check_no_workflow(p, args->path, err);
     }
     override(&p->name, args->name);
     override(&p->handler, args->handler);

@@ -8,6 +8,7 @@ import socket
 import psutil
 import pytest
 from harness import ROOT, run_torchd, together, wait_until, write_mar, write_model
+from harness.collector import Caller, Collector
 from harness.commands import run_original, run_ours
 from harness.origin import NO_PROXY, Origin
 from harness.puppet import Puppet, metric, wait_queued
@@ -148,6 +149,18 @@ def test_branches_run_together_and_a_join_gets_each_by_name(serve, stage, later)
     assert_nothing_is_held(server)
     assert outcomes(server, "answered") == 1
     assert metric(server, "torchd_workflow_duration_seconds_count", workflow="flow") == 1
+
+
+def test_every_nodes_spans_are_in_the_callers_trace(serve, stage):
+    with Collector() as collector:
+        env = {**NO_PROXY, "OTEL_BSP_SCHEDULE_DELAY": 0}
+        flags = ["--tracing", "--trace-endpoint", collector.url]
+        server = serve(stage.write("a: [b, c]"), *flags, env=env)
+        caller = Caller()
+        assert server.infer("POST", "/wfpredict/flow", "{}", headers=caller.headers).status == 200
+        spans = collector.trace(caller.trace_id)
+        server.stop()
+    assert [span.name for span in spans].count("inference") == 3
 
 
 def test_native_node_starts_a_workflow_or_takes_its_parents_as_inputs(start, store):
@@ -405,6 +418,7 @@ def test_failed_registration_gives_the_cause_and_leaves_nothing(start, store, tm
     server.wait_ready()
 
     write_war(store / "flow.war", "models: {m: {url: echo.mar}}\ndag: {pre: [m]}")
+    assert "is a workflow, not a model" in server.manage("POST", "/models?url=flow.war").text
     assert server.manage("POST", "/models?url=echo.mar&model_name=flow__m").status == 200
     assert "flow__m, which is taken" in register(server, "flow.war", status=409)["message"]
     assert names(server, "model") == ["flow__m"]
@@ -421,6 +435,16 @@ def test_workflow_and_its_models_come_from_urls_and_leave_no_download(start, sto
     assert server.manage("DELETE", "/workflows/flow").status == 200
     assert_nothing_is_left(server)
     wait_until(lambda: not list(store.iterdir()), "the download to go")
+
+
+def test_stop_gives_up_a_start_up_download(launch, origin, ports):
+    origin.paths["/flow.war"] = origin.held(b"x" * 100)
+    server = launch(["serve", *ports, f"{origin.url}/flow.war"], ports[1], env=NO_PROXY)
+    wait_until(lambda: origin.requests, "the download to begin")
+    assert server.infer("GET", "/v2/health/ready").status == 503
+    server.stop()
+    assert server.process.returncode == 0
+    assert not list((server.folder / "tmp").glob("*/"))
 
 
 def test_spec_and_manifest_are_read_as_people_save_them(serve, store):
