@@ -37,13 +37,15 @@ static void on_frame(void *courier, const td_frame *frame) {
     json_decref(doc);
 }
 
-static void kill_process(void *courier) {
-    td_child_kill(&((td_courier *)courier)->child);
+static void on_overdue(void *courier) {
+    td_courier *c = courier;
+    c->hung = true;
+    td_child_kill(&c->child);
 }
 
 static void on_channel_end(void *courier, size_t oversize_bytes) {
     (void)oversize_bytes;
-    kill_process(courier);
+    td_child_kill(&((td_courier *)courier)->child);
 }
 
 static void on_exited(void *courier, int wait_status) {
@@ -51,7 +53,7 @@ static void on_exited(void *courier, int wait_status) {
     td_channel_drain(&c->channel); /* a batch that did arrive must not go twice */
     td_channel_close(&c->channel);
     char *how = td_child_describe_exit(wait_status), *problem = td_format("torchd-otlp %s", how);
-    report_failure(c, problem);
+    report_failure(c, c->hung ? "torchd-otlp hung, and was killed" : problem);
     free(problem);
     free(how);
 }
@@ -88,7 +90,7 @@ void td_courier_init(td_courier *c) {
                               .on_end = on_channel_end,
                               .data = c,
                               .max_frame_bytes = MAX_VERDICT_BYTES};
-    c->watchdog = td_timer_new(c->loop, kill_process, c);
+    c->watchdog = td_timer_new(c->loop, on_overdue, c);
 }
 
 void td_courier_fini(td_courier *c) {
@@ -101,6 +103,7 @@ void td_courier_fini(td_courier *c) {
 void td_courier_send(td_courier *c, td_str records) {
     td_error err;
     c->busy = true;
+    c->hung = false;
     if (!c->child.pid && !start(c, &err)) {
         report_failure(c, err.message);
         return;

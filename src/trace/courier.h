@@ -27,7 +27,7 @@ typedef struct {
     void (*done)(void *data, const td_verdict *verdict);
     void *data;
 
-    bool busy;
+    bool busy, hung;
     td_child child;
     td_channel channel;
     td_timer *watchdog;

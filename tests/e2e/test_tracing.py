@@ -22,6 +22,7 @@ from harness.puppet import Puppet, is_alive, metric, wait_queued
 from harness.rpc import INFERENCE, Code, ask, failure, predictor
 from harness.workflows import write_war
 from native.language import write_parrot
+from native.models import COLOURS, write_onnx
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
@@ -346,6 +347,18 @@ def test_overlapping_batches_each_have_their_own_time(traced, call, collector, s
     assert outcome(inference) == ("answered", "")
 
 
+def test_request_that_is_passed_on_to_python_waits_twice(traced, collector, store):
+    fields = {"handler": "image_classifier", "serializedFile": "m.onnx"}
+    model = write_model(store / "m", None, config="maxRetryTimeoutInSec: 0", **fields)
+    write_onnx(model / "m.onnx", COLOURS)
+    server, caller = traced(model), Caller()
+    # Only Pillow reads a bitmap, and this Python has no packages.
+    assert server.predict("m", b"BM" + bytes(100), headers=caller.headers).status == 503
+    spans = collector.trace(caller.trace_id)
+    assert names(spans) == [*WHOLE[:3], "queue", ROUTE]
+    assert [outcome(span)[0] for span in spans[1:4]] == ["passed_on", "passed_on", "failed"]
+
+
 def test_grpc_call_is_traced_and_each_message_of_a_conversation(traced, collector, store):
     stub, good, bad, talk = (
         predictor(traced(ECHO, Puppet(store).path)),
@@ -483,6 +496,17 @@ def test_stuck_collector_costs_spans_and_a_dead_helper_costs_none(traced, collec
     server.process.kill()
     server.process.wait()
     wait_until(lambda: not is_alive(helper.pid), "the helper to go")
+
+
+@pytest.mark.full
+def test_helper_that_hangs_is_replaced(traced):
+    server = traced(ECHO, env={"OTEL_EXPORTER_OTLP_TIMEOUT": 2000})
+    server.predict("echo", "x")
+    wait_counted(server, 4)
+    helpers(server)[0].suspend()
+    server.predict("echo", "x")
+    wait_counted(server, 8)
+    server.wait_log("torchd-otlp hung")
 
 
 def test_last_spans_are_sent_at_the_stop(traced, collector):
