@@ -24,6 +24,7 @@ add_subdirectory(src/language)
 add_subdirectory(src/saved)
 add_subdirectory(src/worker)
 add_subdirectory(runtimes)
+add_subdirectory(bench)
 
 if(TORCHD_TESTS)
   enable_testing()

@@ -14,7 +14,7 @@ TORCH ?= $(shell scripts/find_torch.sh)
 tool = '$(shell scripts/env.sh --path $(1))/bin/$(2)'
 pytest = TORCHD_BUILD='$(BUILD)' $(call tool,test,pytest) $(PYTEST_ARGS)
 bundle = $(BUILD)/gpu-bundle
-c_files = $(shell find $(wildcard src include runtimes tests examples) \
+c_files = $(shell find $(wildcard src include runtimes tests examples bench) \
                   -name '*.c' -o -name '*.cpp' -o -name '*.h' | sort)
 
 # Configures only when the options have changed, so that a make with nothing to do is quick.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from bench.loop import ALONE
 from bench.preprocessing import PILLOW
 from bench.servers import TORCHSERVE
-from bench.workloads import DIGITS, ECHO, EXPORTED, RESNET, TENSORS, TINY_AOTI
+from bench.workloads import DIGITS, ECHO, EXPORTED, GRPC_ECHO, RESNET, TENSORS, TINY_AOTI
 
 PYTHON_SERVER = "`llama_cpp.server`"
 LLAMA_SERVER = "`llama-server` with no AVX"
@@ -22,6 +22,7 @@ class Metric(enum.Enum):
     P50 = "p50_ms"
     P99 = "p99_ms"
     LONE_P50 = "lone_p50_ms"
+    GENERATOR_CPU = "generator_cpu_percent"
     START = "start_s"
     MEMORY = "pss_mb"
     PREPROCESSING = "images_per_cpu_s"
@@ -46,6 +47,9 @@ FIGURES = [
     Figure("Python echo, 64 B: requests/s", ECHO.name, Metric.RATE, {TORCHSERVE.name: 7}),
     Figure("Python echo: p50, ms", ECHO.name, Metric.P50),
     Figure("Python echo: p99, ms", ECHO.name, Metric.P99),
+    Figure("Python echo, gRPC: requests/s", GRPC_ECHO.name, Metric.RATE, {TORCHSERVE.name: 5}),
+    Figure("Python echo, gRPC: p99, ms", GRPC_ECHO.name, Metric.P99),
+    Figure("Its load generator: % of a core", GRPC_ECHO.name, Metric.GENERATOR_CPU),
     Figure("Tiny ONNX model: requests/s", DIGITS.name, Metric.RATE, {TORCHSERVE.name: 15}),
     Figure("Tiny ONNX model: p50, ms", DIGITS.name, Metric.P50),
     Figure("Tiny ONNX model: p99, ms", DIGITS.name, Metric.P99),

@@ -1,10 +1,11 @@
-"""Load from wrk, with every answer checked."""
+"""Load from wrk, or over gRPC from a program of our own, with every answer checked."""
 
 import json
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from bench import ROOT, BenchError
 
@@ -19,6 +20,8 @@ class Exchange:
     body: bytes
     content_type: str
     answer: bytes
+    # The build's grpc-load, if it is a gRPC call.
+    grpc_load: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Load:
     requests_per_s: float
     p50_ms: float
     p99_ms: float
+    # The generator's own use of a core, in percent, where it tells.
+    generator_cpu: float | None = None
 
 
 def run_load(exchange: Exchange, connections: int, seconds: int) -> Load:
@@ -34,21 +39,22 @@ def run_load(exchange: Exchange, connections: int, seconds: int) -> Load:
         body, answer = Path(folder, "body"), Path(folder, "answer")
         body.write_bytes(exchange.body)
         answer.write_bytes(exchange.answer)
-        flags = ["-t1", f"-c{connections}", f"-d{seconds}s", f"--timeout={_ANSWER_TIMEOUT_S}s"]
-        script = [f"-s{ROOT}/bench/wrk.lua", exchange.url, "--"]
+        command = _command(exchange, body, answer, connections, seconds)
         done = subprocess.run(
-            ["wrk", *flags, *script, body, exchange.content_type, answer],
+            command,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             timeout=seconds + 30,
         )
 
+    name = Path(command[0]).name
+
     def failure(what: str) -> BenchError:
-        return BenchError(f"{what}. wrk said:\n{done.stdout}")
+        return BenchError(f"{what}. {name} said:\n{done.stdout}")
 
     if done.returncode != 0:
-        raise failure(f"wrk ended with status {done.returncode}")
+        raise failure(f"{name} ended with status {done.returncode}")
     counts = json.loads(done.stdout.splitlines()[-1])
     if wrong := counts["answers"] - counts["right"]:
         raise failure(f"{wrong} of {counts['answers']} answers were wrong")
@@ -57,4 +63,15 @@ def run_load(exchange: Exchange, connections: int, seconds: int) -> Load:
     if not counts["answers"]:
         raise failure(f"no answer in {seconds} s")
     rate = counts["answers"] / counts["us"] * 1e6
-    return Load(rate, counts["p50_us"] / 1000, counts["p99_us"] / 1000)
+    cpu = 100 * counts["cpu_us"] / counts["us"] if "cpu_us" in counts else None
+    return Load(rate, counts["p50_us"] / 1000, counts["p99_us"] / 1000, cpu)
+
+
+def _command(exchange: Exchange, body: Path, answer: Path, calls: int, seconds: int) -> list[str]:
+    if exchange.grpc_load:
+        url = urlsplit(exchange.url)
+        args = [exchange.grpc_load, url.port, url.path, body, answer, calls, seconds]
+        return list(map(str, args))
+    flags = ["-t1", f"-c{calls}", f"-d{seconds}s", f"--timeout={_ANSWER_TIMEOUT_S}s"]
+    script = [f"-s{ROOT}/bench/wrk.lua", exchange.url, "--"]
+    return ["wrk", *flags, *script, str(body), exchange.content_type, str(answer)]

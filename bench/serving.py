@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import BenchError
+from bench import BenchError, grpc_echo
 from bench.load import Exchange, Load, run_load
 from bench.ports import free_ports
 from bench.processes import ProcessTree
 from bench.servers import Launch, Server
-from bench.torchserve import PORT_COUNT
+from bench.torchserve import GRPC_OFFSET, PORT_COUNT
 from bench.workloads import Workload
 
 _START_TIMEOUT_S = 90
@@ -46,7 +46,20 @@ def serve(server: Server, workload: Workload, archive: Path, build: Path) -> Ite
                     raise BenchError(f"a wrong answer from {workload.name}: {answer[:300]!r}")
             url = f"http://127.0.0.1:{port}{path}"
             exchange = Exchange(url, workload.body, workload.content_type, answer)
+            if workload.over_grpc:
+                exchange = grpc_exchange(build, port + GRPC_OFFSET, workload.name, workload.body)
             yield Serving(server, processes, exchange, start_s, workload.connections)
+
+
+def grpc_exchange(build: Path, port: int, model: str, body: bytes) -> Exchange:
+    """For a model that echoes."""
+    return Exchange(
+        f"http://127.0.0.1:{port}{grpc_echo.METHOD}",
+        grpc_echo.request(model, body),
+        "application/grpc",
+        grpc_echo.answer(body),
+        grpc_load=build / "tools/grpc-load",
+    )
 
 
 @contextlib.contextmanager

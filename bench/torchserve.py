@@ -8,6 +8,7 @@ from bench.processes import Command
 
 # Inference, management, metrics and the two for gRPC, in a row.
 PORT_COUNT = 5
+GRPC_OFFSET = 3
 
 _ERRORS_ONLY = """\
 <Configuration>
@@ -25,8 +26,8 @@ def start_args(folder: Path, port: int, store: Path, settings: Mapping[str, obje
         "inference_address": f"http://127.0.0.1:{port}",
         "management_address": f"http://127.0.0.1:{port + 1}",
         "metrics_address": f"http://127.0.0.1:{port + 2}",
-        "grpc_inference_port": port + 3,
-        "grpc_management_port": port + 4,
+        "grpc_inference_port": port + GRPC_OFFSET,
+        "grpc_management_port": port + GRPC_OFFSET + 1,
         "disable_system_metrics": "true",
         **settings,
     }

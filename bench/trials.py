@@ -94,6 +94,8 @@ class Trials:
                     Metric.P50: load.p50_ms,
                     Metric.P99: load.p99_ms,
                 }
+                if load.generator_cpu is not None:
+                    values[Metric.GENERATOR_CPU] = load.generator_cpu
                 if lone:
                     values[Metric.LONE_P50] = serving.load(1, self.plan.lone_s).p50_ms
                 self.results.record(workload.name, serving.server.name, values)

@@ -42,6 +42,8 @@ class Workload:
     connections: int = 32
     # An environment whose packages its handler needs.
     packages: str | None = None
+    # Only for a model that echoes.
+    over_grpc: bool = False
 
     @property
     def body(self) -> bytes:
@@ -123,6 +125,7 @@ ECHO = Workload(
     content_type="application/octet-stream",
     is_right=_is_the_request,
 )
+GRPC_ECHO = dataclasses.replace(ECHO, name="grpc", over_grpc=True)
 DIGITS = Workload(
     name="digits",
     handler=ROOT / "bench/handlers/onnx_json.py",
@@ -159,4 +162,4 @@ TENSORS = {
     "AOTInductor": _resnet_from_tensors("aoti", "resnet.pt2"),
     "TorchScript": _resnet_from_tensors("torchscript", "resnet.pt"),
 }
-WORKLOADS = [ECHO, DIGITS, TINY_AOTI, RESNET, EXPORTED, *TENSORS.values()]
+WORKLOADS = [ECHO, GRPC_ECHO, DIGITS, TINY_AOTI, RESNET, EXPORTED, *TENSORS.values()]

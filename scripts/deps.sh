@@ -36,7 +36,6 @@ python  python3-venv       have_venv
 curl    curl               have_command curl
 openssl openssl            have_command openssl
 wrk     wrk                have_command wrk
-h2load  nghttp2-client     have_command h2load
 java    openjdk-17-jre-headless  have_java 17
 '
 

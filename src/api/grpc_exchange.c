@@ -64,7 +64,7 @@ static void send_document(td_exchange *x, unsigned status, const json_t *doc) {
                                                                                 &err)) {
         succeed(e);
     } else {
-        send_error(x, &err);
+        td_answer_error(x, &err);
     }
 }
 
@@ -83,7 +83,7 @@ static bool send_reply(td_exchange *x, const td_reply *reply) {
         send_document(x, reply->status, NULL);
     } else if (!rpc->method->write_reply(e, reply, &err)) {
         if (!reply->last) td_exchange_abandon(x);
-        send_error(x, &err);
+        td_answer_error(x, &err);
     } else if (reply->last) {
         succeed(e);
     } else {
@@ -127,18 +127,12 @@ bool td_rpc_admit(const td_rpc *rpc, td_error *err) {
     return admit(rpc, &x, err);
 }
 
-static td_pair *copy_headers(td_exchange *x, size_t more) {
-    td_pair *copy = td_arena_alloc(x->arena, (x->headers.count + more) * sizeof *copy);
-    for (size_t i = 0; i < x->headers.count; i++) copy[i] = x->headers.items[i];
-    return copy;
-}
-
 void td_rpc_set_header(td_rpc_exchange *e, const char *name, td_str value) {
     td_pairs *headers = &e->exchange.headers;
-    td_pair *all = copy_headers(&e->exchange, 1);
+    td_pair *all = td_arena_alloc(&e->arena, (headers->count + 1) * sizeof *all);
     size_t count = 0;
     for (size_t i = 0; i < headers->count; i++)
-        if (!td_str_is_i(all[i].name, name)) all[count++] = all[i];
+        if (!td_str_is_i(headers->items[i].name, name)) all[count++] = headers->items[i];
     all[count++] =
         (td_pair){td_arena_copy(&e->arena, td_str_of(name)), td_arena_copy(&e->arena, value)};
     *headers = (td_pairs){all, count};
@@ -149,7 +143,6 @@ static td_rpc_exchange *begin(td_rpc *rpc) {
     *e = (td_rpc_exchange){.exchange = exchange_of(rpc), .rpc = rpc};
     td_exchange *x = &e->exchange;
     x->arena = &e->arena;
-    if (x->headers.count) x->headers.items = copy_headers(x, 0); /* each may change its own */
     td_list_append(&rpc->running, &e->link);
     td_exchange_begin(x);
     if (!rpc->method || rpc->method->shape != TD_RPC_STREAMS_BOTH) rpc->head->request_id = x->id;
@@ -191,6 +184,9 @@ void td_rpc_abandon_exchanges(td_rpc *rpc, unsigned http_status, td_grpc_status 
 void td_rpc_refuse(td_rpc *rpc, const td_error *err) {
     /* So that the refusal is counted and logged. */
     if (td_list_empty(&rpc->running)) begin(rpc);
+    TD_EACH(td_rpc_exchange, e, &rpc->running, link) {
+        if (e->exchange.span) td_server_span_note_error(&e->exchange, err);
+    }
     td_exchange x = exchange_of(rpc);
     td_grpc_status status = status_of(&x, err);
     td_rpc_abandon_exchanges(rpc, td_exchange_status_of(&x, err), status);

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "api/grpc_front.h"
-
-#define TD_RPC_LENGTH_HEADER "Inference-Header-Content-Length"
+#include "api/oip.h"
 
 /* grpc_infer_read.c */
 bool td_rpc_read_infer(td_rpc_exchange *e, td_error *err);

@@ -4,66 +4,45 @@
 
 typedef Inference__ModelInferResponse infer_response;
 typedef Inference__ModelInferResponse__InferOutputTensor infer_output;
-#define CHOICE(name) INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_##name##_PARAM
 
 /* Reading a megabyte of JSON takes the loop about 30 ms. */
 enum { MAX_JSON_BYTES = 8 << 20 };
 
-static Inference__InferParameter *parameter_of(td_arena *arena, const json_t *value) {
-    Inference__InferParameter *p = td_message_new(arena, &inference__infer_parameter__descriptor);
-    if (json_is_boolean(value)) {
-        p->parameter_choice_case = CHOICE(BOOL);
-        p->bool_param = json_is_true(value);
-    } else if (json_is_integer(value)) {
-        p->parameter_choice_case = CHOICE(INT64);
-        p->int64_param = json_integer_value(value);
-    } else if (json_is_real(value)) {
-        p->parameter_choice_case = CHOICE(DOUBLE);
-        p->double_param = json_real_value(value);
-    } else if (json_is_string(value)) {
-        p->parameter_choice_case = CHOICE(STRING);
-        p->string_param = (char *)json_string_value(value);
+/* In place: each value becomes the object that an InferParameter is in JSON. */
+static void type_parameters(const json_t *owner) {
+    json_t *parameters = json_object_get(owner, "parameters");
+    for (void *at = json_object_iter(parameters); at; at = json_object_iter_next(parameters, at)) {
+        json_t *value = json_object_iter_value(at);
+        const char *field = json_is_boolean(value)   ? "bool_param"
+                            : json_is_integer(value) ? "int64_param"
+                            : json_is_real(value)    ? "double_param"
+                                                     : "string_param";
+        json_object_iter_set_new(parameters, at, json_pack("{sO}", field, value));
     }
-    return p;
 }
 
-/* `message` is a response or an output, whose maps have entries of two types with one layout. */
-static void set_parameters(td_arena *arena, ProtobufCMessage *message, json_t *parameters) {
-    const ProtobufCFieldDescriptor *map =
-        protobuf_c_message_descriptor_get_field_by_name(message->descriptor, "parameters");
-    const ProtobufCMessageDescriptor *type = map->descriptor;
-    char **entries = td_arena_alloc(arena, json_object_size(parameters) * sizeof *entries);
-    size_t count = 0;
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(parameters, key, value) {
-        char *entry = entries[count++] = td_message_new(arena, type);
-        *(const char **)(void *)(entry + type->fields[0].offset) = key;
-        *(void **)(void *)(entry + type->fields[1].offset) = parameter_of(arena, value);
-    }
-    *(char ***)(void *)((char *)message + map->offset) = entries;
-    *(size_t *)(void *)((char *)message + map->quantifier_offset) = count;
-}
-
-static bool fill_output(td_arena *arena, infer_response *response, size_t index, json_t *entry,
-                        td_str *binary, td_error *err) {
-    infer_output *output = response->outputs[index];
+static bool add_output(td_arena *arena, infer_response *response, json_t *entry, td_str *binary,
+                       td_error *err) {
     json_t *parameters = json_object_get(entry, "parameters");
     const json_t *size = json_object_get(parameters, "binary_data_size");
-    if (size) {
-        size_t bytes = (size_t)json_integer_value(size);
-        if (bytes > binary->len || response->n_raw_output_contents != index)
-            return td_fail(err, TD_INVALID, "its binary data is missing");
-        response->raw_output_contents[response->n_raw_output_contents++] =
-            td_bytes_field((td_str){binary->ptr, bytes});
-        *binary = (td_str){binary->ptr + bytes, binary->len - bytes};
-        json_object_del(parameters, "binary_data_size");
-    } else {
+    bool is_binary = size != NULL;
+    size_t bytes = (size_t)json_integer_value(size), index = response->n_outputs++;
+    json_object_del(parameters, "binary_data_size");
+    json_object_del(entry, "contents");
+    type_parameters(entry);
+    infer_output *output = response->outputs[index] = td_message_from_json(
+        arena, &inference__model_infer_response__infer_output_tensor__descriptor, entry);
+    if (response->n_raw_output_contents != (is_binary ? index : 0))
+        return td_fail(err, TD_INVALID, "only some of the outputs are binary");
+    if (!is_binary) {
         output->contents =
             td_contents_from_json(arena, json_object_get(entry, "data"), output->datatype, err);
-        if (!output->contents) return false;
+        return output->contents;
     }
-    set_parameters(arena, &output->base, parameters);
+    if (bytes > binary->len) return td_fail(err, TD_INVALID, "its binary data is missing");
+    response->raw_output_contents[response->n_raw_output_contents++] =
+        td_bytes_field((td_str){binary->ptr, bytes});
+    *binary = (td_str){binary->ptr + bytes, binary->len - bytes};
     return true;
 }
 
@@ -71,7 +50,8 @@ static json_t *read_document(const td_reply *reply, td_str *binary, td_error *er
     int64_t length = (int64_t)reply->body.len;
     td_pair header;
     for (td_str rest = reply->headers; td_wire_take_pair(&rest, &header);)
-        if (td_str_is_i(header.name, TD_RPC_LENGTH_HEADER)) td_str_to_int(header.value, &length);
+        if (td_str_is_i(header.name, TD_INFERENCE_LENGTH_HEADER))
+            td_str_to_int(header.value, &length);
     size_t bytes = TD_MIN((size_t)length, reply->body.len);
     *binary = (td_str){reply->body.ptr + bytes, reply->body.len - bytes};
     if (bytes > MAX_JSON_BYTES) {
@@ -92,24 +72,24 @@ static json_t *read_document(const td_reply *reply, td_str *binary, td_error *er
     return NULL;
 }
 
+/* Changes `doc`, and borrows from it. */
 static infer_response *make_response(td_arena *arena, json_t *doc, td_str binary, td_error *err) {
-    infer_response *response =
-        td_message_from_json(arena, &inference__model_infer_response__descriptor, doc);
     const json_t *outputs = json_object_get(doc, "outputs");
-    if (response->n_outputs != json_array_size(outputs)) {
-        td_fail(err, TD_INTERNAL, "The model's answer has an output that is no JSON object");
-        return NULL;
-    }
-    response->raw_output_contents =
-        td_arena_alloc(arena, response->n_outputs * sizeof(ProtobufCBinaryData));
-    response->n_raw_output_contents = 0;
-    for (size_t i = 0; i < response->n_outputs; i++) {
-        if (fill_output(arena, response, i, json_array_get(outputs, i), &binary, err)) continue;
+    type_parameters(doc);
+    json_t *head = json_copy(doc);
+    json_object_del(head, "outputs");
+    infer_response *response =
+        td_message_from_json(arena, &inference__model_infer_response__descriptor, head);
+    json_decref(head);
+    size_t count = json_array_size(outputs);
+    response->outputs = td_arena_alloc(arena, count * sizeof(void *));
+    response->raw_output_contents = td_arena_alloc(arena, count * sizeof(ProtobufCBinaryData));
+    for (size_t i = 0; i < count; i++) {
+        if (add_output(arena, response, json_array_get(outputs, i), &binary, err)) continue;
         td_fail(err, TD_INTERNAL, "The model's output '%.200s': %s", response->outputs[i]->name,
                 err->message);
         return NULL;
     }
-    set_parameters(arena, &response->base, json_object_get(doc, "parameters"));
     return response;
 }
 

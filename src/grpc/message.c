@@ -63,6 +63,7 @@ static size_t value_bytes(ProtobufCType type) {
         return sizeof(int32_t);
     case PROTOBUF_C_TYPE_INT64:
     case PROTOBUF_C_TYPE_UINT64:
+    case PROTOBUF_C_TYPE_DOUBLE:
     case PROTOBUF_C_TYPE_STRING:
     case PROTOBUF_C_TYPE_MESSAGE:
         return sizeof(int64_t);
@@ -89,6 +90,8 @@ static bool convert(td_arena *arena, const ProtobufCFieldDescriptor *field, cons
         *(int32_t *)to = named->value;
     } else if (field->type == PROTOBUF_C_TYPE_BOOL) {
         *(protobuf_c_boolean *)to = json_is_true(value);
+    } else if (field->type == PROTOBUF_C_TYPE_DOUBLE) {
+        *(double *)to = json_number_value(value);
     } else if (!json_is_integer(value) || !value_bytes(field->type)) {
         return false;
     } else if (value_bytes(field->type) == sizeof(int32_t)) {
@@ -99,21 +102,46 @@ static bool convert(td_arena *arena, const ProtobufCFieldDescriptor *field, cons
     return true;
 }
 
+/* A map is a list of messages with a key and a value. */
+static size_t convert_map(td_arena *arena, const ProtobufCMessageDescriptor *type,
+                          const json_t *map, char **entries) {
+    size_t count = 0;
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach((json_t *)map, key, value) {
+        char *entry = entries[count] = td_message_new(arena, type);
+        *(const char **)(void *)(entry + type->fields[0].offset) = key;
+        count += convert(arena, &type->fields[1], value, entry + type->fields[1].offset);
+    }
+    return count;
+}
+
+static bool is_map(const ProtobufCFieldDescriptor *field) {
+    const ProtobufCMessageDescriptor *type = field->descriptor;
+    return field->type == PROTOBUF_C_TYPE_MESSAGE && type->n_fields == 2 &&
+           strcmp(type->fields[0].name, "key") == 0;
+}
+
 void *td_message_from_json(td_arena *arena, const ProtobufCMessageDescriptor *type,
                            const json_t *doc) {
     char *message = td_message_new(arena, type);
     for (const ProtobufCFieldDescriptor *f = type->fields; f < type->fields + type->n_fields; f++) {
         const json_t *value = json_object_get(doc, f->name);
         void *place = message + f->offset, *quantifier = message + f->quantifier_offset;
+        size_t bytes = value_bytes(f->type);
+        if (!value) continue;
         if (f->label != PROTOBUF_C_LABEL_REPEATED) {
             if (convert(arena, f, value, place) && f->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
                 *(uint32_t *)quantifier = f->id;
-            continue;
+        } else if (is_map(f)) {
+            *(void **)place = td_arena_alloc(arena, json_object_size(value) * bytes);
+            *(size_t *)quantifier = convert_map(arena, f->descriptor, value, *(void **)place);
+        } else {
+            size_t *count = quantifier;
+            char *items = *(char **)place = td_arena_alloc(arena, json_array_size(value) * bytes);
+            for (size_t i = 0; i < json_array_size(value); i++)
+                *count += convert(arena, f, json_array_get(value, i), items + *count * bytes);
         }
-        size_t bytes = value_bytes(f->type), *count = quantifier;
-        char *items = *(char **)place = td_arena_alloc(arena, json_array_size(value) * bytes);
-        for (size_t i = 0; i < json_array_size(value); i++)
-            *count += convert(arena, f, json_array_get(value, i), items + *count * bytes);
     }
     return message;
 }

@@ -13,8 +13,9 @@ TD_ALLOCATES void *td_message_new(td_arena *arena, const ProtobufCMessageDescrip
  * the size of `bytes`: a long list of empty messages would take fifty. */
 void *td_message_read(td_arena *arena, const ProtobufCMessageDescriptor *type, td_str bytes,
                       size_t *taken_bytes, td_error *err);
-/* Takes each field from the member of its name, and enums by their values' names. Members of
- * another name or type are left out. The message borrows the document's strings. */
+/* Takes each field from the member of its name, an enum by its value's name and a map from an
+ * object. Members of another name or type are left out. The message borrows the document's strings.
+ */
 TD_ALLOCATES void *td_message_from_json(td_arena *arena, const ProtobufCMessageDescriptor *type,
                                         const json_t *doc);
 /* A copy that a string field may hold: UTF-8, with a NUL after it. */
