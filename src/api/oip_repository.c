@@ -206,6 +206,23 @@ static void leave_loading(td_exchange *x) {
     ((loading *)x->state)->exchange = NULL;
 }
 
+static void set_count(td_settings *settings, td_setting id, unsigned count, td_source source) {
+    char *text = td_format("%u", count);
+    td_error ignored; /* it is in range */
+    td_settings_set(settings, id, td_str_of(text), source, &ignored);
+    free(text);
+}
+
+/* What a client chose for the model outlasts its files. */
+static void keep_settings(td_settings *settings, const td_model *old, const td_origin *origin) {
+    for (td_setting id = 0; id < TD_SETTING_COUNT; id++)
+        if (td_source_of(&old->settings, id) >= TD_FROM_RESTORED)
+            td_settings_revert(settings, id, &old->settings);
+    if (!origin->scaled && old->min_workers) return;
+    set_count(settings, TD_S_WORKERS, TD_MAX(old->min_workers, 1U), TD_FROM_API);
+    set_count(settings, TD_S_MAX_WORKERS, old->max_workers, TD_FROM_API);
+}
+
 static void start_loading(td_exchange *x, td_load_args args, const td_model *old) {
     loading *l = x->state = td_malloc(sizeof *l);
     *l = (loading){x, x->api->registry, old ? td_strdup(old->package.version) : NULL};
@@ -213,17 +230,11 @@ static void start_loading(td_exchange *x, td_load_args args, const td_model *old
 
     td_settings settings;
     td_settings_copy(&settings, x->api->settings);
-    for (td_setting id = 0; old && id < TD_SETTING_COUNT; id++)
-        if (td_source_of(&old->settings, id) >= TD_FROM_RESTORED)
-            td_settings_revert(&settings, id, &old->settings);
+    if (old) keep_settings(&settings, old, td_registry_origin(l->registry, old));
     /* A registration may start no worker, but Triton's clients infer as soon as this is answered.
      * The model's own setting still wins. */
-    td_error ignored;
-    if (td_number(&settings, TD_S_WORKERS) == 0 && !(old && old->min_workers))
-        td_settings_set(&settings, TD_S_WORKERS, TD_STR("1"), td_source_of(&settings, TD_S_WORKERS),
-                        &ignored);
-    if (old && !old->min_workers)
-        td_settings_set(&settings, TD_S_WORKERS, TD_STR("1"), TD_FROM_API, &ignored);
+    if (!old && td_number(&settings, TD_S_WORKERS) == 0)
+        set_count(&settings, TD_S_WORKERS, 1, td_source_of(&settings, TD_S_WORKERS));
 
     args.name = td_arena_copy(x->arena, x->params.model).ptr;
     args.settings = &settings;

@@ -67,6 +67,10 @@ bool td_pipeline_bind(td_pipeline *p, td_host *host, td_error *err) {
             host->services.log(&host->services, TD_PLUGIN_WARN,
                                "%s in the model's YAML is ignored: the handler has its own",
                                SECTIONS[i]);
+    if (declares(host->config, "oip"))
+        host->services.log(&host->services, TD_PLUGIN_WARN,
+                           "oip in the model's YAML is ignored: a native model's file says what it "
+                           "takes and gives");
     if (td_pipeline_decodes(p) && host->signature.inputs.count != 1) {
         td_fail(err, TD_INVALID_MODEL, "%s needs a model with one input",
                 p->preset ? "the handler" : "preprocess");

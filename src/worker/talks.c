@@ -67,6 +67,11 @@ void td_talks_fini(td_talks *t) {
         td_stepper_fini(&t->stepper);
 }
 
+/* As a request of the Open Inference Protocol wraps it. */
+static json_t *describe_tensor(const char *name, const char *datatype, uint32_t size) {
+    return json_pack("{ss ss s[I]}", "name", name, "datatype", datatype, "shape", (json_int_t)size);
+}
+
 void td_talks_describe(td_writer *w, const td_runtime *runtime) {
     const td_plugin_language *l = &runtime->host.language;
     json_t *language = json_pack("{si si}", "slots", (int)runtime->host.config->language.slots,
@@ -74,8 +79,11 @@ void td_talks_describe(td_writer *w, const td_runtime *runtime) {
     if (l->keep) json_object_set_new(language, "cacheSize", json_integer(l->cache_tokens));
     if (l->embedding_size)
         json_object_set_new(language, "embeddingSize", json_integer(l->embedding_size));
-    json_t *doc = json_pack("{ss sb so}", "platform", runtime->plugin->platform, "openai", true,
-                            "language", language);
+    json_t *doc =
+        json_pack("{ss sb so s[o] s[o]}", "platform", runtime->plugin->platform, "openai", true,
+                  "language", language, "inputs", describe_tensor("text", "BYTES", 1), "outputs",
+                  l->embedding_size ? describe_tensor("output", "FP32", l->embedding_size)
+                                    : describe_tensor("output", "BYTES", 1));
     td_json_write(w->buf, doc, JSON_COMPACT);
     json_decref(doc);
 }

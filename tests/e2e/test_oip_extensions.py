@@ -104,6 +104,10 @@ def test_models_of_the_store_are_listed_loaded_and_unloaded(start, store):
         ready = server.manage("POST", "/v2/repository/index", json={"ready": True}).json()
         assert [m["name"] for m in ready] == ["lone", "packed", "renamed"]
 
+        assert server.manage("PUT", "/models/lone?min_worker=0&synchronous=true").status == 200
+        manager.load_model("lone")
+        assert client.is_model_ready("lone")
+
         manager.unload_model("packed")
         manager.unload_model("packed")
         assert server.predict("packed").status == 404
@@ -126,6 +130,8 @@ def test_loading_again_replaces_a_model_with_no_failed_request(
             ).status
             == 200
         )
+    server.wait_ready()
+    assert server.manage("PUT", "/models/m?min_worker=2&synchronous=true").status == 200
     done = threading.Event()
 
     def ask():
@@ -143,6 +149,7 @@ def test_loading_again_replaces_a_model_with_no_failed_request(
                 manager.load_model("m")
                 assert server.predict("m").text == word
                 assert states(manager) == [("m", version, "READY")]
+                assert len(server.worker_pids("m")) == 2
             write_mar(path, "raise ValueError('broken')")
             assert "broken" in refusal_of(manager.load_model, "m")[1]
         finally:

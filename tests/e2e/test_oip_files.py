@@ -37,7 +37,8 @@ def test_image_classifier_answers_as_it_predicts(start, store, picture, native):
 
 
 def test_preprocess_alone_answers_with_the_models_tensors(serve, tmp_path, picture):
-    server = serve(write_colours(tmp_path / "m", config="preprocess: imagenet"))
+    server = serve(write_colours(tmp_path / "m", config="preprocess: imagenet\noip: {inputs: []}"))
+    server.wait_log("oip in the model's YAML is ignored")
     with client_of(server) as client:
         scores = client.infer("m", [text("image", picture)]).as_numpy("scores")
         two = tensor("image", "BYTES", np.array([picture, picture], object))
@@ -66,4 +67,6 @@ def test_a_language_model_embeds_a_text(serve, store):
     server = serve(write_parrot(store / "m", "embeds: true"))
     with client_of(server) as client:
         vector = client.infer("m", [text("text", "aab")]).as_numpy("output")
+        (output,) = client.get_model_metadata("m")["outputs"]
+    assert output == {"name": "output", "datatype": "FP32", "shape": [len(vector)]}
     assert np.array_equal(vector, np.array(server.predict("m", "aab").json(), "f4"))

@@ -209,7 +209,7 @@ def test_results_become_outputs(handler):
     assert (own_status.status, own_status.text) == (422, "mine")
 
 
-@pytest.mark.parametrize("envelope", ["none", "kservev2"])
+@pytest.mark.parametrize("envelope", ["none", pytest.param("kservev2", marks=pytest.mark.full)])
 def test_torchs_tensors_keep_their_type_and_shape(handler, envelope):
     source = """
         import torch
