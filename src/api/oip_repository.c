@@ -113,9 +113,17 @@ static bool check_parameters(const td_exchange *x, td_error *err) {
     return true;
 }
 
+/* A workflow's spec, and not the store, says how its models are loaded. */
+static bool check_owner(td_exchange *x, td_error *err) {
+    const char *name = td_arena_copy(x->arena, x->params.model).ptr;
+    return !td_registry_is_node(x->api->registry, name) ||
+           td_fail(err, TD_CONFLICT,
+                   "Model \"%s\" belongs to a workflow; register or unregister that instead", name);
+}
+
 static bool accept_change(td_exchange *x) {
     td_error err;
-    if (check_body(x, &err) && check_parameters(x, &err)) return true;
+    if (check_body(x, &err) && check_parameters(x, &err) && check_owner(x, &err)) return true;
     td_answer_error(x, &err);
     return false;
 }
@@ -136,12 +144,13 @@ static void answer_index(td_exchange *x, json_t *store) {
     const td_registry *r = x->api->registry;
     json_t *list = json_array(), *name = NULL;
     TD_EACH(td_model, m, &r->models, link) {
+        if (td_registry_hides(r, m)) continue;
         bool ready = false;
         json_t *doc = describe_loaded(m, &ready);
         if (ready || store) json_array_append(list, doc);
         json_decref(doc);
         td_str file = td_base_name(td_registry_origin(r, m)->path);
-        json_object_deln(store, file.ptr, file.len);
+        if (!td_registry_is_node(r, m->package.name)) json_object_deln(store, file.ptr, file.len);
     }
     json_t *listed = json_object();
     const char *file = NULL;

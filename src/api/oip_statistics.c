@@ -46,7 +46,8 @@ void td_route_statistics(td_exchange *x) {
     if (name.len && !td_exchange_model(x)) return;
     json_t *list = json_array();
     TD_EACH(td_model, m, &x->api->registry->models, link) {
-        if ((!name.len || td_str_is(name, m->package.name)) &&
+        if ((name.len ? td_str_is(name, m->package.name)
+                      : !td_registry_hides(x->api->registry, m)) &&
             (!version.len || td_str_is(version, m->package.version)))
             json_array_append_new(list, describe(m));
     }

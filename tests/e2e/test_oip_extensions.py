@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pytest
 from harness import together, wait_until, write_mar, write_model
+from harness.workflows import write_war
 from native import models
 from native.oip import client_of, refusal_of, tensor
 
@@ -172,6 +173,20 @@ def test_repository_refuses_what_it_cannot_honour(start, store):
         assert states(manager) == [("m", "", "UNAVAILABLE")]
     for body in ('{"ready": "yes"}', "[]"):
         assert server.manage("POST", "/v2/repository/index", body).status == 400
+
+
+def test_a_workflows_models_are_left_to_it(start, store):
+    write_mar(store / "m.mar", says("hi"))
+    spec = "{models: {node: {url: m.mar}}, dag: {handle: [node]}}"
+    write_war(store / "flow.war", spec, says("function"))
+    server = start("--workflow-store", store)
+    assert server.manage("POST", "/workflows?url=flow.war").status == 200
+    with manager_of(server) as manager:
+        assert states(manager) == [("flow__node", "1.0", "READY"), ("m", "", "UNAVAILABLE")]
+        for change in (manager.load_model, manager.unload_model):
+            assert refusal_of(change, "flow__node")[0] == 409
+    listed = server.infer("GET", "/v2/models/stats").json()["model_stats"]
+    assert [m["name"] for m in listed] == ["flow__node"]
 
 
 def test_the_inference_port_loads_nothing(start, store):

@@ -149,8 +149,7 @@ def test_the_envelopes_outputs_take_the_declared_names_and_types(handler):
 
 
 def test_the_echo_example_needs_no_change(serve):
-    server = serve(ROOT / "examples/echo/handler.py")
-    (name,) = [m["modelName"] for m in server.manage("GET", "/models").json()["models"]]
+    server = serve(f"echo={ROOT}/examples/echo/handler.py")
     matrix = np.array([[1, 2], [3, 4]], "i4")
     with client_of(server) as client:
         for binary in (True, False):
@@ -162,8 +161,8 @@ def test_the_echo_example_needs_no_change(serve):
                     {"a": [b"hi"], "b": matrix.tolist()},
                 ),
             ]:
-                assert outputs_of(client.infer(name, inputs)) == expected
-        assert client.get_model_metadata(name)["inputs"] == []
+                assert outputs_of(client.infer("echo", inputs)) == expected
+        assert client.get_model_metadata("echo")["inputs"] == []
 
 
 def test_results_become_outputs(handler):

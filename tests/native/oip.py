@@ -61,7 +61,7 @@ def refusal_of(call, *args, **options):
         refusal = int(error.status()), error.message()
     else:
         raise AssertionError("the call was not refused")
-    gc.collect()  # the error's frames hold the client, which no other thread may finalize
+    gc.collect(1)  # the error's frames hold the client, which no other thread may finalize
     return refusal
 
 
