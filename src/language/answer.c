@@ -40,8 +40,8 @@ static void write_choice(td_writer *w, const td_answer *a, const td_generation *
 /* From the bracket that closes `choices`. */
 static void write_usage(td_writer *w, const td_generation *g) {
     write_count(w, "],\"usage\":{\"prompt_tokens\":", g->prompt_count);
-    write_count(w, ",\"completion_tokens\":", g->written_count);
-    write_count(w, ",\"total_tokens\":", g->prompt_count + g->written_count);
+    write_count(w, ",\"completion_tokens\":", td_generation_written(g));
+    write_count(w, ",\"total_tokens\":", g->tokens.count);
     write_count(w, ",\"prompt_tokens_details\":{\"cached_tokens\":", g->reused_count);
     td_writer_text(w, "}}}");
 }

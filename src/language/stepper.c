@@ -117,12 +117,11 @@ static td_ending write_token(td_stepper *s, td_generation *g, const float *logit
         td_sampler_choose(&s->sampler, &g->sampling, logits, &g->tokens, g->prompt_count);
     if (token < 0) return TD_NO_NUMBERS;
     td_tokens_add(&g->tokens, &token, 1);
-    g->written_count++;
     s->counts.written++;
     if (!g->ignores_end && l->api.ends_text(l->model, token)) return TD_STOPPED;
     td_plugin_bytes piece = l->api.piece(l->model, token);
     if (!td_text_stream_add(&g->text, (td_str){piece.ptr, piece.len})) return TD_STOPPED;
-    return g->written_count == g->max_written ? TD_OUT_OF_TOKENS : TD_GOING_ON;
+    return td_generation_written(g) == g->max_written ? TD_OUT_OF_TOKENS : TD_GOING_ON;
 }
 
 static void advance(td_stepper *s, td_generation *g, td_ending ending) {

@@ -29,7 +29,7 @@ typedef struct {
     td_text_stream text;
 
     td_ending ending;
-    uint32_t prompt_count, reused_count, written_count;
+    uint32_t prompt_count, reused_count;
     td_link link;
     uint32_t slot;
     bool has_slot, has_started;
@@ -62,5 +62,10 @@ void td_stepper_add(td_stepper *s, td_generation *g);
 /* Does nothing to one that has ended. */
 void td_stepper_remove(td_stepper *s, td_generation *g);
 void td_stepper_step(td_stepper *s);
+
+/* Once it has been added. */
+static inline uint32_t td_generation_written(const td_generation *g) {
+    return g->tokens.count - g->prompt_count;
+}
 
 void td_generation_fini(td_generation *g);

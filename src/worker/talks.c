@@ -146,7 +146,8 @@ static void step(td_talks *t) {
     td_buf *out = &t->uplink->out;
     for (uint32_t i = 0; i < t->stepper.advanced_count; i++) {
         td_talk *talk = TD_CONTAINER(t->stepper.advanced[i], td_talk, generation);
-        if (talk->generation.written_count == 1 && talk->generation.ending < TD_NO_NUMBERS) {
+        if (td_generation_written(&talk->generation) == 1 &&
+            talk->generation.ending < TD_NO_NUMBERS) {
             td_frame_end(out, td_frame_begin(out, TD_FRAME_FIRST_TOKEN, talk->batch_id));
             t->report_due = true;
         }

@@ -180,8 +180,8 @@ static void long_prompt_stalls_no_stream_and_is_read_once_for_all_that_share_it(
     for (int i = 1; i < 3; i++) add(&s, &all[i], 5 * CHUNK, CONTEXT, 2, &random);
     for (uint32_t steps = 1; steps <= 6; steps++) {
         td_stepper_step(&s);
-        assert_int_equal(all[0].written_count, steps);
-        assert_int_equal(all[1].written_count, steps < 5 ? 0 : steps - 4);
+        assert_int_equal(td_generation_written(&all[0]), steps);
+        assert_int_equal(td_generation_written(&all[1]), steps < 5 ? 0 : steps - 4);
     }
     assert_int_equal(all[2].reused_count, 5 * CHUNK - 1);
     for (int i = 0; i < 3; i++) td_generation_fini(&all[i]);
