@@ -56,19 +56,44 @@ void td_dispatch_fail(td_request *request, const td_error *err) {
     request->sink->fail(request, err);
 }
 
+/* It leaves this model with no outcome, for another. */
+static void release(td_request *request) {
+    td_model *m = request->model;
+    bool in_batch = withdraw(request);
+    if (request->spans)
+        td_spans_end(request, (td_spans_ending){.in_batch = in_batch, .passed_on = true});
+    request->model = NULL;
+    td_model_changed(m);
+}
+
 void td_dispatch_pass_on(td_request *request, const td_error *err) {
     td_model *m = request->model;
     if (!m->package.native || !m->package.handler) {
         td_dispatch_fail(request, err);
         return;
     }
-    withdraw(request);
-    if (request->spans)
-        td_spans_end(request, (td_spans_ending){.in_batch = true, .passed_on = true});
-    request->model = NULL;
-    td_model_changed(m);
+    release(request);
     td_error refusal;
     if (!td_understudy_submit(request, m, &refusal)) request->sink->fail(request, &refusal);
+}
+
+/* A describe is about the model that it was sent to. */
+static td_request *first_movable(const td_model *m) {
+    TD_EACH(td_job, job, &m->sched.queue, link) {
+        if (td_request_of(job)->purpose != TD_TO_DESCRIBE) return td_request_of(job);
+    }
+    return NULL;
+}
+
+void td_model_hand_over(td_model *from, td_model *to) {
+    /* From the start each time, since a failure may cancel others. */
+    for (td_request *request; (request = first_movable(from));) {
+        uint64_t waited_us = td_now_us() - request->job.arrived_us;
+        if (request->timeout_us) request->timeout_us -= TD_MIN(waited_us, request->timeout_us - 1);
+        release(request);
+        td_error refusal;
+        if (!td_request_submit(request, to, &refusal)) request->sink->fail(request, &refusal);
+    }
 }
 
 void td_request_cancel(td_request *request) {

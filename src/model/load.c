@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "archive/fingerprint.h"
+#include "archive/store.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/url.h"
@@ -95,7 +97,7 @@ static void give_up(td_load *load, const td_error *err) {
 static td_origin origin_of(const td_load *load) {
     const td_load_args *args = &load->args;
     /* The hub's files lie in its cache: one of that name in the store is another model. */
-    bool from_hub = td_str_starts_i(td_str_of(load->url), "hf://");
+    bool from_hub = td_is_hub_url(load->url);
     return (td_origin){
         .path = load->path,
         .handler = (char *)args->handler,
@@ -106,6 +108,7 @@ static td_origin origin_of(const td_load *load) {
         .scaled = args->restored.scaled || !args->at_startup,
         .owns_download = td_is_url(load->url) && !from_hub && !load->preparation.temporary,
         .downloaded_anew = load->downloaded_anew,
+        .fingerprint = load->fingerprint,
     };
 }
 
@@ -151,6 +154,21 @@ static const td_model *find_replaced(td_load *load) {
     return old;
 }
 
+/* A start script names the same model at each start, though a client has replaced it since. */
+static bool yields_to_replacement(const td_load *load) {
+    const td_package *p = &load->package;
+    td_error absent;
+    td_model *there =
+        td_registry_find(load->registry, td_str_of(p->name), td_str_of(p->version), &absent);
+    if (!load->args.at_startup || load->args.restored.entry || load->args.node || !there ||
+        !td_registry_origin(load->registry, there)->by_api || there->at_startup)
+        return false;
+    td_log(TD_INFO, "%s is not loaded: a client has put %s in its place, as %s version %s",
+           load->url, there->url, p->name, p->version);
+    there->at_startup = true;
+    return true;
+}
+
 static void add_model(td_load *load) {
     td_registry *r = load->registry;
     const td_model *old = find_replaced(load);
@@ -160,6 +178,12 @@ static void add_model(td_load *load) {
     td_model *m = load->opened ? td_registry_add(r, &load->package, &load->settings, load->url,
                                                  &origin, &load->err)
                                : NULL;
+    if (!m && load->opened && load->err.code == TD_CONFLICT && yields_to_replacement(load)) {
+        leave_queue(load);
+        load->args.done = NULL;
+        td_load_finish(load, NULL, &load->err);
+        return;
+    }
     if (!m) {
         give_up(load, &load->err);
         return;
@@ -207,6 +231,13 @@ static void fail_to_open(td_load *load, const td_error *err) {
 
 static void open_files(void *data) {
     td_load *load = data;
+    /* Before anything is read, so that an edit made meanwhile counts as a change. */
+    if (load->registry->reloader && !load->preparation.download) {
+        char *path = td_store_find(td_text(&load->settings, TD_S_MODEL_STORE), load->args.location,
+                                   td_load_is_trusted(&load->args), &load->err);
+        if (path) load->fingerprint = td_fingerprint(path);
+        free(path);
+    }
     load->opened =
         td_prepare(&load->preparation, &load->package, &load->settings, &load->path, &load->err);
     load->prepared = true;

@@ -35,6 +35,7 @@ struct td_load {
     bool prepared, opened;
     td_package package;
     char *path;
+    uint64_t fingerprint;
     td_error err;
 };
 

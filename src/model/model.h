@@ -72,6 +72,8 @@ struct td_model {
 td_model *td_model_new(td_host *host, td_package *package, td_settings *settings, const char *url);
 /* Accepted requests finish first, for up to `drain_us`. Workers that had failed try again. */
 void td_model_scale(td_model *m, unsigned min_workers, unsigned max_workers, uint64_t drain_us);
+/* Moves the predictions and explanations that wait in its queue to another model's. */
+void td_model_hand_over(td_model *from, td_model *to);
 /* Drains, tells the watchers, and frees the model, except for its package: see `td_model_watch`. */
 void td_model_remove(td_model *m, uint64_t drain_us);
 /* The first to watch is called last, and at TD_STATE_GONE it must take the package. */

@@ -42,6 +42,7 @@ static void watch(td_reloader *reloader, const td_model *m) {
     watched *w = td_calloc(1, sizeof *w);
     w->name = td_strdup(m->package.name);
     w->path = td_strdup(td_registry_origin(r, m)->path);
+    w->tried = td_registry_origin(r, m)->fingerprint;
     td_list_append(&reloader->watched, &w->link);
 }
 

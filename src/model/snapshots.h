@@ -19,6 +19,7 @@ typedef struct {
     char *path;              /* the file or folder that was opened */
     char *handler, *runtime; /* if they were given in place of the manifest's */
     unsigned rank;           /* its place among the start-up models; 0 for any other */
+    uint64_t fingerprint;    /* of `path` before it was opened; 0 without `reload` */
     bool by_api, sign;
     bool scaled;     /* its number of workers does not follow from the configuration */
     bool on_standby; /* it is loading to replace another, and takes no requests yet */

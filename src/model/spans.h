@@ -19,7 +19,7 @@ typedef struct {
     td_request_outcome outcome;
     const td_error *err; /* or NULL */
     bool in_batch;
-    bool passed_on; /* to Python, and so it has no outcome yet */
+    bool passed_on; /* to Python or a replacement, and so it has no outcome yet */
 } td_spans_ending;
 
 /* Frees `request->spans`. */

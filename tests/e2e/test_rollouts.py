@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import socket
 import threading
 import time
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 from harness import free_ports, wait_until, write_mar, write_model
-from harness.puppet import Puppet
+from harness.puppet import Puppet, wait_queued
 from native import models
 
 BROKEN = "raise ValueError('a slip in the new code')"
@@ -93,6 +94,16 @@ def test_old_model_finishes_what_it_took(start, store, later):
     assert [call.result().json()["tag"] for call in calls] == [0, 1, 2]
 
 
+def test_queue_of_a_model_that_never_loaded_goes_to_its_replacement(start, store, later):
+    Puppet(store, "m").set("hold-load")
+    write_mar(store / "b.mar", saying("two"), "m")
+    server = start("--models", "m")
+    calls = [later(server.predict, "m", "x") for _ in range(3)]
+    wait_queued(server, 3, "m")
+    assert server.manage("POST", "/models?url=b.mar&replace=true").status == 200
+    assert [call.result().text for call in calls] == ["two"] * 3
+
+
 def test_replacement_does_not_bring_back_what_was_unregistered(start, store, later):
     puppet = Puppet(store, "m")
     write_mar(store / "a.mar", saying("one"), "m")
@@ -106,20 +117,40 @@ def test_replacement_does_not_bring_back_what_was_unregistered(start, store, lat
     assert server.manage("GET", "/models").json() == {"models": []}
 
 
-def test_restart_serves_the_replacement(launch, store):
+@pytest.mark.parametrize("named", [False, True], ids=["registered", "start-up"])
+def test_restart_serves_the_replacement(launch, store, tmp_path, named):
     write_mar(store / "a.mar", saying("one"), "m")
     write_mar(store / "b.mar", saying("two"), "m")
+    (tmp_path / "config.properties").write_text("exit_on_load_failure=true\nenable_grpc=false")
     port = free_ports()
     flags = ["--start", "--foreground", "--model-store", store, "--port", port]
-    flags += ["--disable-token-auth", "--enable-model-api"]
+    flags += ["--disable-token-auth", "--enable-model-api", *["--models", "a.mar"] * named]
     server = launch(flags, port)
     server.wait_log("Model server started.")
-    for url in ("a.mar&initial_workers=1", "b.mar"):
+    for url in ["a.mar&initial_workers=1", "b.mar"][named:]:
         assert server.manage("POST", f"/models?replace=true&url={url}").status == 200
-    server.stop()
-    server = launch(flags, port)
-    server.wait_log("Model server started.")
-    assert server.predict("m", "x").text == "two"
+    for _ in range(2):
+        server.stop()
+        server = launch(flags, port)
+        server.wait_ready()
+        assert server.predict("m", "x").text == "two"
+        assert (server.describe("m")["loadedAtStartup"], "ERROR" in server.log) == (named, False)
+
+
+def test_reload_sees_an_edit_made_while_the_model_opens(launch, store, tmp_path):
+    # Start-up models are added in order, so m stays open but unwatched while this one is fetched.
+    write_mar(store / "m.mar", saying("one"))
+    with socket.create_server(("127.0.0.1", 0)) as origin:
+        url = f"http://127.0.0.1:{origin.getsockname()[1]}/first.mar"
+        port = free_ports()
+        server = launch(["serve", url, store / "m.mar", "--reload", "--port", port], port)
+        wait_until(lambda: list(tmp_path.glob("tmp/**/handler.py")), "m to be unpacked")
+        write_mar(store / "new.mar", saying("two"), "m").rename(store / "m.mar")
+        body = write_mar(store / "first.mar", saying("first")).read_bytes()
+        with origin.accept()[0] as connection:
+            connection.recv(1 << 16)
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body) + body)
+    wait_answer(server, "two")
 
 
 @pytest.mark.parametrize("form", ["m.py", "m", "m.mar"])
