@@ -12,7 +12,6 @@ include(cmake/Protobuf.cmake)
 
 # A folder may use only those that it links, so dependencies point one way.
 add_subdirectory(src)
-target_link_libraries(td_trace PUBLIC td_metrics)
 add_subdirectory(src/check)
 add_subdirectory(src/doctor)
 add_subdirectory(src/export)

@@ -1,5 +1,6 @@
 /* Whether an exchange may use its route, and when. */
 #include "api/exchange.h"
+#include "workflow/workflows.h"
 
 static td_key_kind key_of(td_role role) {
     return role == TD_ROLE_INFERENCE ? TD_KEY_INFERENCE : TD_KEY_MANAGEMENT;
@@ -61,7 +62,8 @@ static bool must_wait(const td_exchange *x) {
     const td_registry *r = x->api->registry;
     if (!r->opening_at_startup) return false;
     td_error unknown;
-    return !td_registry_find(r, x->params.model, x->params.version, &unknown);
+    return !td_registry_find(r, x->params.model, x->params.version, &unknown) &&
+           !td_workflows_find(x->api->workflows, x->params.model, &unknown);
 }
 
 void td_exchange_run(td_exchange *x) {

@@ -4,6 +4,7 @@
 
 #include "api/grpc_front.h"
 #include "net/form.h"
+#include "workflow/workflows.h"
 
 typedef Org__Pytorch__Serve__Grpc__Inference__PredictionsRequest predictions_request;
 typedef Org__Pytorch__Serve__Grpc__Inference__PredictionResponse prediction_response;
@@ -78,6 +79,8 @@ static bool read_prediction(td_rpc_exchange *e, td_error *err) {
         !read_inputs(x, request, err))
         return false;
     const td_model *m = td_registry_find(x->api->registry, x->params.model, x->params.version, err);
+    if (!m && !x->params.version.len && td_workflows_find(x->api->workflows, x->params.model, err))
+        x->route = td_rpc_route(TD_ROLE_INFERENCE, "POST", "/wfpredict/{model}/{rest}");
     bool has_sequences = m && m->sched.policy.sequences.most_open;
     name_sequence(e, request->sequence_id, has_sequences);
     /* Only order tells whose a response is. But such a model takes a sequence's next request while

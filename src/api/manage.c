@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "api/exchange.h"
+#include "api/params.h"
 #include "base/log.h"
 #include "model/load.h"
 
@@ -42,39 +42,6 @@ static uint64_t drain_us(const td_model *m) {
 
 static bool is_true(const char *text, bool otherwise) {
     return text ? td_str_is_i(td_str_of(text), "true") : otherwise;
-}
-
-/* A new object of strings: from a JSON body if there is one, and else from the query. */
-static json_t *register_params(td_exchange *x, td_error *err) {
-    td_str type = td_exchange_body_type(x);
-    td_str body = td_str_trim(td_str_skip_bom(x->body));
-    json_t *params = json_object();
-    if (!td_str_is(type, "application/json") || body.len == 0) {
-        const td_pair *query = x->query.items;
-        for (size_t i = 0; i < x->query.count; i++)
-            json_object_set_new(params, query[i].name.ptr, td_json_str(query[i].value));
-        return params;
-    }
-    json_error_t syntax;
-    json_t *doc = json_loadb(body.ptr, body.len, 0, &syntax), *value = NULL;
-    const char *key = NULL;
-    json_object_foreach(doc, key, value) {
-        td_buf text = {0};
-        td_json_write(&text, value, JSON_COMPACT);
-        if (!json_is_null(value))
-            json_object_set_new(params, key,
-                                json_is_string(value) ? json_incref(value)
-                                                      : td_json_str(td_buf_str(&text)));
-        td_buf_fini(&text);
-    }
-    if (!json_is_object(doc)) {
-        td_fail(err, TD_INVALID, "The body must be a JSON object such as {\"url\": \"m.mar\"}%s%s",
-                doc ? "" : ": ", doc ? "" : syntax.text);
-        json_decref(params);
-        params = NULL;
-    }
-    json_decref(doc);
-    return params;
 }
 
 /* Choosing the interpreter is choosing a program for the server to run, whatever the store and
@@ -171,7 +138,7 @@ static void start_registration(td_exchange *x, const json_t *params, const td_se
 
 void td_route_register(td_exchange *x) {
     td_error err;
-    json_t *params = register_params(x, &err);
+    json_t *params = td_registration_params(x, &err);
     td_settings settings;
     td_settings_copy(&settings, x->api->settings);
     bool ok = params && (td_json_get_text(params, "url") ||

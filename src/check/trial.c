@@ -31,6 +31,7 @@ static void make_private(td_settings *s, const char *socket) {
         {TD_S_CERTIFICATE_FILE, ""},
         {TD_S_EXTRA_INFERENCE_ADDRESS, ""},
         {TD_S_ENABLE_GRPC, "false"},
+        {TD_S_TRACING, "false"},
         {TD_S_NO_SNAPSHOTS, "true"},
         {TD_S_LOG_LOCATION, ""},
         {TD_S_METRICS_LOCATION, ""},

@@ -3,6 +3,7 @@
 import json
 import queue
 import signal
+import zipfile
 
 import pytest
 from google.protobuf.empty_pb2 import Empty
@@ -80,6 +81,22 @@ def test_native_model_answers_predictions(serve_grpc):
         request = inference.PredictionsRequest(model_name="digits", input={name: seven})
         assert answer(stub.Predictions(request))["label"] == [7]
     assert failure(stub.Predictions, ask("digits", b"[1, 2]"))[0] == Code.INVALID_ARGUMENT
+
+
+def test_workflow_answers_predictions_by_its_name(serve_grpc, store):
+    with zipfile.ZipFile(store / "flow.war", "w") as archive:
+        workflow = {"workflowName": "flow", "specFile": "spec.yaml", "handler": "functions.py"}
+        archive.writestr("WAR-INF/MANIFEST.json", json.dumps({"workflow": workflow}))
+        archive.writestr("spec.yaml", "models: {}\ndag: {twice: [shout]}")
+        archive.writestr(
+            "functions.py",
+            "def twice(data, context): return data and [data[0]['body'] * 2]\n"
+            "def shout(data, context): return data and [data[0]['body'].upper()]\n",
+        )
+    stub = predictor(serve_grpc(store / "flow.war"))
+    assert stub.Predictions(ask("flow", b"ab")).prediction == b"ABAB"
+    responses = stub.StreamPredictions2(ask("flow", word) for word in (b"a", b"b"))
+    assert [response.prediction for response in responses] == [b"AA", b"BB"]
 
 
 def test_errors_have_their_true_codes(serve_grpc, puppet):

@@ -56,6 +56,38 @@ DIFFERENCES = {
         Row("`--force` with `no-archive`", "writes into the folder", "replaces the folder"),
         Row("A missing input, in `model_archiver`", "`FileNotFoundError`", "`ModelArchiverError`"),
     ],
+    "gRPC": [
+        Row("An error's details", "end in a Java class's name", "are the message alone"),
+        Row(
+            "An unknown model or version; no name", "`INTERNAL`", "`NOT_FOUND`; `INVALID_ARGUMENT`"
+        ),
+        Row("A full queue, no worker", "`INTERNAL`", "`UNAVAILABLE`"),
+        Row(
+            "A version that is registered already; removing the default",
+            "`UNKNOWN`",
+            "`ALREADY_EXISTS`; `FAILED_PRECONDITION`",
+        ),
+        Row("A message over `max_request_size`", "a reset", "`RESOURCE_EXHAUSTED`, with the limit"),
+        Row("`ListModels` with no `limit`", "lists nothing", "lists up to 100"),
+        Row("The caller's own metadata", "is dropped", "becomes the handler's request headers"),
+        Row(
+            "A method that does not suit the handler or its mode",
+            "hangs, or loses the worker",
+            "[works](grpc.md#torchserves-services)",
+        ),
+        Row(
+            "`StreamPredictions2`",
+            "marks each request as its sequence's end, and drops what is pending at a half-close",
+            "marks none, and answers all",
+        ),
+        Row("`Ping` and the probes, with keys on", "need a key", "need none"),
+        Row(
+            "The Open Inference Protocol",
+            "is off by default, with no raw contents or `ServerMetadata`",
+            "is on, and whole; `ServerReady` tells the truth",
+        ),
+        Row("A default port that is in use", "stops the start", "is left out, with a warning"),
+    ],
     "Settings and files": [
         Row("A key that has no effect", "is kept silently", "is named in the log"),
         Row(
