@@ -56,6 +56,25 @@ DIFFERENCES = {
         Row("`--force` with `no-archive`", "writes into the folder", "replaces the folder"),
         Row("A missing input, in `model_archiver`", "`FileNotFoundError`", "`ModelArchiverError`"),
     ],
+    "The Open Inference Protocol": [
+        Row("A compressed request", "reaches the handler as it is", "is decompressed, or refused"),
+        Row(
+            "`Accept-Encoding` that names only gzip or only deflate",
+            "has no effect",
+            "compresses an answer of 1 KiB or more",
+        ),
+        Row(
+            "Binary tensors",
+            "reach the handler as bytes",
+            "reach it as JSON, and go back as asked; `oipRows: raw` keeps the bytes",
+        ),
+        Row(
+            "`outputs` and `timeout`, with `kservev2`",
+            "have no effect",
+            "apply; `priority` and `classification` are [refused](oip.md)",
+        ),
+        Row("`oip` in a model's YAML", "is the handler's own", "declares inputs and outputs"),
+    ],
     "gRPC": [
         Row("An error's details", "end in a Java class's name", "are the message alone"),
         Row(
