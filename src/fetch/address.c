@@ -1,4 +1,5 @@
 /* What a URL says: whether it may be fetched, and which file it stands for. */
+#include <ctype.h>
 #include <gnutls/crypto.h>
 #include <stdlib.h>
 
@@ -26,10 +27,26 @@ char *td_url_part(CURLU *url, CURLUPart part, unsigned flags) {
     return ours;
 }
 
-/* A new string, with '_' for each control character. An S3 key is taken as it stands, as AWS's own
- * tools do. */
+void td_url_add_escaped(td_buf *out, td_str text) {
+    char *escaped = text.len ? curl_easy_escape(NULL, text.ptr, (int)text.len) : NULL;
+    td_buf_add_str(out, td_str_of(escaped));
+    curl_free(escaped);
+}
+
+bool td_path_is_tame(const char *path) {
+    for (const char *c = path; *c; c++)
+        if (iscntrl((unsigned char)*c)) return false;
+    for (td_str rest = td_str_of(path); rest.len;) {
+        td_str part = td_str_cut(&rest, '/');
+        if (!part.len || td_str_is(part, ".") || td_str_is(part, "..")) return false;
+    }
+    return *path && !td_str_ends_i(td_str_of(path), "/");
+}
+
+/* A new string, with '_' for each control character. A name in a bucket is taken as it stands, as
+ * the stores' own tools do. */
 static char *plain_path(const char *url) {
-    if (td_is_s3_url(url)) return td_strdup(url + strlen("s3:/"));
+    if (td_is_s3_url(url) || td_is_google_url(url)) return td_strdup(strchr(url, '/') + 1);
     CURLU *parsed = td_url_parse(url);
     char *escaped = td_url_part(parsed, CURLUPART_PATH, 0);
     int len = 0;
@@ -61,7 +78,7 @@ static char *without_user(const char *url) {
 
 /* One that TorchServe's default allows, whose refusal has its wording. */
 static bool has_usual_scheme(const char *url) {
-    return !td_is_s3_url(url) && !td_is_hub_url(url);
+    return !td_is_s3_url(url) && !td_is_google_url(url) && !td_is_hub_url(url);
 }
 
 bool td_url_check(const td_fetch_job *job, const char *url, td_error *err) {

@@ -5,6 +5,7 @@
 #include <curl/curl.h>
 #include <jansson.h>
 
+#include "base/buf.h"
 #include "base/draft.h"
 
 typedef struct {
@@ -30,6 +31,8 @@ typedef struct {
 typedef struct {
     const td_fetch_job *job;
     td_draft *draft;
+    const char *authorization; /* a header for the first request; or NULL */
+    uint64_t deadline_us;
     json_t *earlier; /* the record of an earlier download, which need not come again; or NULL */
     json_t *record;  /* gets what identifies this one's content */
     bool unchanged;  /* the earlier one is current */
@@ -47,6 +50,10 @@ bool td_transfer_run(td_transfer *t, td_error *err);
 /* hub.c: as `td_fetch`, for hf://OWNER/NAME/FILE. */
 json_t *td_fetch_from_hub(const td_fetch_job *job, td_error *err);
 
+/* google.c: the same for gs://BUCKET/NAME, which may be a folder. */
+json_t *td_fetch_from_google(const td_fetch_job *job, td_error *err);
+bool td_is_google_url(const char *url);
+
 /* curl.c */
 /* False if the exchange broke off. An error status is the caller's to look at. */
 bool td_curl_perform(CURL *curl, const td_fetch_job *job, uint64_t deadline_us, td_error *err);
@@ -63,6 +70,9 @@ void td_progress_end(td_progress *p);
 CURLU *td_url_parse(const char *url);
 /* A new string, empty if the URL lacks that part. */
 char *td_url_part(CURLU *url, CURLUPart part, unsigned flags);
+void td_url_add_escaped(td_buf *out, td_str text);
+/* Whether it is a relative path that stays below where it starts. */
+bool td_path_is_tame(const char *path);
 bool td_url_check(const td_fetch_job *job, const char *url, td_error *err);
 /* A new string: the last segment of its path, made fit for a file's name. */
 char *td_url_file_name(const char *url);

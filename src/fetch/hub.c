@@ -40,21 +40,10 @@ static const char *adopt(fetching *f, char *text) {
 
 #define TEXT(f, ...) adopt(f, td_format(__VA_ARGS__))
 
-/* Whether it is a relative path that stays below where it starts. */
-static bool is_tame(const char *path) {
-    for (const char *c = path; *c; c++)
-        if (iscntrl((unsigned char)*c)) return false;
-    for (td_str rest = td_str_of(path); rest.len;) {
-        td_str part = td_str_cut(&rest, '/');
-        if (!part.len || td_str_is(part, ".") || td_str_is(part, "..")) return false;
-    }
-    return *path && !td_str_ends_i(td_str_of(path), "/");
-}
-
 static bool is_name(const char *name) {
     for (const char *c = name; *c; c++)
         if (!isalnum((unsigned char)*c) && !strchr("._-", *c)) return false;
-    return is_tame(name) && !strstr(name, "--");
+    return td_path_is_tame(name) && !strstr(name, "--");
 }
 
 static bool parse(fetching *f, const char *url, td_error *err) {
@@ -68,7 +57,8 @@ static bool parse(fetching *f, const char *url, td_error *err) {
     f->revision = len ? keep(f, (td_str){decoded, (size_t)len}) : "main";
     curl_free(decoded);
     f->file = keep(f, rest);
-    return (is_name(f->owner) && is_name(f->name) && is_tame(f->revision) && is_tame(f->file)) ||
+    return (is_name(f->owner) && is_name(f->name) && td_path_is_tame(f->revision) &&
+            td_path_is_tame(f->file)) ||
            td_fail(err, TD_INVALID,
                    "Name one file, as in hf://OWNER/NAME/FILE or hf://OWNER/NAME@REVISION/FILE");
 }

@@ -31,7 +31,9 @@ int main(void) {
         return 2;
     }
     td_error err;
-    json_t *answer = td_is_hub_url(job.url) ? td_fetch_from_hub(&job, &err) : td_fetch(&job, &err);
+    json_t *answer = td_is_hub_url(job.url)      ? td_fetch_from_hub(&job, &err)
+                     : td_is_google_url(job.url) ? td_fetch_from_google(&job, &err)
+                                                 : td_fetch(&job, &err);
     if (!answer)
         answer = json_pack("{so sb}", "error", td_json_text(err.message), "forbidden",
                            err.code == TD_FORBIDDEN);

@@ -15,12 +15,6 @@ bool td_is_s3_url(const char *url) {
     return td_str_starts_i(td_str_of(url), "s3://");
 }
 
-static void add_escaped(td_buf *out, td_str text) {
-    char *escaped = text.len ? curl_easy_escape(NULL, text.ptr, (int)text.len) : NULL;
-    td_buf_add_str(out, td_str_of(escaped));
-    curl_free(escaped);
-}
-
 char *td_s3_http_url(const char *url) {
     td_str key = td_str_of(url + strlen("s3://")), bucket = td_str_cut(&key, '/');
     td_str endpoint = td_str_of(td_variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"));
@@ -38,10 +32,10 @@ char *td_s3_http_url(const char *url) {
     } else {
         td_buf_printf(&out, "https://s3.%s.%s/", region(), domain);
     }
-    if (!in_host) add_escaped(&out, bucket);
+    if (!in_host) td_url_add_escaped(&out, bucket);
     while (key.len) {
         td_buf_add_char(&out, '/');
-        add_escaped(&out, td_str_cut(&key, '/'));
+        td_url_add_escaped(&out, td_str_cut(&key, '/'));
     }
     return td_buf_cstr(&out);
 }

@@ -9,6 +9,7 @@
 
 #include "archive/download.h"
 #include "archive/scratch.h"
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/random.h"
@@ -81,8 +82,10 @@ static json_t *publish_in_scratch(place *p, const char *parent, td_error *err) {
 }
 
 static json_t *download(const td_fetch_job *job, place *p, td_error *err) {
-    td_transfer t = {
-        .job = job, .draft = &p->draft, .record = json_pack("{ss}", "url", p->identity)};
+    td_transfer t = {.job = job,
+                     .draft = &p->draft,
+                     .deadline_us = td_now_us() + job->timeout_s * TD_SECOND,
+                     .record = json_pack("{ss}", "url", p->identity)};
     const char *earlier_path = *job->store ? choose_path(p, &t.earlier) : NULL;
     json_t *answer = NULL;
     if (!td_transfer_run(&t, err)) {

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
 #include "base/json.h"
 #include "base/url.h"
 #include "fetch/fetch.h"
@@ -83,7 +82,7 @@ static bool fail_status(hop *h, long status) {
                    code);
 }
 
-static bool perform(hop *h, CURLU *url, uint64_t deadline_us, char **redirect) {
+static bool perform(hop *h, CURLU *url, char **redirect) {
     td_transfer *t = h->transfer;
     CURL *curl = h->curl;
     ask_if_changed(h);
@@ -92,7 +91,7 @@ static bool perform(hop *h, CURLU *url, uint64_t deadline_us, char **redirect) {
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, h);
     td_error cause;
-    bool ok = td_curl_perform(curl, t->job, deadline_us, &cause);
+    bool ok = td_curl_perform(curl, t->job, t->deadline_us, &cause);
 
     long status = status_of(h);
     const char *next = NULL;
@@ -132,8 +131,7 @@ static char *escape_spaces(const char *url) {
 }
 
 /* Only the first request is signed, and only it may read a file. */
-static bool get(td_transfer *t, const char *text, bool first, uint64_t deadline_us, char **redirect,
-                td_error *err) {
+static bool get(td_transfer *t, const char *text, bool first, char **redirect, td_error *err) {
     bool s3 = first && td_is_s3_url(text);
     char *address = s3 ? td_s3_http_url(text) : escape_spaces(text);
     td_str start = td_str_of(address);
@@ -145,12 +143,13 @@ static bool get(td_transfer *t, const char *text, bool first, uint64_t deadline_
         ok && (is_file || td_str_starts_i(start, "http://") || td_str_starts_i(start, "https://") ||
                td_fail(err, TD_INVALID, "%s",
                        s3      ? "AWS_ENDPOINT_URL must start with http:// or https://"
-                       : first ? "torchd downloads from http, https, file, s3 and hf URLs"
+                       : first ? "torchd downloads from http, https, file, s3, gs and hf URLs"
                                : "It redirects to a URL that is not http or https"));
+    if (first && t->authorization) h.headers = curl_slist_append(NULL, t->authorization);
     if (ok && is_file) ok = check_file(t, url, err);
     if (ok && !is_file && first && (s3 || t->job->sign))
         ok = td_s3_sign(h.curl, url, &h.headers, t->job->sign, err);
-    if (ok && !t->unchanged) ok = perform(&h, url, deadline_us, redirect);
+    if (ok && !t->unchanged) ok = perform(&h, url, redirect);
     curl_easy_cleanup(h.curl);
     curl_slist_free_all(h.headers);
     curl_url_cleanup(url);
@@ -160,13 +159,12 @@ static bool get(td_transfer *t, const char *text, bool first, uint64_t deadline_
 }
 
 bool td_transfer_run(td_transfer *t, td_error *err) {
-    uint64_t deadline_us = td_now_us() + t->job->timeout_s * TD_SECOND;
     char *url = td_strdup(t->job->url), *name = td_url_file_name(url);
     t->progress = (td_progress){.name = name};
     bool ok = true;
     for (int redirects = 0; ok && url; redirects++) {
         char *next = NULL;
-        ok = get(t, url, redirects == 0, deadline_us, &next, err);
+        ok = get(t, url, redirects == 0, &next, err);
         free(url);
         url = next;
         if (next && redirects == TD_MAX_REDIRECTS)
