@@ -25,6 +25,8 @@ def _look_up(headers: dict[str, Any], key: str) -> Any:
 class RequestProcessor:
     """One request's headers, and the status and headers of its response."""
 
+    parameters: Any = None  # set by an envelope
+
     def __init__(self, request_header: dict[str, Any]) -> None:
         self._request_header = request_header
         self._status_code = 200
@@ -108,6 +110,11 @@ class Context:
 
     def get_all_request_header(self, idx: int) -> dict[str, Any]:
         return self._processor(idx).get_request_properties()
+
+    def get_request_parameters(self, idx: int) -> Any:
+        """torchd's own: the "parameters" beside the instances of the json envelope, or {}."""
+        parameters = self._processor(idx).parameters
+        return {} if parameters is None else parameters
 
     def set_response_content_type(self, idx: int, value: str) -> None:
         self.set_response_header(idx, "content-type", value)

@@ -1,5 +1,6 @@
 /* From an HTTP call to an exchange on its route. */
 #include "api/http_exchange.h"
+#include "api/platforms.h"
 
 /* Returns false. */
 static bool point_to_port(td_exchange *x, td_error *err) {
@@ -11,6 +12,12 @@ static bool point_to_port(td_exchange *x, td_error *err) {
 
 static bool admit(td_exchange *x, td_error *err) {
     x->route = td_route_find(x->port->roles, x->method, x->path, &x->params, err);
+    const td_route *chosen =
+        !x->route || x->route->flags & TD_ROUTE_YIELDS ? td_chosen_route_find(x) : NULL;
+    if (chosen) {
+        x->route = chosen;
+        x->params = (td_path_params){0};
+    }
     if (!x->route) return err->code == TD_NO_ROUTE && point_to_port(x, err);
     return td_exchange_admit(x, td_exchange_header(x, "Authorization"),
                              td_exchange_header(x, "Host"), err);

@@ -1,5 +1,6 @@
-/* /invocations, SageMaker's route, whose path names no model. */
+/* The routes whose path names no model: SageMaker's /invocations, and predict_route. */
 #include "api/exchange.h"
+#include "api/platforms.h"
 
 static const char name_field[] = "model_name";
 
@@ -37,7 +38,7 @@ static bool find_name(td_exchange *x, td_str *name, td_error *err) {
                                 "form, or start the server with just one model.");
 }
 
-void td_route_invocations(td_exchange *x) {
+static void run_on_model(td_exchange *x, void (*route)(td_exchange *x)) {
     td_error err;
     td_str name;
     if (!find_name(x, &name, &err)) {
@@ -45,5 +46,13 @@ void td_route_invocations(td_exchange *x) {
         return;
     }
     x->params.model = td_arena_copy(x->arena, name);
-    td_route_legacy(x);
+    route(x);
+}
+
+void td_route_invocations(td_exchange *x) {
+    run_on_model(x, td_route_legacy);
+}
+
+void td_route_predict_unnamed(td_exchange *x) {
+    run_on_model(x, td_route_predict);
 }

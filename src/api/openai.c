@@ -19,15 +19,19 @@ void td_openai_describe(json_t *doc, const td_model *m) {
                                      "owned_by", "torchd"));
 }
 
+/* KServe's first protocol has this path too, and reads every model's name from `models`. */
 void td_route_openai_models(td_exchange *x) {
-    json_t *models = json_array();
+    json_t *models = json_array(), *names = json_array();
     TD_EACH(td_model, m, &x->api->registry->models, link) {
-        if (!m->is_default || !speaks_openai(m)) continue;
+        if (!m->is_default) continue;
+        json_array_append_new(names, td_json_text(m->package.name));
+        if (!speaks_openai(m)) continue;
         json_t *entry = json_object();
         td_openai_describe(entry, m);
         json_array_append_new(models, entry);
     }
-    td_answer_json(x, 200, json_pack("{ss so}", "object", "list", "data", models));
+    td_answer_json(x, 200,
+                   json_pack("{ss so so}", "object", "list", "data", models, "models", names));
 }
 
 /* Returns the model if there is just one. */

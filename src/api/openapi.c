@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "api/exchange.h"
+#include "api/platforms.h"
 
 static json_t *describe_operation(const td_route *route, const char *path) {
     static const char *const names[] = {"model", "version"};
@@ -42,6 +43,11 @@ static void answer_document(td_exchange *x, json_t *title, const char *version, 
 
 void td_route_openapi(td_exchange *x) {
     json_t *paths = json_object();
+    for (size_t i = 0; i < TD_CHOSEN_ROUTE_COUNT; i++) {
+        const td_route *route = &td_chosen_routes[i].route;
+        td_str path = td_str_of(td_text(x->api->settings, td_chosen_routes[i].path));
+        if (path.len && x->port->roles & 1U << route->role) add_route(paths, route, path);
+    }
     for (const td_route *route = td_routes; route->path; route++)
         if (x->port->roles & 1U << route->role) add_route(paths, route, td_str_of(route->path));
     answer_document(x, json_string("torchd"), TORCHD_VERSION, paths);

@@ -45,20 +45,26 @@ static bool match_path(td_str pattern, td_str path, td_path_params *params) {
     return path.len == 0;
 }
 
-static bool match_method(const char *wanted, const char *method) {
+td_str td_path_trim(const char *path) {
+    td_str trimmed = td_str_of(path);
+    while (trimmed.len && trimmed.ptr[trimmed.len - 1] == '/') trimmed.len--;
+    return trimmed;
+}
+
+bool td_route_takes_method(const td_route *route, const char *method) {
+    const char *wanted = route->method;
     return !wanted || strcmp(wanted, method) == 0 ||
            (strcmp(wanted, "GET") == 0 && strcmp(method, "HEAD") == 0);
 }
 
 const td_route *td_route_find(unsigned roles, const char *method, const char *path,
                               td_path_params *params, td_error *err) {
-    td_str trimmed = td_str_of(path);
-    while (trimmed.len && trimmed.ptr[trimmed.len - 1] == '/') trimmed.len--;
+    td_str trimmed = td_path_trim(path);
     bool path_exists = false;
     for (const td_route *route = td_routes; route->path; route++) {
         if (!(roles & 1U << route->role) || !match_path(td_str_of(route->path), trimmed, params))
             continue;
-        if (match_method(route->method, method)) return route;
+        if (td_route_takes_method(route, method)) return route;
         path_exists = true;
     }
     if (path_exists) {

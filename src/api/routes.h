@@ -11,6 +11,7 @@ typedef enum {
     TD_ROUTE_PROBE = 1 << 2,     /* answers while the server starts and stops too */
     TD_ROUTE_MODEL_API = 1 << 3, /* only with enable_model_api */
     TD_ROUTE_OPENAI = 1 << 4,    /* its errors have that API's form */
+    TD_ROUTE_YIELDS = 1 << 5,    /* predict_route and health_route may take its path */
 } td_route_flag;
 
 typedef struct {
@@ -33,6 +34,10 @@ extern const td_route td_routes[];
 /* The first row that fits, among those of `roles`. */
 const td_route *td_route_find(unsigned roles, const char *method, const char *path,
                               td_path_params *params, td_error *err);
+
+bool td_route_takes_method(const td_route *route, const char *method);
+/* Without the slashes at its end. */
+td_str td_path_trim(const char *path);
 
 /* predict.c */
 void td_route_predict(td_exchange *x);

@@ -5,6 +5,8 @@
 
 /* The release whose commands these stand in for. */
 #define TD_TORCHSERVE_VERSION "0.12.0"
+/* The argument by which its server's process is known. */
+#define TD_TORCHSERVE_MAIN_CLASS "org.pytorch.serve.ModelServer"
 
 enum { TD_EXIT_FAILURE = 1, TD_EXIT_USAGE = 2 };
 
@@ -36,6 +38,8 @@ bool td_cli_is_torchserve(void);
 typedef struct {
     td_door door;
     td_settings settings;
+    int argc;
+    char **argv;
     char **positional;
     size_t positional_count;
 } td_invocation;
@@ -45,6 +49,8 @@ typedef struct {
 bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv, int *status);
 /* Adds the properties file, the environment and the newest snapshot. Reports its own errors. */
 bool td_invocation_configure(td_invocation *in);
+/* The same for a server that takes real traffic: the platform has its say too. */
+bool td_invocation_configure_server(td_invocation *in);
 void td_invocation_fini(td_invocation *in);
 
 /* Both print to standard error, and return the exit status. As `torchserve`, a failure goes to

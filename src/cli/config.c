@@ -57,8 +57,9 @@ static json_t *describe_value(const td_settings *s, td_setting id) {
     } else {
         value = td_setting_json(s, id);
     }
-    return json_pack("{so ss so}", "value", value, "source", source_names[td_source_of(s, id)],
-                     "origin", take_text(td_setting_origin(s, id)));
+    const char *source = s->values[id].filled_by ? "platform" : source_names[td_source_of(s, id)];
+    return json_pack("{so ss so}", "value", value, "source", source, "origin",
+                     take_text(td_setting_origin(s, id)));
 }
 
 static json_t *describe_server(const td_settings *s) {
@@ -197,7 +198,7 @@ static bool resolve(td_invocation *in, int argc, char **argv, int *status) {
     if (!serve && in->positional_count) {
         *status = td_cli_usage_error("unexpected '%s'; name models with --models, or after 'serve'",
                                      in->positional[0]);
-    } else if (!td_invocation_configure(in)) {
+    } else if (!td_invocation_configure_server(in)) {
         *status = TD_EXIT_FAILURE;
     }
     return *status == 0;

@@ -8,6 +8,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "cli/cli.h"
+#include "cli/platforms.h"
 #include "config/pattern.h"
 #include "config/snapshot.h"
 #include "config/sources.h"
@@ -44,7 +45,7 @@ int td_cli_fail(const char *format, ...) {
 }
 
 bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv, int *status) {
-    in->door = door;
+    *in = (td_invocation){.door = door, .argc = argc, .argv = argv};
     td_settings_init(&in->settings, door);
     in->positional = td_calloc((size_t)argc, sizeof *in->positional);
     td_error err;
@@ -91,7 +92,7 @@ static bool read_sources(td_settings *s, const char *file, bool may_restore, td_
            td_error_prefix(err, "allowed_urls: ");
 }
 
-bool td_invocation_configure(td_invocation *in) {
+static bool configure(td_invocation *in, bool on_platform) {
     td_settings *s = &in->settings;
     const char *named = named_file(in), *file = named;
     if (named && access(named, F_OK) != 0) {
@@ -102,7 +103,7 @@ bool td_invocation_configure(td_invocation *in) {
         file = TD_DEFAULT_CONFIG_FILE;
     td_error err;
     /* As in TorchServe, a file that is named is the whole configuration. */
-    bool ok = read_sources(s, file, !named, &err);
+    bool ok = read_sources(s, file, !named, &err) && (!on_platform || td_platform_fill(in, &err));
     td_log_configure((td_level)td_number(s, TD_S_LOG_LEVEL),
                      (td_log_format)td_number(s, TD_S_LOG_FORMAT));
     const char *store = td_text(s, TD_S_MODEL_STORE);
@@ -117,6 +118,15 @@ bool td_invocation_configure(td_invocation *in) {
         ok = false;
     }
     return ok;
+}
+
+bool td_invocation_configure(td_invocation *in) {
+    return configure(in, false);
+}
+
+bool td_invocation_configure_server(td_invocation *in) {
+    td_platform_adopt_folder(in);
+    return configure(in, true);
 }
 
 void td_invocation_fini(td_invocation *in) {

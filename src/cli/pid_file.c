@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/cli.h"
 #include "model/host.h"
 
 static char *pid_path(void) {
@@ -22,7 +23,6 @@ static td_str read_start(int fd, char *bytes, size_t room) {
 /* The original takes no lock, and may still run when its command is replaced. It knows its server
  * by the command line, which is empty once that has exited. */
 static pid_t original_in(int pid_fd) {
-    static const char main_class[] = "org.pytorch.serve.ModelServer";
     char bytes[32768];
     int64_t pid = 0;
     if (!td_str_to_int(td_str_trim(read_start(pid_fd, bytes, 16)), &pid) || pid <= 0) return 0;
@@ -33,7 +33,7 @@ static pid_t original_in(int pid_fd) {
     td_str args = read_start(fd, bytes, sizeof bytes);
     close(fd);
     while (args.len)
-        if (td_str_is(td_str_cut(&args, '\0'), main_class)) return (pid_t)pid;
+        if (td_str_is(td_str_cut(&args, '\0'), TD_TORCHSERVE_MAIN_CLASS)) return (pid_t)pid;
     return 0;
 }
 

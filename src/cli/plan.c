@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "archive/lone.h"
 #include "archive/store.h"
 #include "base/arena.h"
 #include "base/json.h"
@@ -55,7 +56,22 @@ static void add_entry(planner *p, td_str entry) {
         model.handler = keep(p, td_base_name(text));
         *colon = '\0';
     }
+    /* A default handler is for folders, whatever they hold. */
+    bool may_be_folder = strchr(text, '/') && !*td_text(p->settings, TD_S_DEFAULT_HANDLER);
+    char *archive = may_be_folder ? td_lone_archive(text) : NULL;
+    if (archive) model.location = keep(p, td_str_of(archive));
+    free(archive);
     add_named(p, model);
+}
+
+static void apply_model_name(planner *p) {
+    const char *name = td_text(p->settings, TD_S_MODEL_NAME);
+    if (!*name) return;
+    if (p->named_count == 1 && !p->named->name) {
+        p->named->name = name;
+    } else {
+        td_log(TD_WARN, "--model_name is ignored: it is for one model that is given with no name");
+    }
 }
 
 static bool add_store(planner *p, td_error *err) {
@@ -275,6 +291,7 @@ static bool plan(planner *p, char *const *models, size_t count, td_error *err) {
     }
     if (input == TD_S_LOAD_MODELS && !add_load_models(p, err)) return false;
     for (size_t i = 0; i < count; i++) add_entry(p, td_str_of(models[i]));
+    apply_model_name(p);
 
     if (p->automatic) {
         const char *then = td_json_get_text(s->snapshot.entries, "models");

@@ -6,7 +6,7 @@ static int run(const char *command, td_invocation *in) {
     const td_settings *s = &in->settings;
     if (td_enabled(s, TD_S_START) || td_enabled(s, TD_S_STOP))
         return td_cli_usage_error("serve runs in the foreground; leave out --start and --stop");
-    if (!td_invocation_configure(in)) return TD_EXIT_FAILURE;
+    if (!td_invocation_configure_server(in)) return TD_EXIT_FAILURE;
     if (!in->positional_count && !*td_text(s, TD_S_LOAD_MODELS) && !*td_text(s, TD_S_MODEL_STORE) &&
         !*td_text(s, TD_S_MODEL_SNAPSHOT))
         return td_cli_usage_error("name a model to serve, as in 'torchd serve model.onnx'");

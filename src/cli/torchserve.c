@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "cli/cli.h"
 #include "cli/pid_file.h"
+#include "cli/platforms.h"
 #include "cli/server.h"
 
 #define STOP_WAIT_US (60 * TD_SECOND)
@@ -50,7 +51,8 @@ static int stop(const td_settings *s) {
     return 0;
 }
 
-static int run_server(const char *command, const td_settings *s, int started_fd) {
+static int run_server(const char *command, const td_invocation *in, int started_fd) {
+    const td_settings *s = &in->settings;
     td_pid_file pid_file;
     td_error err;
     if (!td_pid_file_claim(&pid_file, &err)) {
@@ -61,6 +63,7 @@ static int run_server(const char *command, const td_settings *s, int started_fd)
         td_log(TD_WARN, "--stop will not find this server: %s", err.message);
     }
     if (pid_file.was_orphan) td_say("Removing orphan pid file.");
+    td_platform_show_server(s, in->argc, in->argv);
     int status = td_server_run(
         &(td_server_args){.settings = s, .command = command, .started_fd = started_fd});
     td_pid_file_release(&pid_file);
@@ -69,12 +72,12 @@ static int run_server(const char *command, const td_settings *s, int started_fd)
 
 /* As in TorchServe, the server keeps the caller's outputs, folder and process group. Unlike there,
  * the command returns only when the server has started, and tells the truth if it has not. */
-static int run_in_background(const char *command, const td_settings *s) {
+static int run_in_background(const char *command, const td_invocation *in) {
     int started[2];
     pid_t pid = pipe2(started, O_CLOEXEC) == 0 ? fork() : -1;
     if (pid < 0) return td_cli_fail("cannot start the server: %s", strerror(errno));
     close(started[pid == 0 ? 0 : 1]);
-    if (pid == 0) return run_server(command, s, started[1]);
+    if (pid == 0) return run_server(command, in, started[1]);
 
     char sign = 0;
     bool has_started = read(started[0], &sign, 1) == 1;
@@ -96,11 +99,11 @@ static int run(const char *command, td_invocation *in) {
     if (temp && *temp && !td_is_dir(temp))
         return td_cli_fail("Invalid temp directory: %s, please check TEMP environment variable.",
                            temp);
-    if (!td_invocation_configure(in)) return TD_EXIT_FAILURE;
+    if (!td_invocation_configure_server(in)) return TD_EXIT_FAILURE;
     if (!*td_text(s, TD_S_MODEL_STORE))
         return td_cli_fail("Missing mandatory parameter --model-store");
-    return td_enabled(s, TD_S_FOREGROUND) ? run_server(command, s, -1)
-                                          : run_in_background(command, s);
+    return td_enabled(s, TD_S_FOREGROUND) ? run_server(command, in, -1)
+                                          : run_in_background(command, in);
 }
 
 int td_cli_torchserve(const char *command, int argc, char **argv) {

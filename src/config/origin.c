@@ -16,6 +16,7 @@ static char *variable_of(const td_setting_row *row, td_source source) {
 char *td_setting_origin(const td_settings *s, td_setting id) {
     const td_setting_row *row = &td_setting_rows[id];
     td_source source = td_source_of(s, id);
+    if (s->values[id].filled_by) return td_strdup(s->values[id].filled_by);
     switch (source) {
     case TD_FROM_SNAPSHOT:
         return td_strdup(td_str_of(s->snapshot.path).ptr);

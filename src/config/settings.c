@@ -77,7 +77,14 @@ bool td_settings_set(td_settings *s, td_setting id, td_str text, td_source sourc
     if (source < value->source || (for_one_model && row->zero_is_unset && number == 0)) return true;
     char *copy = canonical(row, text);
     free(value->text);
-    *value = (td_value){copy, number, source};
+    *value = (td_value){copy, number, source, NULL};
+    return true;
+}
+
+bool td_settings_fill(td_settings *s, td_setting id, td_str text, const char *filled_by,
+                      td_error *err) {
+    if (!td_settings_set(s, id, text, TD_FROM_ENV, err)) return false;
+    if (td_source_of(s, id) == TD_FROM_ENV) s->values[id].filled_by = filled_by;
     return true;
 }
 

@@ -27,6 +27,7 @@ typedef struct {
     char *text;
     int64_t number;
     td_source source;
+    const char *filled_by; /* the sign of a platform that set it, such as a variable; or NULL */
 } td_value;
 
 /* A properties file as it was read; all zeros if none was. */
@@ -49,6 +50,10 @@ void td_settings_fini(td_settings *s);
 /* Checks `text`, and takes it unless a stronger source has spoken. On failure nothing changes, and
  * the message says what is expected: the caller puts the setting's name before it. */
 bool td_settings_set(td_settings *s, td_setting id, td_str text, td_source source, td_error *err);
+
+/* As a variable would set it. `filled_by` must be a literal. */
+bool td_settings_fill(td_settings *s, td_setting id, td_str text, const char *filled_by,
+                      td_error *err);
 
 /* Gives one setting the value and the source that it has in `from`. */
 void td_settings_revert(td_settings *s, td_setting id, const td_settings *from);

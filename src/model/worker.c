@@ -1,6 +1,7 @@
 /* The life of a worker: start, load, serve, end, and start again. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fs.h"
@@ -98,8 +99,11 @@ static void on_exited(void *data, int wait_status) {
         bool quote = w->state == TD_WORKER_LOADING && w->err.last_line[0];
         char *how = td_child_describe_exit(wait_status);
         td_error cause;
-        td_fail(&cause, TD_INTERNAL, "The process %s%s%s", how, quote ? " after: " : "",
-                quote ? w->err.last_line : "");
+        /* We did not kill it, so the kernel did. SageMaker makes room when a load fails so. */
+        bool out_of_memory = w->state == TD_WORKER_LOADING && WIFSIGNALED(wait_status) &&
+                             WTERMSIG(wait_status) == SIGKILL;
+        td_fail(&cause, out_of_memory ? TD_OUT_OF_MEMORY : TD_INTERNAL, "The process %s%s%s", how,
+                quote ? " after: " : "", quote ? w->err.last_line : "");
         td_worker_abort(w, &cause);
         free(how);
     }

@@ -19,13 +19,25 @@ class JSONEnvelope(DocumentEnvelope):
             return {name: _decode(value) for name, value in item.items()}
         return item
 
+    def _call(self, rows: list[Any], requests: list[Opened]) -> Any:
+        processors: Any = getattr(self.context, "request_processor", None)
+        for request in requests if processors else ():
+            processors[request.place].parameters = request.document.get("parameters")
+        return super()._call(rows, requests)
+
     def _to_answer(self, request: Opened, outputs: Any) -> Any:
         answer = {"predictions": outputs}
         try:
-            return json.dumps(answer)
+            return json.dumps(answer, default=_encode)
         except (TypeError, ValueError):
             # The worker encodes arrays too, and otherwise fails this request alone.
             return answer
+
+
+def _encode(value: Any) -> dict[str, str]:
+    if not isinstance(value, (bytes, bytearray)):
+        raise TypeError(type(value).__name__)
+    return {"b64": base64.b64encode(value).decode()}
 
 
 def _decode(value: Any) -> Any:
