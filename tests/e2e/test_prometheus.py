@@ -1,0 +1,118 @@
+"""A real Prometheus scrapes torchd, and its own checker reads the page."""
+
+import contextlib
+import re
+import shutil
+import subprocess
+import tempfile
+import urllib.parse
+from pathlib import Path
+
+import pytest
+from harness import environment, free_ports, request, wait_until, write_model
+
+pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
+
+TORCHSERVES_STYLE = re.compile(
+    r'([A-Z]\w+|ts_\w+_microseconds) .*(snake_case.*|"_total" suffix|use base unit .*)'
+    r"|naps_total label names .*snake_case.*"  # ModelName, Level and Hostname
+)
+
+SLEEPER = """
+    import time
+    def handle(data, context):
+        if data:
+            time.sleep(data[0]["body"]["seconds"])
+            context.metrics.add_counter("naps_total", 1)
+            return ["done"]
+"""
+
+
+def program(name):
+    """Debian's package is only unpacked: installing it would start a service."""
+    if found := shutil.which(name):
+        return found
+    kept = environment("bare").parents[1] / "programs/prometheus"
+    if not kept.exists():
+        kept.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=kept.parent) as folder:
+            subprocess.run(["apt-get", "download", "prometheus"], cwd=folder, check=True)
+            [package] = Path(folder).glob("*.deb")
+            subprocess.run(["dpkg-deb", "--extract", package, f"{folder}/tree"], check=True)
+            Path(folder, "tree/usr/bin").rename(kept)
+    return kept / name
+
+
+@pytest.fixture
+def server(start, store):
+    write_model(store / "m", SLEEPER)
+    server = start("--models", "m")
+    server.wait_ready()
+    for seconds in [0] * 17 + [0.3] * 3:
+        assert server.predict("m", json={"seconds": seconds}).status == 200
+    assert server.predict("m", json={}).status == 503
+    return server
+
+
+@pytest.fixture
+def query(server, tmp_path):
+    """The value of a PromQL expression with one result; None while there is none."""
+    port = free_ports()
+    (tmp_path / "prometheus.yml").write_text(
+        "scrape_configs:\n- job_name: torchd\n  scrape_interval: 1s\n"
+        f"  static_configs:\n  - targets: ['127.0.0.1:{server.port + 2}']\n"
+    )
+
+    def ask(expression):
+        with contextlib.suppress(ConnectionError):
+            reply = request(port, "GET", "/api/v1/query?query=" + urllib.parse.quote(expression))
+            if reply.status != 503 and (results := reply.json()["data"]["result"]):
+                [result] = results
+                return float(result["value"][1])
+
+    # Debian's defaults are the service's own files.
+    command = [
+        program("prometheus"),
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        f"--web.listen-address=127.0.0.1:{port}",
+    ]
+    with subprocess.Popen(command, cwd=tmp_path) as prometheus:
+        try:
+            yield ask
+        finally:
+            prometheus.terminate()
+
+
+def test_queries_give_what_was_served(query):
+    assert wait_until(lambda: query('up{job="torchd"}'), "a scrape", timeout=60) == 1
+    assert query('torchd_requests_total{model="m",outcome="answered"}') == 20
+    assert query('torchd_requests_total{model="m",outcome="failed"}') == 1
+    assert query('ts_inference_requests_total{model_name="m",model_version="default"}') == 21
+    assert query("Requests5XX") >= 1
+    assert query("naps_total") == 20
+    assert query("torchd_batch_size_sum / torchd_batch_size_count") == 1
+
+    seconds = query("torchd_request_duration_seconds_sum")
+    assert seconds >= 0.9
+    assert query("ts_inference_latency_microseconds") == pytest.approx(seconds * 1e6, rel=1e-3)
+    assert query("ts_queue_latency_microseconds") == pytest.approx(
+        query("torchd_queue_duration_seconds_sum") * 1e6, abs=20
+    )
+    quantile = "histogram_quantile({}, torchd_request_duration_seconds_bucket)".format
+    assert query(quantile(0.5)) < 0.25 <= query(quantile(0.95))
+
+
+def test_promtool_faults_only_names_that_are_torchserves(server):
+    done = subprocess.run(
+        [program("promtool"), "check", "metrics"],
+        input=server.metrics(),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    # Dashboards are built on those names. A page that cannot be parsed has another status.
+    only_style = 3
+    assert done.returncode == only_style, done.stdout
+    findings = done.stdout.splitlines()
+    assert [line for line in findings if not TORCHSERVES_STYLE.fullmatch(line)] == []
