@@ -4,6 +4,7 @@
 
 #include "api/exchange.h"
 #include "api/platforms.h"
+#include "api/workflows.h"
 
 static json_t *describe_operation(const td_route *route, const char *path) {
     static const char *const names[] = {"model", "version"};
@@ -60,7 +61,8 @@ void td_route_model_openapi(td_exchange *x) {
     json_t *paths = json_object();
     for (const td_route *route = td_routes; route->path; route++) {
         const char *at = strstr(route->path, placeholder);
-        if (route->role != TD_ROLE_INFERENCE || !at) continue;
+        if (route->role != TD_ROLE_INFERENCE || !at || route->run == td_route_workflow_predict)
+            continue;
         char *path = td_format("%.*s%s%s", (int)(at - route->path), route->path, m->package.name,
                                at + strlen(placeholder));
         add_route(paths, route, td_str_of(path));

@@ -52,7 +52,7 @@ static json_t *describe_value(const td_settings *s, td_setting id) {
     json_t *value = NULL;
     if (td_setting_rows[id].secret && *text) {
         value = json_string("(hidden)");
-    } else if (id == TD_S_LOAD_MODELS || id == TD_S_MODEL_SNAPSHOT) {
+    } else if (td_setting_rows[id].has_urls) {
         value = take_text(td_hide_secrets_of_urls(text));
     } else {
         value = td_setting_json(s, id);

@@ -2,13 +2,20 @@
 #include "cli/cli.h"
 #include "cli/server.h"
 
+static bool names_something(const td_settings *s) {
+    static const td_setting sources[] = {TD_S_LOAD_MODELS, TD_S_MODEL_STORE, TD_S_MODEL_SNAPSHOT,
+                                         TD_S_LOAD_WORKFLOWS, TD_S_WORKFLOW_STORE};
+    for (size_t i = 0; i < TD_COUNT(sources); i++)
+        if (*td_text(s, sources[i])) return true;
+    return false;
+}
+
 static int run(const char *command, td_invocation *in) {
     const td_settings *s = &in->settings;
     if (td_enabled(s, TD_S_START) || td_enabled(s, TD_S_STOP))
         return td_cli_usage_error("serve runs in the foreground; leave out --start and --stop");
     if (!td_invocation_configure_server(in)) return TD_EXIT_FAILURE;
-    if (!in->positional_count && !*td_text(s, TD_S_LOAD_MODELS) && !*td_text(s, TD_S_MODEL_STORE) &&
-        !*td_text(s, TD_S_MODEL_SNAPSHOT))
+    if (!in->positional_count && !names_something(s))
         return td_cli_usage_error("name a model to serve, as in 'torchd serve model.onnx'");
     return td_server_run(&(td_server_args){.settings = s,
                                            .command = command,

@@ -29,7 +29,7 @@ bool td_snapshot_is_label(const char *key) {
 
 bool td_snapshot_guards(td_setting id) {
     return td_setting_rows[id].secret || id == TD_S_DISABLE_TOKENS || id == TD_S_ENABLE_MODEL_API ||
-           id == TD_S_TRUST_LOOPBACK || id == TD_S_ALLOWED_PYTHONS;
+           id == TD_S_TRUST_LOOPBACK || id == TD_S_ALLOWED_PYTHONS || id == TD_S_LOAD_WORKFLOWS;
 }
 
 int64_t td_snapshot_stamp(const char *name) {
@@ -166,8 +166,8 @@ void td_settings_read_snapshot(td_settings *s) {
 }
 
 char *td_snapshot_text(const td_settings *s, td_setting id) {
-    bool has_urls = id == TD_S_LOAD_MODELS || id == TD_S_MODEL_SNAPSHOT;
-    return has_urls ? td_hide_secrets_of_urls(td_text(s, id)) : td_strdup(td_text(s, id));
+    return td_setting_rows[id].has_urls ? td_hide_secrets_of_urls(td_text(s, id))
+                                        : td_strdup(td_text(s, id));
 }
 
 bool td_snapshot_outdated(const td_settings *s, td_setting id) {

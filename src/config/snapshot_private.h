@@ -7,7 +7,7 @@
 
 enum { TD_SNAPSHOT_VERSION = 1 };
 
-/* Secrets, and what opens the server up: these must be given at each start. */
+/* Secrets, workflows, and what opens the server up: these must be given at each start. */
 bool td_snapshot_guards(td_setting id);
 /* The time in a snapshot's name, as a number; 0 for any other name. */
 int64_t td_snapshot_stamp(const char *name);

@@ -45,6 +45,7 @@ typedef struct {
     bool torchserve_flag; /* any unambiguous prefix of it works, as in TorchServe */
     bool zero_is_unset;   /* for one model, 0 leaves the server's value */
     bool for_workers;     /* travels in the LOAD document, under its key */
+    bool has_urls;        /* it is shown and stored without their passwords and queries */
     bool secret;          /* never shown, and hidden from workers */
 } td_setting_row;
 

@@ -211,3 +211,10 @@ def test_workers_share_the_cpus_unless_told_otherwise(start, puppet):
 
 def test_settings_page_is_the_tables_output(tmp_path):
     assert (ROOT / "docs/settings.md").read_text() == run_torchd(tmp_path, "reference").stdout
+
+
+def test_serve_takes_workflows_alone_and_hides_their_passwords(tmp_path, ports):
+    done = run_torchd(tmp_path, "serve", *ports, "--workflows", "absent.war")
+    assert "Workflow not found at: absent.war" in done.stdout
+    shown = run_torchd(tmp_path, "config", "--workflows", "http://a:secret@127.0.0.1/f.war").stdout
+    assert "http://***@127.0.0.1/f.war" in shown and "secret" not in shown

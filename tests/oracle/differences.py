@@ -56,57 +56,6 @@ DIFFERENCES = {
         Row("`--force` with `no-archive`", "writes into the folder", "replaces the folder"),
         Row("A missing input, in `model_archiver`", "`FileNotFoundError`", "`ModelArchiverError`"),
     ],
-    "The Open Inference Protocol": [
-        Row("A compressed request", "reaches the handler as it is", "is decompressed, or refused"),
-        Row(
-            "`Accept-Encoding` that names only gzip or only deflate",
-            "has no effect",
-            "compresses an answer of 1 KiB or more",
-        ),
-        Row(
-            "Binary tensors",
-            "reach the handler as bytes",
-            "reach it as JSON, and go back as asked; `oipRows: raw` keeps the bytes",
-        ),
-        Row(
-            "`outputs` and `timeout`, with `kservev2`",
-            "have no effect",
-            "apply; `priority` and `classification` are [refused](oip.md)",
-        ),
-        Row("`oip` in a model's YAML", "is the handler's own", "declares inputs and outputs"),
-    ],
-    "gRPC": [
-        Row("An error's details", "end in a Java class's name", "are the message alone"),
-        Row(
-            "An unknown model or version; no name", "`INTERNAL`", "`NOT_FOUND`; `INVALID_ARGUMENT`"
-        ),
-        Row("A full queue, no worker", "`INTERNAL`", "`UNAVAILABLE`"),
-        Row(
-            "A version that is registered already; removing the default",
-            "`UNKNOWN`",
-            "`ALREADY_EXISTS`; `FAILED_PRECONDITION`",
-        ),
-        Row("A message over `max_request_size`", "a reset", "`RESOURCE_EXHAUSTED`, with the limit"),
-        Row("`ListModels` with no `limit`", "lists nothing", "lists up to 100"),
-        Row("The caller's own metadata", "is dropped", "becomes the handler's request headers"),
-        Row(
-            "A method that does not suit the handler or its mode",
-            "hangs, or loses the worker",
-            "[works](grpc.md#torchserves-services)",
-        ),
-        Row(
-            "`StreamPredictions2`",
-            "marks each request as its sequence's end, and drops what is pending at a half-close",
-            "marks none, and answers all",
-        ),
-        Row("`Ping` and the probes, with keys on", "need a key", "need none"),
-        Row(
-            "The Open Inference Protocol",
-            "is off by default, with no raw contents or `ServerMetadata`",
-            "is on, and whole; `ServerReady` tells the truth",
-        ),
-        Row("A default port that is in use", "stops the start", "is left out, with a warning"),
-    ],
     "Settings and files": [
         Row("A key that has no effect", "is kept silently", "is named in the log"),
         Row(
@@ -314,6 +263,25 @@ DIFFERENCES = {
         ),
         Row("`ready` in `GET /v1/models/M`", "counts dead workers", "counts those that can serve"),
     ],
+    "The Open Inference Protocol": [
+        Row("A compressed request", "reaches the handler as it is", "is decompressed, or refused"),
+        Row(
+            "`Accept-Encoding` that names only gzip or only deflate",
+            "has no effect",
+            "compresses an answer of 1 KiB or more",
+        ),
+        Row(
+            "Binary tensors",
+            "reach the handler as bytes",
+            "reach it as JSON, and go back as asked; `oipRows: raw` keeps the bytes",
+        ),
+        Row(
+            "`outputs` and `timeout`, with `kservev2`",
+            "have no effect",
+            "apply; `priority` and `classification` are [refused](oip.md)",
+        ),
+        Row("`oip` in a model's YAML", "is the handler's own", "declares inputs and outputs"),
+    ],
     "Management": [
         Row("OpenAPI documents", "its own", "its own, from the route table", rules.openapi),
         Row("Registering with broken or empty JSON", "500", "400", rules.broken_json),
@@ -500,6 +468,48 @@ DIFFERENCES = {
         Row("`min-workers` above `max-workers`", "the second counts", "the first counts"),
         Row("A workflow's size", "has no limit", "64 nodes, and a spec of 1 MiB"),
         Row("`ts_inference_requests_total`", "leaves out workflows", "counts them for each node"),
+    ],
+    "gRPC": [
+        Row("An error's details", "end in a Java class's name", "are the message alone"),
+        Row(
+            "An unknown model or version; no name", "`INTERNAL`", "`NOT_FOUND`; `INVALID_ARGUMENT`"
+        ),
+        Row("A full queue, no worker", "`INTERNAL`", "`UNAVAILABLE`"),
+        Row(
+            "A version that is registered already; removing the default",
+            "`UNKNOWN`",
+            "`ALREADY_EXISTS`; `FAILED_PRECONDITION`",
+        ),
+        Row("A message over `max_request_size`", "a reset", "`RESOURCE_EXHAUSTED`, with the limit"),
+        Row("`ListModels` with no `limit`", "lists nothing", "lists up to 100"),
+        Row("The caller's own metadata", "is dropped", "becomes the handler's request headers"),
+        Row(
+            "A method that does not suit the handler or its mode",
+            "hangs, or loses the worker",
+            "[works](grpc.md#torchserves-services)",
+        ),
+        Row(
+            "`StreamPredictions2`",
+            "marks each request as its sequence's end, and drops what is pending at a half-close",
+            "marks none, and answers all",
+        ),
+        Row("`Ping` and the probes, with keys on", "need a key", "need none"),
+        Row(
+            "The Open Inference Protocol",
+            "is off by default, with no raw contents or `ServerMetadata`",
+            "is on, and whole; `ServerReady` tells the truth",
+        ),
+        Row("A default port that is in use", "stops the start", "is left out, with a warning"),
+    ],
+    "[Platforms](platforms.md)": [
+        Row("`GET /` on the inference port", "405", "says `alive`, for KServe", rules.alive),
+        Row("`/execution-parameters`", "needs a plug-in", "is built in"),
+        Row("Vertex AI's `AIP_` variables", "are not read", "fill in settings"),
+        Row(
+            "KServe's variables",
+            "are for its wrapper",
+            "open the wrapper's ports; `TORCHD_PLATFORM=none` leaves them to it",
+        ),
     ],
     "Metrics and logs": [
         Row(

@@ -338,3 +338,11 @@ def preflight(call, theirs, ours):
     asks = "Access-Control-Request-Method" in call.headers
     if asks and says(theirs, 200, "openapi") and (ours.status, ours.body) == (200, b""):
         accept(theirs, ours)
+
+
+# Platforms
+
+
+def alive(call, theirs, ours):
+    if (call.method, call.path, theirs.status) == ("GET", "/", 405) and says(ours, 200, "alive"):
+        accept(theirs, ours)
