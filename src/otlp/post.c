@@ -82,8 +82,12 @@ static json_t *read_refusal(CURL *curl, long status) {
     struct curl_header *header = NULL;
     curl_off_t seconds = 0;
     curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
-    seconds = seconds < 0 ? 0 : TD_MIN(seconds, MAX_RETRY_AFTER_S);
-    if (curl_easy_header(curl, "Retry-After", 0, CURLH_HEADER, -1, &header) == CURLHE_OK)
+    seconds = TD_MIN(seconds, MAX_RETRY_AFTER_S);
+    /* libcurl also gives 0 for what is no time, which must not spend every try at once. */
+    bool says_zero =
+        curl_easy_header(curl, "Retry-After", 0, CURLH_HEADER, -1, &header) == CURLHE_OK &&
+        strcmp(header->value, "0") == 0;
+    if (seconds > 0 || says_zero)
         json_object_set_new(verdict, "retry_after_us",
                             json_integer(seconds * (json_int_t)TD_SECOND));
     return verdict;

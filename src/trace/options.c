@@ -122,9 +122,12 @@ static void merge_variables(merged *m) {
     }
 }
 
+static const char *given_as(const merged *m, td_setting id) {
+    return m->origins[id] ? m->origins[id] : td_setting_rows[id].key;
+}
+
 static bool refuse(const merged *m, td_setting id, const char *why, td_error *err) {
-    return td_fail(err, TD_INVALID, "%s: %s",
-                   m->origins[id] ? m->origins[id] : td_setting_rows[id].key, why);
+    return td_fail(err, TD_INVALID, "%s: %s", given_as(m, id), why);
 }
 
 static bool read_url(const merged *m, json_t *job, td_error *err) {
@@ -139,6 +142,12 @@ static bool read_url(const merged *m, json_t *job, td_error *err) {
     /* Snapshots and `torchd config` would show them. */
     if (!origin && (*query || strchr(host, '@')))
         return refuse(m, id, "it may hold no password or query; use trace_headers for a key", err);
+    /* Platforms often set the variable to that, and gRPC's refusal would explain nothing. */
+    if (td_str_ends_i((td_str){host, (size_t)(path - host)}, ":4317"))
+        td_log(TD_WARN,
+               "%s has port 4317, where collectors usually take gRPC. torchd sends HTTP, which "
+               "they take on 4318",
+               given_as(m, id));
     bool is_base = origin ? origin == stand_ins[id][1] : query - path <= 1;
     int kept = (int)(query - url) - (is_base && query[-1] == '/');
     char *whole = td_format("%.*s%s%s", kept, url, is_base ? "/v1/traces" : "", query);

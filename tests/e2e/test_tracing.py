@@ -477,6 +477,12 @@ def test_failed_export_is_tried_again_only_as_the_protocol_allows(traced, collec
     assert "again" in server.log
 
 
+def test_grpcs_port_is_warned_of(traced):
+    """No span is made, so nothing is sent there."""
+    env = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://collector.invalid:4317"}
+    traced(ECHO, endpoint=None, env=env).wait_log("OTEL_EXPORTER_OTLP_ENDPOINT has port 4317")
+
+
 def test_stuck_collector_costs_spans_and_a_dead_helper_costs_none(traced, collector):
     server = traced(ECHO, env={"OTEL_BSP_MAX_QUEUE_SIZE": 12, "OTEL_EXPORTER_OTLP_TIMEOUT": 60000})
     collector.answers = ["hang"]
