@@ -2,6 +2,7 @@
 
 #include "api/access_log.h"
 #include "api/server_span.h"
+#include "api/workflows.h"
 #include "net/form.h"
 
 /* A status of 0 means that a setting, or the handler, chooses it. */
@@ -98,6 +99,10 @@ td_model *td_exchange_model(td_exchange *x) {
     td_error err;
     td_model *m = td_registry_find(x->api->registry, x->params.model, x->params.version, &err);
     if (m) return m;
+    if (td_exchange_names_workflow(x))
+        td_fail(&err, TD_NO_MODEL, "%s. That is a workflow: use /%s/%.*s", err.message,
+                x->route->role == TD_ROLE_MANAGEMENT ? "workflows" : "wfpredict",
+                TD_STR_ARG(x->params.model));
     /* Tracebacks are for the operator. */
     if (x->route->role != TD_ROLE_MANAGEMENT) err.detail = NULL;
     td_answer_error(x, &err);

@@ -1,5 +1,6 @@
 #include "api/predict.h"
 
+#include "api/workflows.h"
 #include "base/log.h"
 #include "net/form.h"
 
@@ -158,6 +159,11 @@ void td_route_v1_explain(td_exchange *x) {
     td_predict(x, (td_predict_style){.purpose = TD_TO_EXPLAIN});
 }
 
+/* gRPC and the platforms come this way, and have no route of their own for a workflow. */
 void td_route_legacy(td_exchange *x) {
-    td_predict(x, (td_predict_style){.legacy = true});
+    if (td_exchange_names_workflow(x)) {
+        td_route_workflow_predict(x);
+    } else {
+        td_predict(x, (td_predict_style){.legacy = true});
+    }
 }

@@ -29,6 +29,13 @@ static void answer_error(td_exchange *x, const td_error *err) {
                              err->detail ? td_json_text(err->detail) : NULL));
 }
 
+bool td_exchange_names_workflow(const td_exchange *x) {
+    td_error absent;
+    return !x->params.version.len &&
+           !td_registry_find(x->api->registry, x->params.model, TD_STR(""), &absent) &&
+           td_workflows_find(x->api->workflows, x->params.model, &absent);
+}
+
 td_workflow *td_exchange_workflow(td_exchange *x) {
     td_error err;
     td_workflow *w = td_workflows_find(x->api->workflows, x->params.model, &err);

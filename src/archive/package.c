@@ -9,6 +9,7 @@
 #include "archive/manifest.h"
 #include "archive/runner.h"
 #include "base/fs.h"
+#include "base/url.h"
 
 static bool is_weights_file(const char *file) {
     static const char *const suffixes[] = {".pth", ".safetensors"};
@@ -21,6 +22,7 @@ char *td_name_from_path(const char *path) {
     static const char *const suffixes[] = {".mar", ".war", ".model", ".tar.gz",
                                            ".tgz", ".zip", ".tar"};
     td_str base = td_base_name(path);
+    if (td_is_url(path)) base = td_str_cut(&base, '?');
     /* "." and ".." have a name too. */
     char *real = td_str_is(base, ".") || td_str_is(base, "..") ? realpath(path, NULL) : NULL;
     if (real) base = td_base_name(real);

@@ -74,12 +74,8 @@ static void start(td_span *span, const td_request *request, const char *name, ui
 
 /* For the spans in which the request ended. */
 static void add_ending(td_span *span, td_spans_ending ending) {
-    static const char *const names[TD_REQUEST_OUTCOME_COUNT] = {
-        [TD_REQUEST_ANSWERED] = "answered",      [TD_REQUEST_INVALID] = "invalid",
-        [TD_REQUEST_FAILED] = "failed",          [TD_REQUEST_EXPIRED] = "expired",
-        [TD_REQUEST_CANCELLED] = "cancelled",    [TD_REQUEST_QUEUE_FULL] = "queue_full",
-        [TD_REQUEST_UNAVAILABLE] = "unavailable"};
-    td_str outcome = td_str_of(ending.passed_on ? "passed_on" : names[ending.outcome]);
+    td_str outcome =
+        td_str_of(ending.passed_on ? "passed_on" : td_request_outcome_name(ending.outcome));
     td_span_add_text(span, "torchd.outcome", outcome);
     if (!ending.err) return;
     span->head.failed = true;

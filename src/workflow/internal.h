@@ -21,10 +21,8 @@ void td_opening_cancel(td_opening *o);
 /* Claims their names, and starts to load them. */
 bool td_nodes_load(td_workflow *w, td_error *err);
 bool td_nodes_are_loading(const td_workflow *w);
-/* Counts their models in `w->leaving` until they have gone. */
+/* Gives up their names, and counts their models in `w->leaving` until they have gone. */
 void td_nodes_remove(td_workflow *w, uint64_t drain_us);
-/* Gives up their names. */
-void td_nodes_release(td_workflow *w);
 
 /* run.c */
 /* Starts those that waited for the nodes to load. */

@@ -2,16 +2,16 @@
 
 #include "base/json.h"
 
-static bool check_json(const td_pair *output, td_error *err) {
+static bool check_json(td_str output, td_error *err) {
     json_error_t syntax;
-    json_t *value = json_loadb(output->value.ptr, output->value.len,
+    json_t *value = json_loadb(output.ptr, output.len,
                                JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax);
     bool ok = value != NULL;
     json_decref(value);
     return ok || td_fail(err, TD_MODEL_FAILED,
-                         "Error executing %.*s: a workflow with several ends needs JSON from each, "
-                         "but at byte %d of this output: %s",
-                         TD_STR_ARG(output->name), syntax.position, syntax.text);
+                         "a workflow with several ends needs JSON from each, but at byte %d of "
+                         "this output: %s",
+                         syntax.position, syntax.text);
 }
 
 /* JSON has line breaks only between its tokens. */
@@ -22,9 +22,9 @@ static void add_indented(td_buf *out, td_str json) {
     }
 }
 
-bool td_merge_outputs(const td_pair *outputs, size_t count, td_buf *out, td_error *err) {
+size_t td_merge_outputs(const td_pair *outputs, size_t count, td_buf *out, td_error *err) {
     for (size_t i = 0; i < count; i++) {
-        if (!check_json(&outputs[i], err)) return false;
+        if (!check_json(outputs[i].value, err)) return i;
         json_t *name = td_json_str(outputs[i].name);
         td_buf_add_str(out, i ? TD_STR(",\n  ") : TD_STR("{\n  "));
         td_json_write(out, name, 0);
@@ -33,5 +33,5 @@ bool td_merge_outputs(const td_pair *outputs, size_t count, td_buf *out, td_erro
         json_decref(name);
     }
     td_buf_add_str(out, TD_STR("\n}\n"));
-    return true;
+    return count;
 }

@@ -5,5 +5,5 @@
 #include "base/error.h"
 
 /* Adds one JSON object of the outputs, by their nodes' names. Each must be JSON, and keeps its
- * spelling. The time grows with their size. */
-bool td_merge_outputs(const td_pair *outputs, size_t count, td_buf *out, td_error *err);
+ * spelling. Returns `count`, or the place of one that is not. The time grows with their size. */
+size_t td_merge_outputs(const td_pair *outputs, size_t count, td_buf *out, td_error *err);

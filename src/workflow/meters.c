@@ -1,13 +1,9 @@
 #include "workflow/meters.h"
 
+#include "model/model.h"
+
 static const double seconds[] = {0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1,
                                  0.25,   0.5,   1,      2.5,   5,    10,    30,   120};
-
-static const char *const outcomes[TD_REQUEST_OUTCOME_COUNT] = {
-    [TD_REQUEST_ANSWERED] = "answered",      [TD_REQUEST_INVALID] = "invalid",
-    [TD_REQUEST_FAILED] = "failed",          [TD_REQUEST_EXPIRED] = "expired",
-    [TD_REQUEST_CANCELLED] = "cancelled",    [TD_REQUEST_QUEUE_FULL] = "queue_full",
-    [TD_REQUEST_UNAVAILABLE] = "unavailable"};
 
 static const td_metric requests = {"torchd_workflow_requests_total",
                                    "A workflow's requests, by how they ended", TD_COUNTER, NULL, 0};
@@ -25,7 +21,7 @@ void td_workflow_meters_init(td_workflow_meters *m, td_metrics *metrics, const c
     td_pair labels[2] = {{TD_STR("workflow"), td_str_of(name)}};
     m->duration = td_series_hold(metrics, &duration, labels, 1);
     for (td_request_outcome i = 0; i < TD_REQUEST_OUTCOME_COUNT; i++) {
-        labels[1] = (td_pair){TD_STR("outcome"), td_str_of(outcomes[i])};
+        labels[1] = (td_pair){TD_STR("outcome"), td_str_of(td_request_outcome_name(i))};
         m->outcomes[i] = td_series_hold(metrics, &requests, labels, 2);
     }
     for (unsigned node = 0; node < graph->count; node++) {

@@ -138,11 +138,7 @@ void td_nodes_remove(td_workflow *w, uint64_t drain_us) {
         TD_EACH(td_model, m, &w->registry->models, link) {
             if (strcmp(m->package.name, node->model_name) == 0) remove_model(w, m, drain_us);
         }
-    }
-}
-
-void td_nodes_release(td_workflow *w) {
-    for (td_node *node = w->nodes; node < w->nodes + TD_MAX_NODES && node->model_name; node++) {
+        /* At once: nobody would remove a model that took the name while these drain. */
         json_object_del(w->registry->nodes, node->model_name);
         free(node->model_name);
         node->model_name = NULL;

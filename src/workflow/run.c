@@ -9,8 +9,8 @@
 #include "workflow/internal.h"
 #include "workflow/merge.h"
 
-/* More than this is joined on a thread. */
-enum { MAX_LOOP_MERGE_BYTES = 16 << 10 };
+/* More than this is joined on a thread. Those are few: checking JSON takes much memory. */
+enum { MAX_LOOP_MERGE_BYTES = 16 << 10, MAX_MERGE_THREADS = 4 };
 
 typedef struct {
     td_request request;
@@ -35,14 +35,15 @@ struct td_run {
     size_t held_bytes;
     bool begun;
     td_node_set running, ended, done; /* those that have ended wait for the task */
-    td_pair *ends;                    /* in the order in which they were done */
+    uint8_t ends[TD_MAX_NODES];       /* in the order in which they were done */
     size_t end_count;
     td_str content_type;
+    td_link merge_link;
 
     /* While `on_thread`, this and the ends' outputs are the thread's. */
     bool on_thread;
     td_buf merged;
-    td_error *merge_failure;
+    size_t merged_count; /* short of `end_count` if the next one's step has a failure */
     step steps[];
 };
 
@@ -71,9 +72,9 @@ static void run_free(td_run *run) {
         free(s->failure);
     }
     td_buf_fini(&run->merged);
-    free(run->merge_failure);
     td_arena_fini(&run->arena);
     td_list_remove(&run->link);
+    td_list_remove(&run->merge_link);
     free(run);
     if (--w->run_count == 0 && w->phase == TD_WORKFLOW_DRAINING) td_workflow_changed(w);
 }
@@ -130,11 +131,15 @@ static void note_end(step *s) {
     post(run);
 }
 
-static void on_failure(td_request *request, const td_error *err) {
-    step *s = TD_CONTAINER(request, step, request);
+static void keep_failure(step *s, const td_error *err) {
     s->failure = td_malloc(sizeof *s->failure);
     td_fail(s->failure, err->code, "%s", err->message);
     s->failure->status = err->status;
+}
+
+static void on_failure(td_request *request, const td_error *err) {
+    step *s = TD_CONTAINER(request, step, request);
+    keep_failure(s, err);
     note_end(s);
 }
 
@@ -227,9 +232,7 @@ static bool retry_or_fail(td_run *run, unsigned node) {
 static bool pass_on(td_run *run, unsigned node) {
     const td_graph *g = graph_of(run);
     run->done |= td_node_bit(node);
-    if (!g->children[node])
-        run->ends[run->end_count++] =
-            (td_pair){td_str_of(g->names[node]), td_buf_str(&run->steps[node].output)};
+    if (!g->children[node]) run->ends[run->end_count++] = (uint8_t)node;
     for (td_node_set spent = td_graph_spent(g, run->done, node); spent;)
         drop_output(&run->steps[td_node_pop(&spent)]);
     for (td_node_set next = td_graph_unblocked(g, run->done, node); next;)
@@ -250,22 +253,43 @@ static bool begin(td_run *run) {
 
 static void merge(void *data) {
     td_run *run = data;
+    td_pair outputs[TD_MAX_NODES];
+    for (size_t i = 0; i < run->end_count; i++)
+        outputs[i] = (td_pair){td_str_of(graph_of(run)->names[run->ends[i]]),
+                               td_buf_str(&run->steps[run->ends[i]].output)};
     td_error err;
-    if (td_merge_outputs(run->ends, run->end_count, &run->merged, &err)) return;
-    run->merge_failure = td_malloc(sizeof err);
-    *run->merge_failure = err;
+    run->merged_count = td_merge_outputs(outputs, run->end_count, &run->merged, &err);
+    if (run->merged_count < run->end_count)
+        keep_failure(&run->steps[run->ends[run->merged_count]], &err);
+}
+
+static void answer_merged(td_run *run) {
+    if (run->merged_count == run->end_count) {
+        answer(run, TD_STR("application/json"), &run->merged);
+        return;
+    }
+    unsigned node = run->ends[run->merged_count];
+    fail_at(run, node, run->steps[node].failure);
+}
+
+static void on_merged(void *data);
+
+static void start_merges(td_workflows *all) {
+    for (td_link *link; all->merging < MAX_MERGE_THREADS && (link = td_list_pop(&all->to_merge));) {
+        td_run *run = TD_CONTAINER(link, td_run, merge_link);
+        run->on_thread = true;
+        all->merging++;
+        td_loop_offload(all->registry->host->loop, merge, on_merged, run);
+    }
 }
 
 static void on_merged(void *data) {
     td_run *run = data;
+    td_workflows *all = run->workflow->all;
     run->on_thread = false;
-    if (!run->client) {
-        run_free(run);
-    } else if (run->merge_failure) {
-        fail(run, run->merge_failure, true);
-    } else {
-        answer(run, TD_STR("application/json"), &run->merged);
-    }
+    (run->client ? answer_merged : run_free)(run);
+    all->merging--;
+    start_merges(all);
 }
 
 static void conclude(td_run *run) {
@@ -273,11 +297,11 @@ static void conclude(td_run *run) {
     if (td_node_is_alone(ends)) {
         answer(run, run->content_type, &run->steps[td_node_pop(&ends)].output);
     } else if (run->held_bytes > MAX_LOOP_MERGE_BYTES) {
-        run->on_thread = true;
-        td_loop_offload(run->workflow->registry->host->loop, merge, on_merged, run);
+        td_list_append(&run->workflow->all->to_merge, &run->merge_link);
+        start_merges(run->workflow->all);
     } else {
         merge(run);
-        on_merged(run);
+        answer_merged(run);
     }
 }
 
@@ -310,7 +334,6 @@ td_run *td_run_start(td_workflow *w, const td_run_client *client, void *data, td
     run->data = data;
     run->task = (td_task){.run = advance, .data = run};
     run->started_us = td_now_us();
-    run->ends = td_arena_alloc(&run->arena, g->count * sizeof *run->ends);
     for (unsigned node = 0; node < g->count; node++) run->steps[node].run = run;
     td_list_append(&w->runs, &run->link);
     w->run_count++;

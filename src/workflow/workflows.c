@@ -118,7 +118,6 @@ static void workflow_free(td_workflow *w) {
     td_list_remove(&w->link);
     td_task_cancel(&w->review);
     td_timer_free(w->drain_timer);
-    td_nodes_release(w);
     td_workflow_meters_fini(&w->meters);
     td_bundle_fini(&w->bundle);
     td_settings_fini(&w->settings);
@@ -143,7 +142,6 @@ static void on_files_removed(void *data) {
 }
 
 static void close_down(td_workflow *w) {
-    td_nodes_release(w);
     w->leaving++;
     w->registry->on_threads++;
     td_loop_offload(loop_of(w), remove_files, on_files_removed, w);
@@ -202,6 +200,7 @@ void td_workflow_unregister(td_workflow *w, td_workflow_waiter *waiter) {
 void td_workflows_init(td_workflows *all, td_registry *registry) {
     all->registry = registry;
     td_list_init(&all->list);
+    td_list_init(&all->to_merge);
 }
 
 void td_workflows_stop(td_workflows *all, uint64_t drain_us) {

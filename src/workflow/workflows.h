@@ -14,7 +14,9 @@ typedef struct td_workflow_waiter td_workflow_waiter;
 
 typedef struct td_workflows {
     td_registry *registry;
-    td_link list; /* those that own a name are sorted by it */
+    td_link list;     /* those that own a name are sorted by it */
+    td_link to_merge; /* runs whose answers wait for a thread */
+    unsigned merging;
 } td_workflows;
 
 typedef enum {

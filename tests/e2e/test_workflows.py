@@ -7,11 +7,12 @@ import socket
 
 import psutil
 import pytest
-from harness import ROOT, run_torchd, together, wait_until, write_mar, write_model
+from harness import ROOT, free_ports, run_torchd, together, wait_until, write_mar, write_model
 from harness.collector import Caller, Collector
 from harness.commands import run_original, run_ours
 from harness.origin import NO_PROXY, Origin
 from harness.puppet import Puppet, metric, wait_queued
+from harness.rpc import ask, predictor
 from harness.workflows import write_war
 from native.models import SUM_AND_DIFFERENCE, write_onnx
 
@@ -190,11 +191,26 @@ def test_several_ends_answer_as_one_object_and_one_end_as_itself(serve, stage):
         reply = run(server, c=f"answer = {text}")
         assert reply.status == 500
         assert reply.json()["message"].startswith("Error executing c: a workflow with several ends")
+    assert metric(server, "torchd_workflow_node_failures_total", node="c") == 3
     picture = "context.set_response_content_type(0, 'image/png'); answer = b'PNG'"
     assert run(server, "lone", a=picture).headers["Content-Type"] == "image/png"
     chunk = "send_intermediate_predict_response(['x'], context.request_ids, '', 200, context)"
     reply = run(server, "lone", a=f"{chunk}; {chunk}; answer = 'y'")
     assert (reply.text, reply.headers["Content-Type"]) == ("xxy", None)
+
+
+def test_large_answers_are_joined_on_few_threads(serve, stage, later):
+    server = serve(stage.write("a: [b, c]", "timeout-ms: 50000"))
+    process = psutil.Process(server.process.pid)
+    before = most = process.num_threads()
+    calls = [later(run, server, b="answer = b'[' + b'1,' * 200000 + b'1]'") for _ in range(24)]
+    while not all(call.done() for call in calls):
+        most = max(most, process.num_threads())
+    assert {(call.result().status, call.result().text.count("1,")) for call in calls} == {
+        (200, 200001)
+    }
+    assert most <= before + 4 + 2  # others come and go, such as the sampler's
+    assert_nothing_is_held(server)
 
 
 def test_node_is_tried_again_unless_the_input_is_at_fault(serve, stage):
@@ -325,6 +341,23 @@ def test_accepted_request_finishes_its_later_nodes_or_is_told_why_not(
         assert_nothing_is_left(server)
 
 
+def test_model_that_takes_a_leaving_nodes_name_is_an_ordinary_one(start, stage, store, later):
+    stage.write("a: []")
+    write_mar(store / "echo.mar", ECHO)
+    server = start(config="shutdown_timeout=5")
+    register(server, "flow.war")
+    call = later(server.predict, "flow__a", json={"a": HOLD})
+    stage.wait_for("a")
+    later(server.manage, "DELETE", "/workflows/flow")
+    wait_until(lambda: server.manage("GET", "/models/flow__a").status == 404, "the node to go")
+    assert server.manage("POST", "/models?url=echo.mar&model_name=flow__a").status == 200
+    assert names(server, "model") == ["flow__a"]
+    server.process.send_signal(signal.SIGTERM)
+    server.wait_log("Stopping")
+    stage.release()
+    assert (call.result().status, server.process.wait(20)) == (200, 0)
+
+
 def test_routes_list_and_describe_and_a_json_body_has_the_querys_defaults(start, store, tmp_path):
     (tmp_path / "flows").mkdir()
     write_mar(store / "echo.mar", ECHO, config="batchSize: 4\nmaxBatchDelay: 9")
@@ -435,6 +468,31 @@ def test_workflow_and_its_models_come_from_urls_and_leave_no_download(start, sto
     assert server.manage("DELETE", "/workflows/flow").status == 200
     assert_nothing_is_left(server)
     wait_until(lambda: not list(store.iterdir()), "the download to go")
+
+
+def test_signed_url_names_what_fails_as_its_file_does(start, origin):
+    flags = ["--workflows", f"{origin.url}/flow.war?k=v", "--models", f"{origin.url}/m.mar?k=v"]
+    server = start(*flags, env=NO_PROXY)
+    for path in ("/workflows/flow", "/models/m"):
+        assert server.manage("DELETE", path).status == 200
+    server.wait_ready()
+
+
+def test_grpc_call_waits_for_a_start_up_workflow_to_open(launch, store, origin, later):
+    war = write_war(store / "flow.war", "dag: {post: []}", ECHO.replace("handle", "post"))
+    origin.paths["/flow.war"] = origin.held(war.read_bytes())
+    port = free_ports()
+    args = ["serve", "--port", port, "--grpc-port", port + 3, f"{origin.url}/flow.war"]
+    server = launch(args, port, env=NO_PROXY)
+    wait_until(lambda: origin.requests, "the download to begin")
+    call = later(predictor(server).Predictions, ask("flow", b"early"))
+    wait_until(lambda: metric(server, "torchd_buffered_bytes"), "the call to arrive")
+    origin.released.set()
+    assert call.result().prediction == b"early"
+    for path in ("/invocations?model_name=flow", "/models/flow/invoke", "/flow/predict"):
+        assert server.infer("POST", path, "x").text == "x"
+    reply = server.predict("flow", "x")
+    assert (reply.status, "/wfpredict/flow" in reply.text) == (404, True)
 
 
 def test_stop_gives_up_a_start_up_download(launch, origin, ports):
