@@ -28,8 +28,7 @@ static td_grpc_status status_of(const td_exchange *x, const td_error *err) {
 }
 
 static void tidy_soon(td_rpc *rpc) {
-    if (rpc->method && rpc->method->shape == TD_RPC_STREAMS_BOTH)
-        td_task_post(rpc->port->api->registry->host->loop, &rpc->tidy);
+    td_task_post(rpc->port->api->registry->host->loop, &rpc->tidy);
 }
 
 /* It is freed later, since its route may still be on the stack. */

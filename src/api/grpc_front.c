@@ -3,6 +3,7 @@
 
 enum { MAX_RUNNING = 64 }; /* of one stream's requests */
 enum { MAX_POLLED = 1024 };
+enum { MAX_KEYLESS_BYTES = 1024 }; /* of a message that anyone may send */
 #define POLL_US (250 * TD_MS)
 
 static td_api *api_of(const td_rpc *rpc) {
@@ -34,11 +35,12 @@ static bool must_hold_back(const td_rpc *rpc) {
     return false;
 }
 
-/* For a call that streams both ways, after one of its exchanges has got further. */
+/* After one of its exchanges has got further. Not left to the call's end, which a client that does
+ * not read can put off. */
 static void tidy(void *data) {
     td_rpc *rpc = data;
     td_rpc_free_ended_exchanges(rpc);
-    if (rpc->finished) return;
+    if (rpc->finished || rpc->method->shape != TD_RPC_STREAMS_BOTH) return;
     td_grpc_pause(rpc->call, must_hold_back(rpc));
     if (!td_list_empty(&rpc->running)) return;
     if (rpc->half_closed) {
@@ -57,7 +59,11 @@ static void *on_head(void *port, td_grpc_call *call) {
     td_error err;
     if (!td_rpc_find_method(rpc, &err) || (rpc->route && !td_rpc_admit(rpc, &err))) {
         td_rpc_refuse(rpc, &err);
-    } else if (rpc->method->shape == TD_RPC_STREAMS_BOTH) {
+        return rpc;
+    }
+    if (!rpc->route || rpc->route->flags & TD_ROUTE_OPEN)
+        td_grpc_limit_messages(call, MAX_KEYLESS_BYTES);
+    if (rpc->method->shape == TD_RPC_STREAMS_BOTH) {
         head->may_idle = true;
         td_list_append(&api_of(rpc)->grpc.streams, &rpc->link);
         if (api_of(rpc)->registry->stopping) finish_for_stop(rpc);
@@ -66,18 +72,11 @@ static void *on_head(void *port, td_grpc_call *call) {
 }
 
 static void serve(td_rpc *rpc, td_str message) {
-    enum { MAX_BYTES = 16 * 1024 }; /* no key is asked for these */
     td_arena arena = {0};
     td_error err;
     size_t taken_bytes = 0;
-    const void *request = NULL;
-    if (message.len > MAX_BYTES) {
-        td_fail(&err, TD_TOO_LARGE, "The message has %zu bytes; this method's limit is %d",
-                message.len, MAX_BYTES);
-    } else {
-        request = td_message_read(&arena, rpc->types->input, message, &taken_bytes, &err);
-    }
-    if (request && td_budget_has_room(&api_of(rpc)->budget, 0, &err)) {
+    const void *request = td_message_read(&arena, rpc->types->input, message, &taken_bytes, &err);
+    if (request) {
         rpc->method->serve(rpc, request);
     } else {
         td_rpc_refuse(rpc, &err);
@@ -99,6 +98,7 @@ static void on_message(void *state, td_str message) {
     } else if (rpc->method->serve) {
         serve(rpc, message);
     } else {
+        td_rpc_free_ended_exchanges(rpc); /* one read can bring thousands that fail at once */
         td_rpc_start_exchange(rpc, message);
         if (takes_many && must_hold_back(rpc)) td_grpc_pause(rpc->call, true);
     }

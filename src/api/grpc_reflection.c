@@ -121,6 +121,13 @@ static void reflect(td_rpc *rpc, const void *message) {
                       TD_STR("One call of reflection takes 256 questions. Make another"));
         return;
     }
+    const td_budget *budget = &rpc->port->api->budget;
+    if (budget->used_bytes > budget->max_bytes / 2) {
+        td_rpc_finish(rpc, TD_GRPC_UNAVAILABLE,
+                      TD_STR("Reflection is off while half of max_buffered_size is in use. Try "
+                             "again, or give the client the .proto files"));
+        return;
+    }
     const reflection_request *request = message;
     td_arena arena = {0};
     reflection_response *response = NEW(&arena, server_reflection_response);

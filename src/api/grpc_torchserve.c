@@ -72,22 +72,32 @@ static void name_sequence(td_rpc_exchange *e, const char *given, bool needs_one)
     if (*given) td_rpc_set_header(e, header, td_str_of(given));
 }
 
+static void run_prediction(td_exchange *x) {
+    td_rpc_exchange *e = TD_CONTAINER(x, td_rpc_exchange, exchange);
+    td_error err;
+    const td_model *m =
+        td_registry_find(x->api->registry, x->params.model, x->params.version, &err);
+    x->route = e->rpc->route;
+    if (!m && !x->params.version.len && td_workflows_find(x->api->workflows, x->params.model, &err))
+        x->route = td_rpc_route(TD_ROLE_INFERENCE, "POST", "/wfpredict/{model}/{rest}");
+    bool has_sequences = m && m->sched.policy.sequences.most_open;
+    name_sequence(e, ((const predictions_request *)e->request)->sequence_id, has_sequences);
+    /* Such a model takes a sequence's next request while one streams, as a way to stop that. */
+    if (has_sequences && m->sched.policy.lanes == TD_LANES_STEPPING) e->next = TD_NEXT_AFTER_START;
+    x->route->run(x);
+}
+
 static bool read_prediction(td_rpc_exchange *e, td_error *err) {
     const predictions_request *request = e->request;
     td_exchange *x = &e->exchange;
-    if (!td_rpc_name_model(e, request->model_name, request->model_version, err) ||
-        !read_inputs(x, request, err))
-        return false;
-    const td_model *m = td_registry_find(x->api->registry, x->params.model, x->params.version, err);
-    if (!m && !x->params.version.len && td_workflows_find(x->api->workflows, x->params.model, err))
-        x->route = td_rpc_route(TD_ROLE_INFERENCE, "POST", "/wfpredict/{model}/{rest}");
-    bool has_sequences = m && m->sched.policy.sequences.most_open;
-    name_sequence(e, request->sequence_id, has_sequences);
-    /* Only order tells whose a response is. But such a model takes a sequence's next request while
-     * one streams, as a way to stop that. */
-    e->next = has_sequences && m->sched.policy.lanes == TD_LANES_STEPPING ? TD_NEXT_AFTER_START
-                                                                          : TD_NEXT_AFTER_END;
-    return true;
+    /* What its name stands for is known only when it runs: at start-up it waits for that. */
+    td_route *route = td_arena_alloc(x->arena, sizeof *route);
+    *route = *x->route;
+    route->run = run_prediction;
+    x->route = route;
+    e->next = TD_NEXT_AFTER_END; /* only order tells whose a response is */
+    return td_rpc_name_model(e, request->model_name, request->model_version, err) &&
+           read_inputs(x, request, err);
 }
 
 static bool check_status(const td_rpc_exchange *e, const td_reply *reply, td_error *err) {

@@ -86,17 +86,27 @@ static void resume(void *data) {
         handler_of(call)->on_drained(call->state);
     }
     if (!call->unread.len) return;
-    td_str rest = {call->unread.ptr + call->unread_from, call->unread.len - call->unread_from};
-    read_messages(call, &rest);
-    call->unread_from = call->unread.len - rest.len;
+    /* No more in one turn than a socket would give: a whole window can hold 400,000 messages. */
+    size_t bytes = TD_MIN(call->unread.len - call->unread_from, (size_t)TD_GRPC_READ_BYTES);
+    td_str piece = {call->unread.ptr + call->unread_from, bytes};
+    read_messages(call, &piece);
+    call->unread_from += bytes - piece.len;
+    size_t rest_bytes = call->unread.len - call->unread_from;
+    if (rest_bytes && may_read(call))
+        td_task_post_next_turn(call->connection->grpc->loop, &call->resume);
     /* Not after each message, which would move the rest once for each. */
-    if (call->unread_from >= rest.len) {
+    if (call->unread_from >= rest_bytes) {
         td_buf_consume(&call->unread, call->unread_from);
         call->unread_from = 0;
     }
     if (!call->unread.len) td_buf_fini(&call->unread);
     after_reading(call);
     td_grpc_flush_soon(call->connection);
+}
+
+void td_grpc_limit_messages(td_grpc_call *call, size_t max_bytes) {
+    call->reader.max_bytes = max_bytes;
+    call->reader.is_fixed = true;
 }
 
 void td_grpc_pause(td_grpc_call *call, bool paused) {
@@ -113,6 +123,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream_id, c
     td_str in = {(const char *)data, bytes};
     if (!call->unread.len) read_messages(call, &in);
     td_buf_add_str(&call->unread, in);
+    if (in.len) call->upload_until_us = TD_NEVER; /* the wait is ours */
     after_reading(call);
     return 0;
 }
@@ -234,6 +245,9 @@ uint64_t td_grpc_call_check(td_grpc_call *call, uint64_t now_us) {
     td_error err;
     if (now_us >= call->head.deadline_us) {
         td_fail(&err, TD_EXPIRED, "The call's deadline has passed");
+        refuse(call, &err);
+    } else if (is_late && call->connection->grpc->idle) {
+        td_fail(&err, TD_UNAVAILABLE, "The server is stopping");
         refuse(call, &err);
     } else if (is_late) {
         td_fail(&err, TD_EXPIRED, "The message did not arrive within upload_timeout");

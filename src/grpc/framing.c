@@ -12,10 +12,10 @@ static td_str take(td_str *in, size_t most) {
 }
 
 static bool refuse_size(const td_grpc_reader *r, size_t bytes, td_error *err) {
-    return td_fail(err, TD_TOO_LARGE,
-                   "The message has %s%zu bytes, but max_request_size is %zu. Send less, or raise "
-                   "that setting",
-                   r->inflater ? "decompressed to at least " : "", bytes, r->max_bytes);
+    return td_fail(err, TD_TOO_LARGE, "The message has %s%zu bytes, but %s is %zu. Send less%s",
+                   r->inflater ? "decompressed to at least " : "", bytes,
+                   r->is_fixed ? "this method's limit" : "max_request_size", r->max_bytes,
+                   r->is_fixed ? "" : ", or raise that setting");
 }
 
 static bool read_prefix(td_grpc_reader *r, td_error *err) {
@@ -64,8 +64,9 @@ td_grpc_reading td_grpc_read(td_grpc_reader *r, td_str *in, td_str *message, td_
 
 void td_grpc_reader_reset(td_grpc_reader *r) {
     td_inflater_free(r->inflater);
+    r->inflater = NULL;
     td_buf_fini(&r->message);
-    *r = (td_grpc_reader){.max_bytes = r->max_bytes, .may_inflate = r->may_inflate};
+    r->prefix_bytes = r->missing_bytes = 0;
 }
 
 void td_grpc_put_prefix(char prefix[TD_GRPC_PREFIX_BYTES], bool compressed, size_t bytes) {

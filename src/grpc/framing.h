@@ -5,9 +5,10 @@
 
 enum { TD_GRPC_PREFIX_BYTES = 5 };
 
-/* The caller sets the first two, and zeroes the rest. */
+/* The caller sets the first three, and zeroes the rest. */
 typedef struct {
     size_t max_bytes; /* of a message, as sent and decompressed */
+    bool is_fixed;    /* that limit is its method's own, and not max_request_size */
     bool may_inflate; /* the call names an encoding */
 
     unsigned char prefix[TD_GRPC_PREFIX_BYTES];

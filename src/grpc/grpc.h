@@ -65,6 +65,8 @@ typedef struct {
 } td_grpc_head;
 
 td_grpc_head *td_grpc_head_of(td_grpc_call *call);
+/* From `on_head`: a limit on the size of its messages, in place of max_request_size. */
+void td_grpc_limit_messages(td_grpc_call *call, size_t max_bytes);
 /* Holds back further messages, and by flow control the client. */
 void td_grpc_pause(td_grpc_call *call, bool paused);
 /* Always takes the message. False if the call is congested, until `on_drained`. Its own messages

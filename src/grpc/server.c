@@ -35,9 +35,10 @@ void td_grpc_drain(td_grpc *grpc, td_task *idle) {
     grpc->idle = idle;
     TD_EACH(td_grpc_listener, l, &grpc->listeners, link) td_acceptor_close(&l->acceptor);
     TD_EACH(td_grpc_connection, c, &grpc->connections, link) {
-        /* An upload will be refused when it ends, so it is not worth a long wait. */
+        /* An upload will be refused when it ends, so it is not worth a long wait. But a stream may
+         * have answers to come, and its handler ends it. */
         TD_EACH(td_grpc_call, call, &c->calls, link) {
-            if (call->upload_until_us != TD_NEVER)
+            if (call->upload_until_us != TD_NEVER && !call->head.may_idle)
                 call->upload_until_us = td_grpc_due_in(call, TD_SECOND);
         }
         td_grpc_connection_leave(c, TD_NEVER);

@@ -73,6 +73,10 @@ class Bare:
         self.socket = socket.create_connection(("127.0.0.1", port), timeout=20)
         self.h2 = h2.connection.H2Connection()
         self.h2.initiate_connection()
+        # h2 takes nothing after a GOAWAY, though the calls before it go on.
+        machine = self.h2.state_machine
+        process, goaway = machine.process_input, h2.connection.ConnectionInputs.RECV_GOAWAY
+        machine.process_input = lambda what: [] if what == goaway else process(what)
         self.events = []
         self.flush()
 
@@ -97,6 +101,22 @@ class Bare:
     def send(self, stream, data, end=False):
         self.h2.send_data(stream, data, end_stream=end)
         self.flush()
+
+    def upload(self, stream, data):
+        """Of any size, as the server's windows allow."""
+        while data:
+            room = min(self.h2.local_flow_control_window(stream), self.h2.max_outbound_frame_size)
+            if room:
+                self.send(stream, data[:room], end=room >= len(data))
+                data = data[room:]
+            else:
+                assert self.read()
+
+    def sync(self):
+        """Waits until the server has read all that was sent."""
+        self.h2.ping(bytes(8))
+        self.flush()
+        self.events.remove(self.wait(h2.events.PingAckReceived))
 
     def read(self):
         """False once the server has closed."""
