@@ -1,3 +1,3 @@
 torchd_require(simdjson simdjson>=3.0)
 
-torchd_component(tensor td_base PkgConfig::simdjson m)
+torchd_component(tensor td_base PkgConfig::simdjson PkgConfig::nettle m)

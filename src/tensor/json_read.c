@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <jansson.h>
 #include <math.h>
+#include <nettle/base64.h>
 
 /* Texts up to this size are parsed again after a failure, to find its place. */
 enum { MAX_DIAGNOSED_BYTES = 1024 * 1024 };
@@ -41,6 +42,32 @@ bool td_json_read(td_json_reader *reader, td_str text, td_json *root, td_error *
     return !problem || diagnose(text, problem, err);
 }
 
+td_str td_json_b64(const td_json *value) {
+    td_json rest = *value, text, another;
+    td_str name;
+    bool is = value->kind == TD_JSON_OBJECT && td_json_take_field(&rest, &name, &text) &&
+              td_str_is(name, "b64") && text.kind == TD_JSON_STRING &&
+              !td_json_take_field(&rest, &name, &another);
+    return is ? text.string : (td_str){0};
+}
+
+bool td_json_read_bytes(const td_json *value, td_arena *arena, td_str *bytes) {
+    if (value->kind == TD_JSON_STRING) {
+        *bytes = td_arena_copy(arena, value->string);
+        return true;
+    }
+    td_str text = td_json_b64(value);
+    if (!text.ptr) return false;
+    size_t len = BASE64_DECODE_LENGTH(text.len);
+    char *to = td_arena_alloc(arena, len + 1);
+    struct base64_decode_ctx state;
+    base64_decode_init(&state);
+    if (!base64_decode_update(&state, &len, (uint8_t *)to, text.len, text.ptr)) return false;
+    to[len] = '\0';
+    *bytes = (td_str){to, len};
+    return base64_decode_final(&state);
+}
+
 typedef struct {
     td_tensor *tensor;
     td_dtype_family family;
@@ -73,8 +100,8 @@ static bool fill_element(filler *f, const td_json *value) {
         ((unsigned char *)f->data)[at] = value->flag;
         return true;
     }
-    if (value->kind == TD_JSON_STRING && f->family == TD_FAMILY_BYTES) {
-        td_str copy = td_arena_copy(f->arena, value->string);
+    td_str copy;
+    if (f->family == TD_FAMILY_BYTES && td_json_read_bytes(value, f->arena, &copy)) {
         ((td_plugin_bytes *)f->data)[at] = (td_plugin_bytes){copy.ptr, copy.len};
         return true;
     }
@@ -82,6 +109,7 @@ static bool fill_element(filler *f, const td_json *value) {
         read_special(value->string, &number))
         return td_tensor_store(f->tensor, f->data, at, number, f->err);
     const char *kind = td_json_kind_name(value->kind);
+    if (td_json_b64(value).ptr) kind = f->family == TD_FAMILY_BYTES ? "not valid base64" : "bytes";
     if (f->tensor->rank == 0) return td_fail(f->err, TD_INVALID, "it is %s", kind);
     return td_fail(f->err, TD_INVALID, "element %s is %s",
                    td_tensor_place(f->tensor, f->tensor->rank, at).text, kind);
@@ -130,21 +158,25 @@ static filler begin_filling(td_json_reader *reader, td_tensor *t, td_error *err)
                     .err = err};
 }
 
-/* The shape that the first item at each depth implies. */
+/* Adds the dimensions that the first item at each depth implies. */
 static bool infer_shape(const td_json *value, td_tensor *t, td_error *err) {
     td_json level = *value, first;
-    for (t->rank = 0; level.kind == TD_JSON_ARRAY; level = first) {
+    for (; level.kind == TD_JSON_ARRAY; level = first) {
         if (!td_tensor_add_dimension(t, (int64_t)td_json_length(&level), err)) return false;
         if (!td_json_take_item(&level, &first)) break;
     }
     return td_tensor_check_shape(t, err);
 }
 
+/* Before allocating: a long first row must not stand for rows that are not there. */
+static bool check_count(const td_json_reader *reader, const td_tensor *t, td_error *err) {
+    return td_tensor_count(t) <= reader->text_bytes ||
+           td_fail(err, TD_INVALID, "it is ragged: it starts as %s and has too few elements",
+                   td_shape_text_of(t->shape, t->rank).text);
+}
+
 static bool fill(td_json_reader *reader, const td_json *value, td_tensor *t, td_error *err) {
-    /* Before allocating: a long first row must not stand for rows that are not there. */
-    if (td_tensor_count(t) > reader->text_bytes)
-        return td_fail(err, TD_INVALID, "it is ragged: it starts as %s and has too few elements",
-                       td_shape_text_of(t->shape, t->rank).text);
+    if (!check_count(reader, t, err)) return false;
     filler f = begin_filling(reader, t, err);
     return fill_nested(&f, value, 0, 0);
 }
@@ -155,6 +187,7 @@ static td_dtype infer_type(const td_json *value) {
     if (value->kind == TD_JSON_BOOL) return TD_BOOL;
     if (value->kind == TD_JSON_NUMBER && value->number.kind != TD_NUMBER_REAL) return TD_INT64;
     if (value->kind == TD_JSON_STRING && !read_special(value->string, &special)) return TD_BYTES;
+    if (td_json_b64(value).ptr) return TD_BYTES;
     td_json rest = *value, item;
     if (value->kind != TD_JSON_ARRAY || !td_json_take_item(&rest, &item)) return TD_FP32;
     td_dtype dtype = infer_type(&item);
@@ -166,7 +199,24 @@ static td_dtype infer_type(const td_json *value) {
 bool td_json_read_nested(td_json_reader *reader, const td_json *value, td_tensor *t,
                          td_error *err) {
     if (t->dtype == TD_ANY_TYPE) t->dtype = infer_type(value);
+    t->rank = 0;
     return infer_shape(value, t, err) && fill(reader, value, t, err);
+}
+
+bool td_json_read_rows(td_json_reader *reader, const td_json *rows, size_t count, td_tensor *t,
+                       td_error *err) {
+    if (t->dtype == TD_ANY_TYPE) {
+        t->dtype = infer_type(&rows[0]);
+        for (size_t i = 1; t->dtype == TD_INT64 && i < count; i++)
+            if (infer_type(&rows[i]) == TD_FP32) t->dtype = TD_FP32;
+    }
+    t->rank = 1;
+    t->shape[0] = (int64_t)count;
+    if (!infer_shape(&rows[0], t, err) || !check_count(reader, t, err)) return false;
+    filler f = begin_filling(reader, t, err);
+    for (size_t i = 0; i < count; i++)
+        if (!fill_nested(&f, &rows[i], 1, i)) return false;
+    return true;
 }
 
 bool td_json_read_shaped(td_json_reader *reader, const td_json *value, td_tensor *t,

@@ -17,8 +17,16 @@ bool td_json_read(td_json_reader *reader, td_str text, td_json *root, td_error *
 /* A scalar or nested arrays into `t`, which has its type and gets its shape from the nesting.
  * TD_ANY_TYPE becomes what torch.tensor would choose: BOOL, INT64 or FP32; BYTES for text. */
 bool td_json_read_nested(td_json_reader *reader, const td_json *value, td_tensor *t, td_error *err);
+/* The same for the items of an array, at least one, that lie apart. */
+bool td_json_read_rows(td_json_reader *reader, const td_json *rows, size_t count, td_tensor *t,
+                       td_error *err);
 /* Into `t`, which has its type and a checked shape: one flat array, or nested as that shape. */
 bool td_json_read_shaped(td_json_reader *reader, const td_json *value, td_tensor *t, td_error *err);
+
+/* The text of {"b64": text}, which stands for bytes; `ptr` is NULL for any other value. */
+td_str td_json_b64(const td_json *value);
+/* A copy of a string, or those bytes. False for any other value, or text that is no base64. */
+bool td_json_read_bytes(const td_json *value, td_arena *arena, td_str *bytes);
 
 /* "a string" */
 const char *td_json_kind_name(td_json_kind kind);

@@ -114,6 +114,12 @@ td_tensor td_tensor_rows(const td_tensor *t, int64_t first, int64_t count) {
     return rows;
 }
 
+td_tensor td_tensor_row(const td_tensor *t, int64_t place) {
+    td_tensor row = td_tensor_rows(t, place, 1);
+    memmove(row.shape, row.shape + 1, (size_t)--row.rank * sizeof *row.shape);
+    return row;
+}
+
 td_tensor td_tensor_clone(const td_tensor *t, td_arena *arena) {
     td_tensor copy = *t;
     size_t count = td_tensor_count(t);

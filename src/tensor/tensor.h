@@ -42,6 +42,8 @@ bool td_tensor_store(const td_tensor *t, void *data, size_t at, td_number number
 
 /* A view of some rows along the first dimension. */
 td_tensor td_tensor_rows(const td_tensor *t, int64_t first, int64_t count);
+/* A view of one, without that dimension. */
+td_tensor td_tensor_row(const td_tensor *t, int64_t place);
 /* A copy that shares nothing with `t`. */
 td_tensor td_tensor_clone(const td_tensor *t, td_arena *arena);
 

@@ -11,6 +11,7 @@ typedef struct {
     bool unbatched;     /* a prediction that came without the batch dimension */
     bool foreign;       /* it could not be decoded, but a Python worker might read it */
     bool wrapped;       /* its input came as a file in a tensor: see wrapped.h */
+    size_t instances;   /* how many it came as, or 0: see instances.h */
     td_oip_request oip; /* with TD_KIND_OIP */
 } td_job;
 

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "saved/saved.h"
 #include "tensor/npy.h"
+#include "worker/instances.h"
 #include "worker/scores.h"
 #include "worker/section.h"
 #include "worker/wrapped.h"
@@ -193,6 +194,12 @@ static bool decode_wrapped(const decoding *d, const td_wrapped *wrapped, const t
 bool td_pipeline_decode(const td_pipeline *p, td_job *job, const td_wire_request *request,
                         const td_input *parts, const td_signature *signature,
                         td_json_reader *reader, td_error *err) {
+    td_json list;
+    /* Python may take the classifier's place, and that needs an envelope for instances. */
+    if (request->kind != TD_KIND_OIP && request->input_count == 1 &&
+        p->preset != TD_PRESET_IMAGE_CLASSIFIER &&
+        td_instances_find(&list, parts[0].value, &signature->inputs, reader))
+        return td_instances_read(job, &list, &signature->inputs, p->pre, reader, err);
     if (!td_pipeline_decodes(p)) return td_job_decode(job, request, parts, signature, reader, err);
     decoding d = {p, job, &signature->inputs.items[0], reader, err};
     if (is_for_tensors(p, request, parts)) {
@@ -230,8 +237,7 @@ static bool write_argmax(const td_tensor *row, td_writer *w, td_error *err) {
 }
 
 static bool write_saved(td_preset preset, td_tensor t, td_writer *w, td_error *err) {
-    if (t.rank > 0 && t.shape[0] == 1)
-        memmove(t.shape, t.shape + 1, (size_t)--t.rank * sizeof *t.shape);
+    if (t.rank > 0 && t.shape[0] == 1) t = td_tensor_row(&t, 0);
     if (preset == TD_PRESET_MNIST ? write_argmax(&t, w, err) : td_saved_write(w, &t, err))
         return true;
     return td_fail(err, TD_MODEL_FAILED, "the model's output cannot be sent: %s", err->message);
@@ -240,5 +246,5 @@ static bool write_saved(td_preset preset, td_tensor t, td_writer *w, td_error *e
 bool td_pipeline_write(const td_pipeline *p, const td_job *job, const td_tensor *outputs,
                        td_writer *w, td_error *err) {
     if (!p->post) return write_saved(p->preset, outputs[0], w, err);
-    return td_postprocess_write(p->post, outputs, job->unbatched, w, err);
+    return td_postprocess_write(p->post, &outputs[p->post->output], job->unbatched, w, err);
 }

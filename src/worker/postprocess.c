@@ -197,9 +197,8 @@ static bool write_level(const answer *a, int depth, size_t ordinal) {
     return true;
 }
 
-bool td_postprocess_write(const td_postprocess *p, const td_tensor *outputs, bool unbatched,
+bool td_postprocess_write(const td_postprocess *p, const td_tensor *given, bool unbatched,
                           td_writer *w, td_error *err) {
-    const td_tensor *given = &outputs[p->output];
     answer a = {.p = p, .t = *given, .w = w, .err = err};
     a.t.rank = rank_of_scores(given->shape, given->rank);
     int skipped = unbatched && a.t.rank > 1 && a.t.shape[0] == 1;

@@ -22,6 +22,7 @@ bool td_postprocess_classifier(td_postprocess *p, bool indented, td_error *err);
 void td_postprocess_fini(td_postprocess *p);
 bool td_postprocess_bind(td_postprocess *p, const td_specs *outputs, td_error *err);
 
-/* With `unbatched` the answer loses its first dimension. Every failure is the model's fault. */
-bool td_postprocess_write(const td_postprocess *p, const td_tensor *outputs, bool unbatched,
+/* `given` is the output at `p->output`. With `unbatched` the answer loses its first dimension.
+ * Every failure is the model's fault. */
+bool td_postprocess_write(const td_postprocess *p, const td_tensor *given, bool unbatched,
                           td_writer *w, td_error *err);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "tensor/json_write.h"
+#include "worker/instances.h"
 #include "worker/wrapped.h"
 
 /* Results that have grown past this go ahead in a PARTIAL frame, so no frame nears its limit. */
@@ -106,10 +107,8 @@ static void write_predicted(td_writer *w, const td_signature *signature, const t
                             size_t index, td_tensor t) {
     int lowest_rank = signature->outputs.count == 1 || t.keys ? 1 : 0;
     if (job->unbatched && t.rank > lowest_rank && t.shape[0] == 1 &&
-        td_signature_has_rows(signature, &signature->outputs.items[index])) {
-        t.rank--;
-        memmove(t.shape, t.shape + 1, (size_t)t.rank * sizeof *t.shape);
-    }
+        td_signature_has_rows(signature, &signature->outputs.items[index]))
+        t = td_tensor_row(&t, 0);
     td_json_write_nested(w, &t);
 }
 
@@ -204,9 +203,19 @@ static bool write_wrapped(td_results *results, const td_job *job, const td_tenso
     return ok;
 }
 
+static bool write_instances(td_results *results, const td_job *job, const td_tensor *outputs,
+                            td_error *err) {
+    const td_postprocess *post = results->pipeline->post;
+    if (!post && !check_texts(&results->signature->outputs, job, outputs, err)) return false;
+    record r = begin_json(results, job);
+    return td_instances_write(job, results->signature, post, outputs, &r.body, err) &&
+           end_answer(results, &r, err);
+}
+
 static bool write_answer(td_results *results, const td_job *job, const td_tensor *outputs,
                          td_error *err) {
     const td_pipeline *pipeline = results->pipeline;
+    if (job->instances) return write_instances(results, job, outputs, err);
     if (!td_pipeline_answers(pipeline, job))
         return write_tensors(results, job, &results->signature->outputs, outputs, err);
     if (job->wrapped) return write_wrapped(results, job, outputs, err);

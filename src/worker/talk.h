@@ -13,6 +13,7 @@ typedef struct {
     bool plain;         /* a bare prompt, answered with bare text or a bare vector */
     bool wrapped;       /* those, as one tensor each of the Open Inference Protocol */
     td_oip_request oip; /* if so; it lives in the ask's arena */
+    bool instances;     /* it came as those of instances.h */
     bool has_streamed;
     td_generation generation; /* or else */
     td_embedding embedding;

@@ -1,4 +1,6 @@
 #include "base/clock.h"
+#include "tensor/json_write.h"
+#include "worker/instances.h"
 #include "worker/results.h"
 #include "worker/talk.h"
 #include "worker/wrapped.h"
@@ -68,11 +70,23 @@ static td_str write_wrapped(td_talk *t, const td_runtime *runtime, td_writer *w,
     return t->oip.any_binary ? td_buf_str(headers) : JSON_HEADERS;
 }
 
+static void write_predictions(const td_talk *t, uint32_t size, td_writer *w) {
+    td_writer_text(w, TD_PREDICTIONS_START);
+    if (!size) td_json_write_string(w, td_buf_str(&t->generation.text.ready));
+    for (size_t i = 0; i < t->embedding.count; i++) {
+        if (i) td_writer_char(w, ',');
+        td_answer_write_vector(w, t->embedding.vectors + i * size, size);
+    }
+    td_writer_text(w, "]}");
+}
+
 /* Returns the headers. */
 static td_str write_body(td_talk *t, const td_runtime *runtime, td_preset preset, td_writer *w) {
     td_generation *g = &t->generation;
     uint32_t size = runtime->host.language.embedding_size;
-    if (size && t->plain) {
+    if (t->instances) {
+        write_predictions(t, size, w);
+    } else if (size && t->plain) {
         td_answer_write_vector(w, t->embedding.vectors, size);
     } else if (size) {
         td_answer_write_embeddings(w, &t->answer, &t->embedding, size);

@@ -58,6 +58,10 @@ def check(response):
 async def v1():
     client = InferenceRESTClient(RESTConfig(protocol="v1"))
     assert await client.is_server_live(URL) and await client.is_model_ready(URL, "twice")
+    if sys.argv[2] == "native":
+        answer = await client.infer(URL, {"instances": [[1, 2, 3], [4, 5, 6]]}, "twice")
+        assert answer == {"predictions": [[2, 4, 6], [8, 10, 12]]}
+        return
     document = {"instances": [{"data": [1, 2]}, {"data": [3]}]}
     assert await client.infer(URL, document, "twice") == {"predictions": [[2, 4], [6]]}
     assert await client.explain(URL, "twice", document) == {"explanations": [[-2, -4], [-6]]}
@@ -213,7 +217,7 @@ def test_real_client_finds_torchd_where_the_wrapper_was(launch, tmp_path, protoc
 
 @pytest.mark.full
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("protocol", ["v2", "grpc-v2"])
+@pytest.mark.parametrize("protocol", ["v1", "v2", "grpc-v2"])
 @isolated("kserve", "onnx")
 def test_real_client_calls_a_custom_runtime(launch, tmp_path, protocol):
     (tmp_path / "models").mkdir()
