@@ -4,7 +4,6 @@
 
 #include "api/grpc_front.h"
 #include "net/form.h"
-#include "workflow/workflows.h"
 
 typedef Org__Pytorch__Serve__Grpc__Inference__PredictionsRequest predictions_request;
 typedef Org__Pytorch__Serve__Grpc__Inference__PredictionResponse prediction_response;
@@ -78,8 +77,6 @@ static void run_prediction(td_exchange *x) {
     const td_model *m =
         td_registry_find(x->api->registry, x->params.model, x->params.version, &err);
     x->route = e->rpc->route;
-    if (!m && !x->params.version.len && td_workflows_find(x->api->workflows, x->params.model, &err))
-        x->route = td_rpc_route(TD_ROLE_INFERENCE, "POST", "/wfpredict/{model}/{rest}");
     bool has_sequences = m && m->sched.policy.sequences.most_open;
     name_sequence(e, ((const predictions_request *)e->request)->sequence_id, has_sequences);
     /* Such a model takes a sequence's next request while one streams, as a way to stop that. */

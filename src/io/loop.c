@@ -128,6 +128,8 @@ struct td_watch {
 
 static void on_poll(uv_poll_t *handle, int status, int events) {
     td_watch *watch = handle->data;
+    /* libuv has stopped it, but a reader gets the bytes that came before the error first. */
+    if (status < 0) uv_poll_start(handle, watch->events, on_poll);
     watch->ready(watch->data, status < 0 || (events & UV_READABLE), events & UV_WRITABLE);
 }
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import struct
 import zipfile
 
 import h2.events
@@ -152,3 +153,20 @@ def test_names_that_are_no_utf8_cost_no_worker(serve_grpc, puppet):
         message = framed(odd.SerializeToString().replace(b"QQ", b"\xff\n"))
         assert client.result(client.call(PREDICT, message, odd=b"\xff"))[0]["grpc-status"] == "0"
     assert server.worker_pids("puppet") == pids
+
+
+def test_reset_that_comes_with_a_request_is_noticed(serve_grpc, puppet):
+    server = serve_grpc(puppet.path)
+    process = psutil.Process(server.process.pid)
+    with Bare(grpc_port(server)) as client:
+        client.wait(h2.events.SettingsAcknowledged)
+        client.flush()
+        process.suspend()
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED, "the server to stand still")
+        client.call(PREDICT, framed(ask("puppet", {"hold": "go"})))
+        client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    process.resume()
+    try:
+        wait_until(lambda: metric(server, "torchd_requests_total", outcome="cancelled") == 1)
+    finally:
+        puppet.set("go")

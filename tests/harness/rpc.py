@@ -71,6 +71,7 @@ class Bare:
 
     def __init__(self, port):
         self.socket = socket.create_connection(("127.0.0.1", port), timeout=20)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.h2 = h2.connection.H2Connection()
         self.h2.initiate_connection()
         # h2 takes nothing after a GOAWAY, though the calls before it go on.
