@@ -151,17 +151,21 @@ static bool fill_vertex_port(const filling *f) {
     const td_settings *s = f->settings;
     const char *given = variable("AIP_HTTP_PORT"), *text = given ? given : "8080";
     const char *origin = given ? "AIP_HTTP_PORT" : f->sign;
-    /* `port` moves management and metrics out of its way, and they stay on loopback. */
-    if (!has_chosen_port(s))
-        return impose(f, TD_S_PORT, text, origin) &&
-               fill_address(f, TD_S_INFERENCE_ADDRESS, "0.0.0.0", (unsigned)td_number(s, TD_S_PORT),
-                            origin);
     int64_t port = 0;
-    td_str_to_int(td_str_trim(td_str_of(text)), &port);
-    if (given && port != port_of(s, TD_ROLE_INFERENCE))
-        td_log(TD_WARN, "AIP_HTTP_PORT is ignored: %s calls port %s, but %s chooses another",
-               f->title, text, is_given(s, TD_S_PORT) ? "port" : "inference_address");
-    return true;
+    bool is_number = td_str_to_int(td_str_trim(td_str_of(text)), &port);
+    if (has_chosen_port(s)) {
+        if (given && port != port_of(s, TD_ROLE_INFERENCE))
+            td_log(TD_WARN, "AIP_HTTP_PORT is ignored: %s calls port %s, but %s chooses another",
+                   f->title, text, is_given(s, TD_S_PORT) ? "port" : "inference_address");
+        return true;
+    }
+    if (!is_number || port < 1 || port > UINT16_MAX - 2)
+        return td_fail(f->err, TD_INVALID, "%s: expected a whole number from 1 to %d; got '%s'",
+                       origin, UINT16_MAX - 2, text);
+    /* Not by `port`, which would also move the addresses that a properties file gives. */
+    return fill_address(f, TD_S_INFERENCE_ADDRESS, "0.0.0.0", (unsigned)port, origin) &&
+           fill_address(f, TD_S_MANAGEMENT_ADDRESS, "127.0.0.1", (unsigned)port + 1, origin) &&
+           fill_address(f, TD_S_METRICS_ADDRESS, "127.0.0.1", (unsigned)port + 2, origin);
 }
 
 static bool fill_vertex_route(const filling *f, td_setting id, const char *name, const char *verb) {

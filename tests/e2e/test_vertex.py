@@ -4,7 +4,7 @@ import json
 import urllib.parse
 
 import pytest
-from harness import free_ports, run_torchd, together, write_mar, write_model
+from harness import free_ports, request, run_torchd, together, write_mar, write_model
 from harness.origin import NO_PROXY, Origin
 from harness.puppet import Puppet
 from harness.settings import filled_by_platform
@@ -50,7 +50,14 @@ def test_variables_alone_start_a_model_whose_batch_keeps_bytes_and_parameters(ve
         [[picture, {"top": 5}], [2, {"top": 5}]],
         [[3, {}]],
     ]
-    assert f"Vertex AI: port={server.port}, from AIP_HTTP_PORT" in server.log
+    assert f"inference_address=http://127.0.0.1:{server.port}, from AIP_HTTP_PORT" in server.log
+
+
+def test_an_address_of_the_properties_file_stays(vertex, store, tmp_path):
+    port = free_ports()
+    (tmp_path / "own.properties").write_text(f"metrics_address=http://127.0.0.1:{port}")
+    vertex("--ts-config", "own.properties", write_model(store / "m", ECHO)).wait_ready()
+    assert request(port, "GET", "/metrics").status == 200
 
 
 @pytest.mark.parametrize(("predict_route", "health_route"), [("/v1/predict", "/"), ("/p/", "/h")])
@@ -94,8 +101,9 @@ def test_config_names_each_variable_and_keys_stay_on(tmp_path):
     filled, log = filled_by_platform(tmp_path, "serve", env=env)
     assert filled == {
         "platform": ("vertex", "AIP_HTTP_PORT"),
-        "port": (8081, "AIP_HTTP_PORT"),
         "inference_address": ("http://0.0.0.0:8081", "AIP_HTTP_PORT"),
+        "management_address": ("http://127.0.0.1:8082", "AIP_HTTP_PORT"),
+        "metrics_address": ("http://127.0.0.1:8083", "AIP_HTTP_PORT"),
         "health_route": ("/up", "AIP_HEALTH_ROUTE"),
         "predict_route": (f"{DEFAULT_ROUTE}:predict", "AIP_ENDPOINT_ID and AIP_DEPLOYED_MODEL_ID"),
         "load_models": ("model=http://127.0.0.1:1/m.mar?***", "AIP_STORAGE_URI"),
@@ -169,7 +177,7 @@ def google():
 @pytest.mark.parametrize("uri", ["gs://b/x/folder", "gs://b/x/packed/", "gs://b/x/packed/m.mar"])
 def test_storage_uri_is_a_folder_or_an_archive_in_a_bucket(vertex, google, tmp_path, uri):
     source = "def handle(data, context): return data and [open('deep/a b#.txt').read()]"
-    files = {"deep/a b#.txt": "found"}
+    files = {"deep/a b#.txt": "found", "deep/__init__.py": ""}
     folder = write_model(tmp_path / "m", source, files=files)
     for file in filter(lambda path: path.is_file(), folder.rglob("*")):
         google.put(f"x/folder/{file.relative_to(folder)}", file.read_bytes())
