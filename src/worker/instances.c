@@ -38,8 +38,7 @@ td_json td_instance_unwrap(td_json instance) {
     return lone ? value : instance;
 }
 
-/* Its base64, which the decoders read themselves; `ptr` is NULL if it is no text. */
-static td_str image_in(td_json instance) {
+td_str td_instance_image(td_json instance) {
     td_json value = td_instance_unwrap(instance);
     return value.kind == TD_JSON_STRING ? value.string : td_json_b64(&value);
 }
@@ -67,7 +66,7 @@ static bool read_images(td_job *job, td_json list, const td_preprocess *pre, td_
                        job->instances, MAX_IMAGES);
     td_json instance;
     for (size_t place = 0; td_json_take_item(&list, &instance); place++) {
-        td_str file = image_in(instance);
+        td_str file = td_instance_image(instance);
         td_arena scratch = {0};
         td_tensor image;
         bool foreign = false;
@@ -139,8 +138,8 @@ bool td_instances_read(td_job *job, const td_json *list, const td_specs *inputs,
     job->instances = td_json_length(list);
     job->unbatched = true;
     job->inputs = td_arena_alloc(reader->arena, inputs->count * sizeof *job->inputs);
-    if (pre && image_in(first).ptr ? !read_images(job, *list, pre, reader->arena, err)
-                                   : !read_tensors(job, list, inputs, reader, err))
+    if (pre && td_instance_image(first).ptr ? !read_images(job, *list, pre, reader->arena, err)
+                                            : !read_tensors(job, list, inputs, reader, err))
         return false;
     for (size_t i = 0; i < inputs->count; i++) {
         const td_tensor *t = &job->inputs[i];

@@ -12,6 +12,8 @@
 bool td_instances_find(td_json *list, td_str body, const td_specs *inputs, td_json_reader *reader);
 /* The value of an object with one field, under any name, unless it is {"b64": text}. */
 td_json td_instance_unwrap(td_json instance);
+/* Its base64, which the image decoders read themselves; `ptr` is NULL if it holds no text. */
+td_str td_instance_image(td_json instance);
 
 /* As td_job_decode. `pre` and `post` may be NULL. */
 bool td_instances_read(td_job *job, const td_json *list, const td_specs *inputs,

@@ -163,15 +163,6 @@ static char json_opener(td_str payload) {
     return text.ptr[0];
 }
 
-/* {"image": "BASE64"}, under any name, stands for its text. */
-static void unwrap_text(td_json *root) {
-    td_json rest = *root, value, another;
-    td_str name;
-    if (root->kind == TD_JSON_OBJECT && td_json_take_field(&rest, &name, &value) &&
-        value.kind == TD_JSON_STRING && !td_json_take_field(&rest, &name, &another))
-        *root = value;
-}
-
 /* A handler gets what is sent to /v2 as well. None of those that the presets stand in for takes an
  * object, so that is left to the protocol. */
 static bool is_for_tensors(const td_pipeline *p, const td_wire_request *request,
@@ -219,8 +210,8 @@ bool td_pipeline_decode(const td_pipeline *p, td_job *job, const td_wire_request
     td_json root;
     if (!td_json_read(reader, payload, &root, err))
         return td_error_prefix(err, "the input is neither an image nor JSON: ");
-    if (!p->preset) unwrap_text(&root);
-    if (root.kind == TD_JSON_STRING) return decode_image(&d, root.string);
+    td_str text = p->preset && root.kind != TD_JSON_STRING ? (td_str){0} : td_instance_image(root);
+    if (text.ptr) return decode_image(&d, text);
     return p->preset ? decode_pixels(&d, &root)
                      : td_job_decode(job, request, parts, signature, reader, err);
 }

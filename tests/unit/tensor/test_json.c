@@ -29,6 +29,17 @@ static void tensors_print_as_they_were_read(void **state) {
         assert_string_equal(through(*state, CASES[i].dtype, CASES[i].text), CASES[i].text);
 }
 
+static void rows_take_a_type_that_holds_them_all(void **state) {
+    fixture *f = *state;
+    td_tensor t = td_tensor_of(TD_ANY_TYPE);
+    td_json root, rows[2];
+    assert_true(td_json_read(&f->reader, padded(f, TD_STR("[[1,2],[3,4.5]]")), &root, &f->err));
+    for (size_t i = 0; i < TD_COUNT(rows); i++) assert_true(td_json_take_item(&root, &rows[i]));
+    assert_true(td_json_read_rows(&f->reader, rows, TD_COUNT(rows), &t, &f->err));
+    assert_string_equal(printed(f, &t), "[[1.0,2.0],[3.0,4.5]]");
+    assert_string_equal(through(f, TD_ANY_TYPE, "[{\"b64\":\"YQ==\"}]"), "[\"a\"]");
+}
+
 static void errors_name_the_place(void **state) {
     static const char *const CASES[][2] = {
         {"[[1],[2,3]]", "it is ragged: [1] has length 2, not 1"},
@@ -92,6 +103,7 @@ static void past_its_limit_a_writer_only_counts(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(tensors_print_as_they_were_read),
+        TEST(rows_take_a_type_that_holds_them_all),
         TEST(errors_name_the_place),
         TEST(a_long_first_row_does_not_size_the_allocation),
         TEST(keys_make_the_last_dimension_an_object),
