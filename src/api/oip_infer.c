@@ -4,6 +4,9 @@
 #include "api/oip.h"
 #include "api/predict.h"
 
+/* They are skimmed once for each parameter, on the loop. */
+enum { MAX_PARAMETERS_BYTES = 1 << 20 };
+
 /* The JSON that starts the body. A wrong length is the worker's to report. */
 static td_str json_of(const td_exchange *x) {
     int64_t len = 0;
@@ -44,14 +47,22 @@ static bool is_digits(td_str text) {
     return true;
 }
 
+/* It goes into a header, which handlers copy into their answers and logs. */
+static bool is_one_line(td_str text) {
+    for (size_t i = 0; i < text.len; i++)
+        if ((unsigned char)text.ptr[i] < ' ') return false;
+    return td_str_trim(text).len > 0;
+}
+
 static bool put_sequence_id(td_buf *block, const char *header, td_str parameters, td_error *err) {
     json_t *text = td_json_skim_text(parameters, "sequence_id");
     td_str id = text ? td_str_of(json_string_value(text)) : td_json_skim(parameters, "sequence_id");
-    bool ok = text ? td_str_trim(id).len > 0 : is_digits(id);
+    bool ok = text ? is_one_line(id) : is_digits(id);
     if (ok) td_wire_put_pair(block, td_str_of(header), id);
     json_decref(text);
-    return ok || td_fail(err, TD_INVALID,
-                         "The parameter \"sequence_id\" must be a whole number or a short string");
+    return ok ||
+           td_fail(err, TD_INVALID,
+                   "The parameter \"sequence_id\" must be a whole number or a short line of text");
 }
 
 /* After the client's own headers, and so in their place. */
@@ -81,14 +92,17 @@ static bool add_sequence_headers(td_exchange *x, const td_settings *s, td_str pa
 }
 
 static bool read_parameters(td_exchange *x, const td_model *m, td_request *request, td_error *err) {
+    bool own = is_handlers_own(x, m);
+    if (own && !m->sched.policy.sequences.most_open) return true;
     td_str json = json_of(x);
     bool has_sequence = mentions(json, TD_STR("\"sequence_"));
     if (!has_sequence && !mentions(json, TD_STR("\"timeout\""))) return true;
     td_str parameters = td_json_skim(json, "parameters");
-    bool own = is_handlers_own(x, m);
+    if (parameters.len > MAX_PARAMETERS_BYTES)
+        return td_fail(err, TD_INVALID, "\"parameters\" may have %d bytes; send data as an input",
+                       MAX_PARAMETERS_BYTES);
     if (!own && !read_timeout(parameters, request, err)) return false;
-    return !has_sequence || (own && !m->sched.policy.sequences.most_open) ||
-           add_sequence_headers(x, &m->settings, parameters, request, err);
+    return !has_sequence || add_sequence_headers(x, &m->settings, parameters, request, err);
 }
 
 static void infer(td_exchange *x, td_request_purpose purpose) {

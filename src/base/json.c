@@ -25,15 +25,9 @@ void td_json_write(td_buf *out, const json_t *value, size_t flags) {
     json_dump_callback(value, add_piece, out, flags | JSON_ENCODE_ANY);
 }
 
-/* The first `c` from `at` on, or `end`. */
-static const char *find(const char *at, const char *end, char c) {
-    const char *found = memchr(at, c, (size_t)(end - at));
-    return found ? found : end;
-}
-
 /* From its opening quote. Returns the place after the closing one, or `end`. */
 static const char *skip_string(const char *at, const char *end) {
-    while ((at = find(at + 1, end, '"')) < end) {
+    while ((at = memchr(at + 1, '"', (size_t)(end - at - 1)))) {
         const char *escapes = at;
         while (escapes[-1] == '\\') escapes--;
         if ((at - escapes) % 2 == 0) return at + 1;
@@ -43,14 +37,11 @@ static const char *skip_string(const char *at, const char *end) {
 
 /* From its opening bracket. Those of the other kind nest within these, and need no counting. */
 static const char *skip_container(const char *at, const char *end) {
-    const char marks[] = {*at, *at == '{' ? '}' : ']', '"'};
-    const char *next[] = {at, find(at, end, marks[1]), find(at, end, marks[2])};
-    for (size_t depth = 0; (at = TD_MIN(next[0], TD_MIN(next[1], next[2]))) < end;) {
-        if (at == next[0]) depth++;
-        if (at == next[1] && --depth == 0) return at + 1;
-        at = at == next[2] ? skip_string(at, end) : at + 1;
-        for (size_t i = 0; i < TD_COUNT(next); i++)
-            if (next[i] < at) next[i] = find(at, end, marks[i]);
+    const char opener = *at, closer = opener == '{' ? '}' : ']';
+    for (size_t depth = 0; at < end; at = *at == '"' ? skip_string(at, end) : at + 1) {
+        depth += *at == opener;
+        depth -= *at == closer;
+        if (depth == 0) return at + 1;
     }
     return end;
 }

@@ -11,7 +11,7 @@ json_t *td_json_text(const char *text);
 /* The member's text, or NULL if it is missing or no string. */
 const char *td_json_get_text(const json_t *object, const char *key);
 
-/* These only skim, at memory's speed, so they may find something in text that is no valid JSON. */
+/* These only skim, so they may find something in text that is no valid JSON. */
 /* Takes the first member off an object's text. Its name and its value are as they are spelt. */
 bool td_json_skim_next(td_str *object, td_pair *member);
 /* The text of that member's value; empty if there is none. */

@@ -148,6 +148,21 @@ def test_the_envelopes_outputs_take_the_declared_names_and_types(handler):
     assert infer(server, entry([0.5])).json()["outputs"] == [entry([0.5], [1], "y", "FP16")]
 
 
+def test_the_envelopes_handler_may_fill_one_buffer_for_each_request(as_torchserve):
+    source = """
+        buffer = [0]
+
+        def handle(rows, context):
+            if rows:
+                buffer[0] = rows[0]["data"][0]
+                return [buffer]
+    """
+    properties = "service_envelope=kservev2\nadaptive_batching=false"
+    server = as_torchserve(source, properties, "batchSize: 2\nmaxBatchDelay: 20000")
+    replies = together(lambda number: infer(server, entry([number])), [1, 2])
+    assert [reply.json()["outputs"][0]["data"] for reply in replies] == [[1], [2]]
+
+
 def test_the_echo_example_needs_no_change(serve):
     server = serve(f"echo={ROOT}/examples/echo/handler.py")
     matrix = np.array([[1, 2], [3, 4]], "i4")
@@ -178,6 +193,7 @@ def test_results_become_outputs(handler):
         "imp('numpy').arange(4, dtype='>u2').reshape(2, 2).T": [
             entry([0, 2, 1, 3], [2, 2], "output", "UINT16")
         ],
+        "[0, imp('numpy').float32(0.5)]": [entry([0, 0.5], None, "output", "FP64")],
         "None": [strings("null")],
         "{'cat': 0.5}": [strings('{"cat":0.5}')],
         "[{'a': 1}, 'b']": [strings('{"a":1}', "b")],
@@ -239,7 +255,7 @@ def test_declared_outputs_are_named_converted_and_checked(handler):
         - {name: scores, datatype: FP32, shape: [-1, 2]}
         - {name: label, datatype: BYTES, shape: [1]}
     """
-    server = handler(oip.EVALUATES, config=config)
+    server = handler(oip.EVALUATES, "--python", python_of("test"), config=config)
     note = entry(["cat"], name="note", datatype="BYTES")
     for code in ("[1, 2], row['note'] + '!'", "{'label': 'cat!', 'scores': [[1, 2]], 'more': 0}"):
         assert evaluate(server, code, note).json()["outputs"] == [
@@ -247,6 +263,7 @@ def test_declared_outputs_are_named_converted_and_checked(handler):
             entry(["cat!"], None, "label", "BYTES"),
         ]
     assert_refused(evaluate(server, "[1, 2, 3], ''"), "the model declares [-1, 2]", 500)
+    assert_refused(evaluate(server, "imp('numpy').array([1e300, 0]), ''"), "cannot hold", 500)
     assert_refused(evaluate(server, "{'label': ''}"), "a dict with those keys", 500)
 
 
@@ -268,6 +285,7 @@ def test_wrong_requests_are_refused_with_their_cause(handler):
         (entry([1], datatype=["FP32"]), '"datatype" must be one of'),
         (entry([1], [1.0]), '"shape" must be'),
         (entry([1], [2]), "do not fill"),
+        (entry([], [10**12, 0]), "over the limit"),
         (entry(None, [1]), "neither"),
         (entry(["a"]), "cannot hold"),
         (entry([[1], [2, 3]], [3]), "cannot hold"),
@@ -290,6 +308,8 @@ def test_wrong_requests_are_refused_with_their_cause(handler):
         ({"parameters": {"timeout": -1}}, "microseconds"),
         ({"parameters": {"sequence_id": [1]}}, "sequence_id"),
         ({"parameters": {"sequence_id": "a\0b"}}, "sequence_id"),
+        ({"parameters": {"sequence_id": "a\r\nb: c"}}, "sequence_id"),
+        ({"parameters": {"timeout": 1, "more": "a" * 2**20}}, "send data as an input"),
         ({"parameters": {"sequence_end": 1}}, "sequence_end"),
     ]:
         assert_refused(infer(server, good, **fields), cause)

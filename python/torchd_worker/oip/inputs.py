@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Iterator
 
 from torchd_worker import wire
 from torchd_worker.oip import elements
 from torchd_worker.oip.signature import MAX_RANK, MAX_TENSORS, Port, is_shape, listed
 from ts.torch_handler.request_envelope._tensors import fill_shape, flatten, nest
+
+# For the product of an empty tensor's other sizes, which cost a client no bytes.
+_MAX_EMPTY_PLACES = 1 << 20
 
 
 def parameters_of(entry: dict[str, Any]) -> dict[str, Any]:
@@ -43,6 +47,8 @@ class Input:
             raise ValueError(f'"datatype" must be one of {", ".join(elements.DATATYPES)}')
         if not is_shape(self.shape):
             raise ValueError(f'"shape" must be a list of up to {MAX_RANK} sizes')
+        if 0 in self.shape and math.prod(filter(None, self.shape)) > _MAX_EMPTY_PLACES:
+            raise ValueError(f"its shape is over the limit of {_MAX_EMPTY_PLACES} for an empty one")
         port = self.port
         if port and not (port.datatype == self.datatype and port.fits(self.shape)):
             raise ValueError(

@@ -108,5 +108,9 @@ def _array_bytes(array: Any, datatype: str) -> bytes | None:
         except (RuntimeError, TypeError):  # a torch that was built for another NumPy
             return None
     wanted = None if datatype == "BF16" else "<" + elements.CODES[datatype]
-    raw: bytes = numpy.asarray(array, wanted).tobytes()
+    with numpy.errstate(over="ignore"):
+        converted = numpy.asarray(array, wanted)
+    if (own, datatype) == ("FP64", "FP32") and numpy.isinf(converted).any():
+        return None
+    raw: bytes = converted.tobytes()
     return raw

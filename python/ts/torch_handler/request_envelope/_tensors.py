@@ -75,7 +75,7 @@ def flatten(values: list[Any]) -> tuple[list[Any], list[int]]:
     """The values and their shape. Below a level that is ragged, lists stay as they are."""
     shape = [len(values)]
     while values and len(shape) <= _MAX_RANK:
-        if hasattr(values[0], "tolist"):
+        if any(hasattr(kind, "tolist") for kind in set(map(type, values))):
             values = [value.tolist() if hasattr(value, "tolist") else value for value in values]
         if not all(isinstance(v, (list, tuple)) and len(v) == len(values[0]) for v in values):
             break

@@ -33,13 +33,13 @@ class KServev2Envelope(DocumentEnvelope):
     def _run(self, rows: Any) -> Any:
         if self._one_for_one and len(rows) == len(self._opened) > 1:
             return self._call(rows, self._opened)
-        outputs = []
+        outputs: list[Any] = []
         rest = iter(rows)
         for request in self._opened:
             own = self._call([next(rest) for _ in request.rows], [request])
             check_count(own, None)
             request.output_count = len(own)
-            outputs += own
+            outputs += own if request is self._opened[-1] else map(_detached, own)
             if len(request.rows) == 1 and not self._header_is_true("explain"):
                 self._one_for_one = len(own) == 1
         return outputs
@@ -59,3 +59,10 @@ class KServev2Envelope(DocumentEnvelope):
             for name, output in zip(names, outputs)
         ]
         return answer
+
+
+def _detached(output: Any) -> Any:
+    """A handler may fill the same buffer again for the batch's next request."""
+    if hasattr(output, "clone"):
+        return output.clone()
+    return output.copy() if hasattr(output, "copy") else output
