@@ -23,7 +23,7 @@ void td_openai_describe(json_t *doc, const td_model *m) {
 void td_route_openai_models(td_exchange *x) {
     json_t *models = json_array(), *names = json_array();
     TD_EACH(td_model, m, &x->api->registry->models, link) {
-        if (!m->is_default) continue;
+        if (!m->is_default || td_registry_hides(x->api->registry, m)) continue;
         json_array_append_new(names, td_json_text(m->package.name));
         if (!speaks_openai(m)) continue;
         json_t *entry = json_object();

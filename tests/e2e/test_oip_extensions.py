@@ -187,6 +187,7 @@ def test_a_workflows_models_are_left_to_it(start, store):
             assert refusal_of(change, "flow__node")[0] == 409
     listed = server.infer("GET", "/v2/models/stats").json()["model_stats"]
     assert [m["name"] for m in listed] == ["flow__node"]
+    assert server.infer("GET", "/v1/models").json()["models"] == ["flow__node"]
 
 
 def test_the_inference_port_loads_nothing(start, store):
