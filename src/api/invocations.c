@@ -1,16 +1,25 @@
 /* The routes whose path names no model: SageMaker's /invocations, and predict_route. */
 #include "api/exchange.h"
 #include "api/platforms.h"
+#include "api/workflows.h"
+#include "workflow/workflows.h"
 
 static const char name_field[] = "model_name";
 
-/* Empty unless the start-up models, in all their versions, have one name. */
-static td_str only_startup_model(const td_registry *r) {
+/* The one name that the start-up models have in all their versions, or with no such model that
+ * of the one start-up workflow; else empty. */
+static td_str only_startup_name(const td_api *api) {
     td_str name = {0};
-    TD_EACH(td_model, m, &r->models, link) {
+    TD_EACH(td_model, m, &api->registry->models, link) {
         if (!m->at_startup) continue;
         if (name.len && !td_str_is(name, m->package.name)) return (td_str){0};
         name = td_str_of(m->package.name);
+    }
+    if (name.len) return name;
+    TD_EACH(td_workflow, w, &api->workflows->list, link) {
+        if (!w->at_startup || !td_workflow_takes_requests(w)) continue;
+        if (name.len) return (td_str){0};
+        name = td_str_of(w->name);
     }
     return name;
 }
@@ -31,7 +40,7 @@ static bool read_name_field(td_exchange *x, td_str *name, td_error *err) {
 
 static bool find_name(td_exchange *x, td_str *name, td_error *err) {
     *name = td_str_of(td_exchange_param(x, name_field));
-    if (!name->len) *name = only_startup_model(x->api->registry);
+    if (!name->len) *name = only_startup_name(x->api);
     if (!name->len && !read_name_field(x, name, err)) return false;
     return name->len || td_fail(err, TD_INVALID,
                                 "Parameter model_name is required. Put it in the query or in a "
@@ -46,7 +55,7 @@ static void run_on_model(td_exchange *x, void (*route)(td_exchange *x)) {
         return;
     }
     x->params.model = td_arena_copy(x->arena, name);
-    route(x);
+    (td_exchange_names_workflow(x) ? td_route_workflow_predict : route)(x);
 }
 
 void td_route_invocations(td_exchange *x) {

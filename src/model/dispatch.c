@@ -8,15 +8,6 @@ static td_worker *worker_of(td_lane *lane) {
     return TD_CONTAINER(lane, td_worker, lane);
 }
 
-const char *td_request_outcome_name(td_request_outcome outcome) {
-    static const char *const names[TD_REQUEST_OUTCOME_COUNT] = {
-        [TD_REQUEST_ANSWERED] = "answered",      [TD_REQUEST_INVALID] = "invalid",
-        [TD_REQUEST_FAILED] = "failed",          [TD_REQUEST_EXPIRED] = "expired",
-        [TD_REQUEST_CANCELLED] = "cancelled",    [TD_REQUEST_QUEUE_FULL] = "queue_full",
-        [TD_REQUEST_UNAVAILABLE] = "unavailable"};
-    return names[outcome];
-}
-
 void td_request_pause(td_request *request, bool paused) {
     td_lane *lane = request->paused_lane;
     if (paused && !lane && request->job.batch) {

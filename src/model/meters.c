@@ -29,13 +29,20 @@ static const td_metric own[TD_METER_COUNT] = {
 
 static const td_metric requests = {"torchd_requests_total", "Requests, by how they ended",
                                    TD_COUNTER, NULL, 0};
-static const char *const outcome_names[TD_REQUEST_OUTCOME_COUNT] = {
-    "answered", "invalid", "failed", "expired", "cancelled", "queue_full", "unavailable"};
 
 enum { TS_REQUESTS, TS_LATENCY, TS_QUEUE_LATENCY };
 static const char *const torchserve_names[TD_TS_METER_COUNT] = {"ts_inference_requests_total",
                                                                 "ts_inference_latency_microseconds",
                                                                 "ts_queue_latency_microseconds"};
+
+const char *td_request_outcome_name(td_request_outcome outcome) {
+    static const char *const names[TD_REQUEST_OUTCOME_COUNT] = {
+        [TD_REQUEST_ANSWERED] = "answered",      [TD_REQUEST_INVALID] = "invalid",
+        [TD_REQUEST_FAILED] = "failed",          [TD_REQUEST_EXPIRED] = "expired",
+        [TD_REQUEST_CANCELLED] = "cancelled",    [TD_REQUEST_QUEUE_FULL] = "queue_full",
+        [TD_REQUEST_UNAVAILABLE] = "unavailable"};
+    return names[outcome];
+}
 
 void td_meters_init(td_meters *m, td_metrics *metrics, const char *name, const char *version) {
     *m = (td_meters){.metrics = metrics, .name = name, .version = version};
@@ -46,7 +53,7 @@ void td_meters_init(td_meters *m, td_metrics *metrics, const char *name, const c
     for (size_t i = 0; i < TD_METER_COUNT; i++)
         m->series[i] = td_series_hold(metrics, &own[i], labels, 2);
     for (size_t i = 0; i < TD_REQUEST_OUTCOME_COUNT; i++) {
-        labels[2].value = td_str_of(outcome_names[i]);
+        labels[2].value = td_str_of(td_request_outcome_name(i));
         m->outcomes[i] = td_series_hold(metrics, &requests, labels, 3);
     }
 }

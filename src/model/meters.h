@@ -16,6 +16,8 @@ typedef enum {
     TD_REQUEST_OUTCOME_COUNT,
 } td_request_outcome;
 
+const char *td_request_outcome_name(td_request_outcome outcome);
+
 typedef enum {
     TD_METER_DURATION,
     TD_METER_QUEUE_DURATION,

@@ -81,7 +81,6 @@ void td_model_watch(td_model *m, td_watcher *watcher);
 
 td_model_state td_model_state_of(const td_model *m);
 const char *td_model_state_name(td_model_state state);
-const char *td_request_outcome_name(td_request_outcome outcome);
 /* False, with the reason, unless the state is TD_STATE_READY or TD_STATE_IDLE. */
 bool td_model_check_ready(const td_model *m, td_error *err);
 

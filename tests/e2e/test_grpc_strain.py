@@ -159,8 +159,9 @@ def test_reset_that_comes_with_a_request_is_noticed(serve_grpc, puppet):
     server = serve_grpc(puppet.path)
     process = psutil.Process(server.process.pid)
     with Bare(grpc_port(server)) as client:
-        client.wait(h2.events.SettingsAcknowledged)
-        client.flush()
+        # Twice, so that the server has nothing left to write, by which it would find out too.
+        client.sync()
+        client.sync()
         process.suspend()
         wait_until(lambda: process.status() == psutil.STATUS_STOPPED, "the server to stand still")
         client.call(PREDICT, framed(ask("puppet", {"hold": "go"})))

@@ -609,3 +609,12 @@ def test_node_can_be_replaced_or_removed_and_no_snapshot_keeps_it(launch, store,
     assert server.infer("POST", "/wfpredict/flow", "x").text == "x"
     assert not re.search("ERROR|Failed|skipped", server.log)
     assert server.infer("POST", "/invocations", "only").text == "only"
+
+
+def test_only_start_up_workflow_answers_the_routes_that_name_no_model(serve, store):
+    write_model(store / "echo", ECHO)
+    write_war(store / "flow.war", one_model("echo"))
+    (store / "own.properties").write_text("predict_route=/score")
+    server = serve(store / "flow.war", "--ts-config", store / "own.properties")
+    for path in ("/invocations", "/score"):
+        assert server.infer("POST", path, b"hello").body == b"hello"
