@@ -108,10 +108,16 @@ static bool configure(td_invocation *in, bool on_platform) {
                      (td_log_format)td_number(s, TD_S_LOG_FORMAT));
     const char *store = td_text(s, TD_S_MODEL_STORE);
     const char *native_log = td_text(s, TD_S_NATIVE_LOG_CONFIG);
+    /* Only the flag: the properties of TorchServe's image name a folder that is never made. */
+    const char *workflows =
+        td_source_of(s, TD_S_WORKFLOW_STORE) == TD_FROM_FLAG ? td_text(s, TD_S_WORKFLOW_STORE) : "";
     if (!ok) {
         td_cli_fail("Invalid configuration: %s", err.message);
     } else if (*store && !td_is_dir(store)) {
         td_cli_fail("--model-store directory not found: %s", store);
+        ok = false;
+    } else if (*workflows && !td_is_dir(workflows)) {
+        td_cli_fail("--workflow-store directory not found: %s", workflows);
         ok = false;
     } else if (*native_log && !td_is_file(native_log)) {
         td_cli_fail("--cpp-log-config file not found: %s", native_log);

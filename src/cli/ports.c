@@ -194,8 +194,7 @@ bool td_ports_check(const td_settings *settings, td_error *err) {
     return ok;
 }
 
-void td_ports_announce(const td_ports *p, const td_settings *settings) {
-    (void)settings;
+void td_ports_announce(const td_ports *p) {
     for (td_listener l = 0; l < TD_LISTENER_COUNT; l++)
         if (p->addresses[l].length) td_say("%-11s %s", listeners[l].name, p->addresses[l].url);
 }

@@ -24,4 +24,4 @@ bool td_ports_open(td_ports *p, td_api *api, td_error *err);
 bool td_ports_check(const td_settings *settings, td_error *err);
 /* After the servers are freed. */
 void td_ports_fini(td_ports *p);
-void td_ports_announce(const td_ports *p, const td_settings *settings);
+void td_ports_announce(const td_ports *p);

@@ -127,7 +127,7 @@ static void on_startup_model(void *data, td_model *m, const td_error *err) {
 static void announce_start(server *s) {
     s->started = true;
     if (!s->args->only_model) td_startup_check_settings(&s->registry);
-    td_ports_announce(&s->ports, s->args->settings);
+    td_ports_announce(&s->ports);
     TD_EACH(td_model, m, &s->registry.models, link) {
         if (td_model_state_of(m) != TD_STATE_READY)
             td_say("Model %s %s is %s", m->package.name, m->package.version,

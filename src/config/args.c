@@ -32,11 +32,8 @@ static td_flag *list_flags(size_t *count) {
 /* What these name goes unread, but scripts count on TorchServe's refusal to start without it. */
 static void check_path(td_str flag, td_str value, td_error *missing) {
     char *path = td_str_dup(value), *absolute = td_absolute_path(path);
-    if (td_str_is(flag, "--workflow-store") && *path && !td_is_dir(path)) {
-        td_fail(missing, TD_INTERNAL, "--workflow-store directory not found: %s", path);
-    } else if (td_str_is(flag, "--log-config") && *path && !td_is_file(path)) {
+    if (td_str_is(flag, "--log-config") && *path && !td_is_file(path))
         td_fail(missing, TD_INTERNAL, "%.*s file not found: %s", TD_STR_ARG(flag), absolute);
-    }
     free(path);
     free(absolute);
 }

@@ -105,7 +105,8 @@ def test_warnings_only_as_json_with_a_log4j_file(start, talker, logs):
     entries = [json.loads(line) for line in server.log.splitlines()]
     assert entries[0]["message"].startswith("--log-config is ignored")
     assert sum(entry["message"] == "grumble" for entry in entries) == 500
-    assert sum(entry["level"] == "INFO" for entry in entries) < 10, "those that scripts wait for"
+    # Only those that scripts wait for, and one for each of the five listeners.
+    assert sum(entry["level"] == "INFO" for entry in entries) <= 5 + 5
     assert (logs / "access_log.log").read_text() == ""
 
 
@@ -271,7 +272,7 @@ def test_a_reader_that_stalls_costs_lines_and_no_requests(talker, tmp_path):
         ("--workflow-store", "--workflow-store directory not found: missing"),
     ],
 )
-def test_an_ignored_flag_still_needs_its_path(tmp_path, store, flag, message):
+def test_a_flag_needs_its_path(tmp_path, store, flag, message):
     done = run_ours(tmp_path, f"torchserve --start --model-store store {flag} missing")
     assert done.returncode == 1
     assert done.stdout.splitlines()[-1] == message.format(folder=tmp_path)

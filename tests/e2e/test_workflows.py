@@ -618,3 +618,8 @@ def test_only_start_up_workflow_answers_the_routes_that_name_no_model(serve, sto
     server = serve(store / "flow.war", "--ts-config", store / "own.properties")
     for path in ("/invocations", "/score"):
         assert server.infer("POST", path, b"hello").body == b"hello"
+
+
+def test_properties_may_name_a_workflow_store_that_is_not_there(start):
+    server = start(config="workflow_store=wf-store")
+    assert "not found in workflow store" in register(server, "flow.war", status=404)["message"]
