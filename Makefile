@@ -6,6 +6,8 @@ JOBS ?= $(shell nproc)
 PYTEST_ARGS ?=
 BENCH_ARGS ?=
 GPU_ARGS ?=
+SOAK_ARGS ?=
+FUZZ_ARGS ?=
 ANALYZER_NODES ?= 20000
 PYTHON ?= python3
 TORCH ?= $(shell scripts/find_torch.sh)
@@ -30,7 +32,8 @@ compile = env -u MAKEFLAGS -u MAKELEVEL cmake --build '$(BUILD)' --parallel $(JO
 
 .NOTPARALLEL:
 .SILENT:
-.PHONY: all demo test test-unit test-sanitize test-full test-gpu gpu-bundle lint format bench install clean
+.PHONY: all demo test test-unit test-sanitize test-full test-gpu gpu-bundle lint format bench \
+        soak overload growth fuzz install clean
 
 # These run and check the TorchScript shim against the `torch` environment.
 test lint bench: TORCH = $(shell scripts/find_torch.sh --ours)
@@ -92,6 +95,13 @@ format: env-test
 bench: env-torch all env-torchserve env-bench env-llm
 	scripts/deps.sh wrk java
 	$(call tool,bench,python) -m bench --build '$(BUILD)' $(BENCH_ARGS)
+
+soak: all env-test
+	PYTHONPATH=tests TORCHD_BUILD='$(BUILD)' $(call tool,test,python) -m soak $(SOAK_ARGS)
+
+overload growth: all env-test
+	scripts/deps.sh wrk
+	$(call tool,test,python) -m bench.$@ --build '$(BUILD)' $(BENCH_ARGS)
 
 install: all
 	cmake --install '$(BUILD)' --prefix '$(PREFIX)'
