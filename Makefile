@@ -33,7 +33,7 @@ compile = env -u MAKEFLAGS -u MAKELEVEL cmake --build '$(BUILD)' --parallel $(JO
 .NOTPARALLEL:
 .SILENT:
 .PHONY: all demo test test-unit test-sanitize test-full test-gpu gpu-bundle lint format bench \
-        soak overload growth fuzz install clean
+        test-incidents soak overload growth fuzz install clean
 
 # These run and check the TorchScript shim against the `torch` environment.
 test lint bench: TORCH = $(shell scripts/find_torch.sh --ours)
@@ -63,6 +63,10 @@ test-full: test env-torchserve env-bench env-oldest env-newest env-llm
 	scripts/deps.sh java
 	$(pytest) -m full
 	$(MAKE) --no-print-directory test-sanitize
+
+test-incidents: all env-test
+	scripts/deps.sh curl
+	$(pytest) $$(grep '^tests/' tests/incidents.txt)
 
 gpu-bundle: all
 	scripts/gpu_bundle.sh '$(BUILD)' '$(bundle)'

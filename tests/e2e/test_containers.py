@@ -94,3 +94,20 @@ def test_defaults_follow_the_cpus_that_it_may_use(start, puppet, wrapped):
     server.wait_ready()
     assert len(server.describe("puppet")["workers"]) == 1
     assert server.predict("puppet", json={"env": ["OMP_NUM_THREADS"]}).json()["env"] == ["1"]
+
+
+@pytest.mark.full  # it needs user namespaces
+@pytest.mark.parametrize(
+    ("quota", "cpus"), [("100000 100000", 1), ("150000 100000", 2), ("max 100000", None)]
+)
+def test_defaults_follow_a_cpu_quota(start, puppet, wrapped, tmp_path, quota, cpus):
+    limit = tmp_path / "limit"
+    limit.write_text(
+        f'mount -t tmpfs none /sys/fs/cgroup && echo {quota} >/sys/fs/cgroup/cpu.max && exec "$@"'
+    )
+    command = wrapped(f"unshare --user --map-root-user --mount sh {limit}")
+    server = start("--models", "puppet", config="default_workers_per_model=0", command=command)
+    server.wait_ready()
+    host = len(os.sched_getaffinity(0))
+    assert len(server.describe("puppet")["workers"]) == min(cpus or host, host)
+    assert server.predict("puppet", json={"env": ["OMP_NUM_THREADS"]}).json()["env"] == ["1"]

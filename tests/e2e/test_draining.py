@@ -68,6 +68,16 @@ def test_unregister_and_scale_to_zero_drain(start, puppet, later, method, query,
     assert not is_alive(replies[0].result().json()["pid"])
 
 
+@pytest.mark.parametrize(("method", "query"), [("DELETE", ""), ("PUT", "?min_worker=0")])
+def test_drain_of_one_model_has_a_deadline_too(start, puppet, later, method, query):
+    server = start("--models", "puppet", config="unregister_model_timeout=1")
+    replies = accept_work(server, puppet, later)
+    [pid] = server.worker_pids("puppet")
+    assert server.manage(method, f"/models/puppet{query}").status in (200, 202)
+    assert [r.result().status for r in replies] == [503] * 5
+    wait_until(lambda: not is_alive(pid), "the worker to end")
+
+
 def test_scaling_down_lets_a_busy_worker_finish(start, puppet, later):
     server = start("--models", "puppet", config="default_workers_per_model=2")
     replies = [later(server.predict, "puppet", json={"tag": i, "hold": "go"}) for i in range(2)]

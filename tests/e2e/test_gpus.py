@@ -41,6 +41,19 @@ def test_workers_take_gpus_in_turn(
     assert warning in server.log if warning else "WARN" not in server.log
 
 
+def test_device_of_one_model_is_changed_with_no_repacking(start, store):
+    write_model(store / "m", REPORT, config="deviceIds: [0]")
+    entry = '{"a": {"1.0": {"deviceIds": [2], "overrideYaml": true}}}'
+    server = start(
+        "--models", "a=m", config=f"models={entry}", env={"CUDA_VISIBLE_DEVICES": "0,1,2"}
+    )
+    server.wait_ready()
+    query = "url=m&model_name=b&deviceType=cpu&initial_workers=1"
+    assert server.manage("POST", f"/models?{query}").status == 200
+    for name, gpu_id in [("a", 2), ("b", None)]:
+        server.wait_log(f"{server.worker_pids(name)[0]} has {gpu_id}.")
+
+
 SLICE = """
 import os
 def handle(data, context):
