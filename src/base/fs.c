@@ -4,11 +4,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/text.h"
 
 bool td_is_dir(const char *path) {
     struct stat info;
@@ -51,32 +52,21 @@ char *td_absolute_path(const char *path) {
     return absolute;
 }
 
-static bool recode(td_buf *text, const char *encoding) {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1) return false;
-    td_buf utf8 = {0};
-    char *in = text->ptr;
-    char *to = td_buf_reserve(&utf8, text->len * 2);
-    size_t left = text->len, room = utf8.cap;
-    bool ok = iconv(converter, &in, &left, &to, &room) != (size_t)-1;
-    iconv_close(converter);
-    utf8.len = utf8.cap - room;
-    td_buf_fini(text);
-    *text = utf8;
-    return ok;
-}
-
-static bool to_utf8(td_buf *text) {
-    td_str bytes = td_buf_str(text);
-    if (td_str_starts_i(bytes, "\xFF\xFE") || td_str_starts_i(bytes, "\xFE\xFF"))
-        return recode(text, "UTF-16");
-    td_buf_consume(text, bytes.len - td_str_skip_bom(bytes).len);
-    return td_str_is_utf8(td_buf_str(text)) || recode(text, "ISO-8859-1");
+const char *td_hidden_suffix_hint(const char *path) {
+    char *as_text = td_format("%s.txt", path), *as_rtf = td_format("%s.rtf", path);
+    bool found = td_is_file(as_text) || td_is_file(as_rtf);
+    free(as_text);
+    free(as_rtf);
+    return found ? "; an editor has added .txt or .rtf to its name, so rename it" : "";
 }
 
 bool td_read_file(const char *path, size_t max_bytes, td_buf *bytes, td_error *err) {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return td_fail(err, TD_INVALID, "cannot open %s: %s", path, strerror(errno));
+    if (fd < 0) {
+        int cause = errno;
+        return td_fail(err, TD_INVALID, "cannot open %s: %s%s", path, strerror(cause),
+                       cause == ENOENT ? td_hidden_suffix_hint(path) : "");
+    }
     enum { STEP = 16384 };
     ssize_t n = 0;
     while (bytes->len <= max_bytes && (n = read(fd, td_buf_reserve(bytes, STEP), STEP)) > 0)
@@ -90,9 +80,7 @@ bool td_read_file(const char *path, size_t max_bytes, td_buf *bytes, td_error *e
 }
 
 bool td_read_text(const char *path, td_buf *text, td_error *err) {
-    if (!td_read_file(path, TD_MAX_TEXT_FILE_BYTES, text, err)) return false;
-    if (!to_utf8(text)) return td_fail(err, TD_INVALID, "%s is not text; save it as UTF-8", path);
-    return true;
+    return td_read_file(path, TD_MAX_TEXT_FILE_BYTES, text, err) && td_text_decode(text, path, err);
 }
 
 static int is_visible(const struct dirent *entry) {

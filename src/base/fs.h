@@ -18,10 +18,13 @@ char *td_dir_name(const char *path);
 /* A new string: the path from the root, with its links kept. */
 char *td_absolute_path(const char *path);
 
+/* For a missing file: words to end the message with, if Notepad or TextEdit renamed it; else "". */
+const char *td_hidden_suffix_hint(const char *path);
+
 /* Adds the file's bytes to `bytes`, which is the caller's to free either way. */
 bool td_read_file(const char *path, size_t max_bytes, td_buf *bytes, td_error *err);
-/* Reads a text file as UTF-8, whether it was saved as that, as UTF-16 with a byte order mark, or as
- * Latin-1. `text` must be empty, and is the caller's to free either way. */
+/* Reads a text file as UTF-8, however it was saved: see `td_text_decode`. `text` must be empty, and
+ * is the caller's to free either way. */
 bool td_read_text(const char *path, td_buf *text, td_error *err);
 
 typedef struct {
