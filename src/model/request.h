@@ -46,6 +46,7 @@ struct td_request {
 
     td_model *model; /* while borrowed */
     td_job job;
+    uint64_t first_arrived_us; /* while one model passes it to another; else 0 */
     td_lane *paused_lane;
     td_request_spans *spans; /* NULL unless a traceparent in `headers` has it traced */
     bool opens_sequence;     /* under an id that the model made for it */
