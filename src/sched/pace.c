@@ -9,6 +9,8 @@ enum { MAX_DEPTH = 16, AVERAGE_OVER = 16 };
 #define AHEAD_US (2 * TD_MS)
 #define LEAST_WAIT_US TD_MS
 #define UNMEASURED_WAIT_US (20 * TD_MS)
+/* For the hops to the worker and the client, and for the clients' own timers. */
+#define SLACK_US (10 * TD_MS)
 
 void td_pace_init(td_pace *p, uint32_t batch_size) {
     *p = (td_pace){.callers = batch_size};
@@ -27,6 +29,21 @@ void td_pace_served(td_pace *p, uint64_t busy_us) {
 
 void td_pace_gave_up(td_pace *p, uint32_t outstanding) {
     p->callers = outstanding;
+}
+
+void td_pace_caller_left(td_pace *p, uint64_t arrived_us, uint64_t now_us) {
+    p->patience_us = now_us - arrived_us;
+    p->patience_until_us = now_us + p->patience_us;
+}
+
+bool td_pace_is_too_late(const td_pace *p, uint64_t arrived_us, uint64_t deadline_us,
+                         uint64_t now_us) {
+    uint64_t margin_us = 2 * p->service_us + SLACK_US;
+    if (deadline_us < now_us + margin_us) return true;
+    /* A caller who has outlasted the others is a patient one, and is not passed over for long. */
+    uint64_t leaves_us = arrived_us + p->patience_us;
+    return now_us < p->patience_until_us && leaves_us < now_us + margin_us &&
+           now_us < leaves_us + margin_us;
 }
 
 uint32_t td_pace_depth(const td_pace *p) {

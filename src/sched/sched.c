@@ -7,6 +7,8 @@
 
 /* A batch that takes this long holds up those sent ahead of time behind it. */
 #define STALL_US (10 * TD_MS)
+/* Jobs beyond one batch. A shorter queue keeps its order. */
+enum { LONG_QUEUE = 8 };
 
 void td_sched_init(td_sched *s, const td_sched_policy *policy) {
     *s = (td_sched){.policy = *policy, .next_expiry_us = TD_NEVER};
@@ -287,10 +289,26 @@ uint64_t td_short_batch_due_us(const td_sched *s, const td_job *first) {
     return TD_MIN(due_us, td_pace_wait_until_us(&s->pace, s->outstanding));
 }
 
-static uint32_t next_batch_size(const td_sched *s) {
+static td_job *next_queued(const td_sched *s, const td_job *job) {
+    return td_list_item(&s->queue, job->link.next, offsetof(td_job, link));
+}
+
+/* Under overload the oldest job is always one whose caller is about to give up. Served in order,
+ * every job would be computed and none in time. Those passed over stay, until they expire. */
+static td_job *first_in_time(const td_sched *s, uint64_t now_us) {
+    if (s->queued >= LONG_QUEUE + s->policy.batch_size) {
+        TD_EACH(td_job, job, &s->queue, link) {
+            if (!td_pace_is_too_late(&s->pace, job->arrived_us, job->deadline_us, now_us))
+                return job;
+        }
+    }
+    return td_sched_first_queued(s);
+}
+
+static uint32_t batch_size_from(const td_sched *s, const td_job *first) {
     uint32_t count = 0;
     uint64_t bytes = 0;
-    TD_EACH(td_job, job, &s->queue, link) {
+    for (const td_job *job = first; job; job = next_queued(s, job)) {
         if (job->batch_class == TD_BATCH_ALONE) return TD_MAX(count, 1U);
         bytes += job->bytes;
         if (count == s->policy.batch_size || (count && bytes > s->policy.max_batch_bytes)) break;
@@ -333,9 +351,14 @@ static bool dispatch(td_sched *s, uint64_t now_us, td_sched_action *action) {
         if (now_us < td_short_batch_due_us(s, td_sched_first_queued(s))) return false;
         td_pace_gave_up(&s->pace, s->outstanding);
     }
-    uint32_t count = next_batch_size(s);
+    td_job *job = first_in_time(s, now_us);
+    uint32_t count = batch_size_from(s, job);
     td_batch *batch = td_batch_open(s, lane, count, now_us);
-    while (batch->count < count) td_batch_take(s, batch, td_sched_first_queued(s), now_us);
+    while (batch->count < count) {
+        td_job *next = next_queued(s, job);
+        td_batch_take(s, batch, job, now_us);
+        job = next;
+    }
     *action = (td_sched_action){.verb = TD_SCHED_SEND, .lane = lane, .batch = batch};
     return true;
 }
