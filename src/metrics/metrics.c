@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 
 struct td_family {
     td_link link, series;
+    void *by_labels; /* the same series, in a search tree */
     char *name, *help;
     td_metric_type type;
     const double *bounds;
@@ -114,6 +116,10 @@ static td_family *find_or_add_family(td_metrics *m, const td_metric *metric) {
     return f;
 }
 
+static int compare_labels(const void *a, const void *b) {
+    return strcmp(((const td_series *)a)->labels, ((const td_series *)b)->labels);
+}
+
 td_series *td_series_hold(td_metrics *m, const td_metric *metric, const td_pair *labels,
                           size_t count) {
     char *text = render_labels(labels, count);
@@ -122,17 +128,19 @@ td_series *td_series_hold(td_metrics *m, const td_metric *metric, const td_pair 
         free(text);
         return NULL;
     }
-    TD_EACH(td_series, s, &f->series, link) {
-        if (strcmp(s->labels, text) != 0) continue;
+    td_series **known =
+        (td_series **)tfind(&(td_series){.labels = text}, &f->by_labels, compare_labels);
+    if (known) {
         free(text);
-        s->holders++;
-        return s;
+        (*known)->holders++;
+        return *known;
     }
     td_series *s = td_calloc(1, sizeof *s + (f->bound_count + 1) * sizeof(uint64_t));
     s->family = f;
     s->labels = text;
     s->holders = 1;
     td_list_append(&f->series, &s->link);
+    if (!tsearch(s, &f->by_labels, compare_labels)) abort(); /* no memory */
     return s;
 }
 
@@ -145,6 +153,7 @@ void td_series_release(td_series *s) {
     if (!s || --s->holders) return;
     td_family *f = s->family;
     td_list_remove(&s->link);
+    tdelete(s, &f->by_labels, compare_labels);
     td_metric_line_free(s->line);
     free(s->labels);
     free(s);

@@ -35,6 +35,7 @@ typedef struct {
 
 struct td_model {
     td_link link; /* the registry's */
+    void *entry;  /* likewise */
     td_host *host;
     td_package package;
     td_settings settings;

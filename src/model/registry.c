@@ -13,6 +13,7 @@
 enum { MAX_NAME_BYTES = 255 };
 /* Past a few, loads only fight over the disk; and each starts several workers. */
 enum { LEAST_PARALLEL_LOADS = 2, MOST_PARALLEL_LOADS = 8 };
+#define SAVE_AGAIN_US (2 * TD_SECOND)
 
 typedef struct {
     td_link link;
@@ -27,6 +28,60 @@ typedef struct {
     td_package package;
     char *download;
 } discarded;
+
+static td_model **indexed(const td_registry *r) {
+    return (td_model **)(void *)r->index.ptr;
+}
+
+static size_t listed_count(const td_registry *r) {
+    return r->index.len / sizeof(td_model *);
+}
+
+static bool is_before(const char *listed, td_str name) {
+    size_t len = strlen(listed);
+    int order = memcmp(listed, name.ptr, TD_MIN(len, name.len));
+    return order ? order < 0 : len < name.len;
+}
+
+/* Where the versions of that name start in the index, or would. */
+static size_t place_of(const td_registry *r, td_str name) {
+    size_t low = 0, high = name.len ? listed_count(r) : 0;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (is_before(indexed(r)[middle]->package.name, name)) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+/* NULL once `place` is past the versions of that name. */
+static td_model *version_at(const td_registry *r, size_t place, td_str name) {
+    td_model *m = place < listed_count(r) ? indexed(r)[place] : NULL;
+    return m && td_str_is(name, m->package.name) ? m : NULL;
+}
+
+static void list_model(td_registry *r, td_model *m) {
+    td_str name = td_str_of(m->package.name);
+    size_t place = place_of(r, name), count = listed_count(r);
+    for (const td_model *other; (other = version_at(r, place, name)); place++)
+        if (strverscmp(other->package.version, m->package.version) >= 0) break;
+    td_list_insert_before(place < count ? &indexed(r)[place]->link : &r->models, &m->link);
+    td_buf_add(&r->index, (const void *)&m, sizeof(td_model *));
+    for (size_t i = count; i > place; i--) indexed(r)[i] = indexed(r)[i - 1];
+    indexed(r)[place] = m;
+}
+
+static void unlist_model(td_registry *r, td_model *m) {
+    if (!td_linked(&m->link)) return;
+    size_t place = place_of(r, td_str_of(m->package.name));
+    while (indexed(r)[place] != m) place++;
+    r->index.len -= sizeof(td_model *);
+    for (size_t i = place; i < listed_count(r); i++) indexed(r)[i] = indexed(r)[i + 1];
+    td_list_remove(&m->link);
+}
 
 /* A new reference to a snapshot's {name: {version: entry}}. */
 static json_t *list_models(const td_registry *r) {
@@ -56,13 +111,30 @@ json_t *td_registry_files(const td_registry *r) {
     return files;
 }
 
-static void save_now(void *registry) {
-    td_registry *r = registry;
+static void save_now(td_registry *r) {
     json_t *models = list_models(r), *is_function = NULL;
     const char *name = NULL;
     json_object_foreach(r->nodes, name, is_function) json_object_del(models, name);
     td_snapshot_submit(&r->snapshots, models, r->unsaved);
     r->unsaved = TD_SNAPSHOT_NONE;
+}
+
+/* Listing costs time for every model, so the changes made during one write share the next. */
+static void save_when_free(void *registry) {
+    td_registry *r = registry;
+    if (r->unsaved != TD_SNAPSHOT_NONE && !r->snapshots.busy) save_now(r);
+}
+
+static void on_saved(void *registry) {
+    td_registry *r = registry;
+    td_timer_set(r->save_again, r->snapshots.failing ? td_now_us() + SAVE_AGAIN_US : TD_NEVER);
+    save_when_free(r);
+    td_task_post(r->host->loop, &r->changed);
+}
+
+static void save_again(void *registry) {
+    td_registry *r = registry;
+    td_registry_save(r, r->snapshots.current.kind);
 }
 
 void td_registry_save(td_registry *r, td_snapshot_kind kind) {
@@ -81,8 +153,10 @@ void td_registry_init(td_registry *r, td_host *host) {
                        .skipped = json_object(),
                        .nodes = json_object(),
                        .failed_workflows = json_object(),
-                       .save = {.run = save_now, .data = r},
-                       .snapshots = {.host = host, .written = &r->changed}};
+                       .save = {.run = save_when_free, .data = r},
+                       .saved = {.run = on_saved, .data = r},
+                       .save_again = td_timer_new(host->loop, save_again, r),
+                       .snapshots = {.host = host, .written = &r->saved}};
     unsigned at_once = (unsigned)td_number(host->settings, TD_S_PARALLEL_LOADS);
     if (!at_once) at_once = TD_MIN(TD_MAX(host->cpus, LEAST_PARALLEL_LOADS), MOST_PARALLEL_LOADS);
     td_turns_init(&r->turns, host->loop, at_once,
@@ -104,7 +178,7 @@ void td_registry_stop(td_registry *r, uint64_t drain_us) {
     td_load_stop_all(r);
     TD_EACH(entry, e, &r->entries, link) {
         if (td_linked(&e->model->link) && td_registry_is_node(r, e->model->package.name)) continue;
-        td_list_remove(&e->model->link);
+        unlist_model(r, e->model);
         td_model_remove(e->model, drain_us);
     }
     td_task_post(r->host->loop, &r->changed);
@@ -121,7 +195,10 @@ void td_registry_fini(td_registry *r) {
     td_reloader_free(r->reloader);
     td_task_cancel(&r->changed);
     td_task_cancel(&r->save);
+    td_task_cancel(&r->saved);
+    td_timer_free(r->save_again);
     td_task_cancel(&r->turns.grant);
+    td_buf_fini(&r->index);
     td_failures_fini(r);
     json_decref(r->skipped);
     json_decref(r->nodes);
@@ -129,13 +206,10 @@ void td_registry_fini(td_registry *r) {
 }
 
 td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td_error *err) {
-    bool name_exists = false;
-    TD_EACH(td_model, m, &r->models, link) {
-        if (!td_str_is(name, m->package.name)) continue;
+    size_t first = place_of(r, name), place = first;
+    for (td_model *m; (m = version_at(r, place, name)); place++)
         if (version.len ? td_str_is(version, m->package.version) : m->is_default) return m;
-        name_exists = true;
-    }
-    if (name_exists) {
+    if (place > first) {
         td_fail(err, TD_NO_VERSION, "Model version: %.*s does not exist for model: %.*s",
                 TD_STR_ARG(version), TD_STR_ARG(name));
     } else {
@@ -207,10 +281,9 @@ static void on_model_changed(td_watcher *watcher, td_model *m) {
 }
 
 td_origin *td_registry_origin(const td_registry *r, const td_model *m) {
-    TD_EACH(entry, e, &r->entries, link) {
-        if (e->model == m) return &e->origin;
-    }
-    abort(); /* every model has an entry for as long as it exists */
+    entry *e = m->entry;
+    (void)r;
+    return &e->origin;
 }
 
 static char *copy_or_null(const char *text) {
@@ -224,24 +297,12 @@ static bool check_name(const char *what, const char *name, td_error *err) {
                    what, name, MAX_NAME_BYTES);
 }
 
-static bool comes_before(const td_model *a, const td_model *b) {
-    int by_name = strcmp(a->package.name, b->package.name);
-    return (by_name ? by_name : strverscmp(a->package.version, b->package.version)) < 0;
-}
-
 static bool check_free(const td_registry *r, const td_package *p, const td_model *leaving,
                        td_error *err) {
     const td_model *there = td_registry_find(r, td_str_of(p->name), td_str_of(p->version), err);
     return !there || there == leaving ||
            td_fail(err, TD_CONFLICT, "Model version %s is already registered for model %s",
                    p->version, p->name);
-}
-
-static void list_model(td_registry *r, td_model *m) {
-    td_link *place = r->models.next;
-    while (place != &r->models && comes_before(TD_CONTAINER(place, td_model, link), m))
-        place = place->next;
-    td_list_insert_before(place, &m->link);
 }
 
 td_model *td_registry_add(td_registry *r, td_package *package, td_settings *settings,
@@ -259,7 +320,7 @@ td_model *td_registry_add(td_registry *r, td_package *package, td_settings *sett
         list_model(r, m);
     }
 
-    entry *e = td_malloc(sizeof *e);
+    entry *e = m->entry = td_malloc(sizeof *e);
     *e = (entry){.watcher.changed = on_model_changed, .registry = r, .model = m, .origin = *origin};
     e->origin.path = td_strdup(origin->path);
     e->origin.handler = copy_or_null(origin->handler);
@@ -302,17 +363,19 @@ void td_registry_scale(td_registry *r, td_model *m, unsigned min_workers, unsign
 void td_registry_set_default(td_registry *r, td_model *m) {
     td_registry_origin(r, m)->rank = 0;
     td_registry_save(r, TD_SNAPSHOT_CHANGE);
-    TD_EACH(td_model, other, &r->models, link) {
-        if (strcmp(other->package.name, m->package.name) == 0) other->is_default = other == m;
-    }
+    td_str name = td_str_of(m->package.name);
+    size_t place = place_of(r, name);
+    for (td_model *other; (other = version_at(r, place, name)); place++)
+        other->is_default = other == m;
 }
 
 void td_registry_remove(td_registry *r, td_model *m, uint64_t drain_us) {
-    td_list_remove(&m->link);
+    unlist_model(r, m);
+    td_str name = td_str_of(m->package.name);
+    td_model *heir = version_at(r, place_of(r, name), name);
     /* Only a registration that is undone can take the default from versions that stay. */
-    TD_EACH(td_model, other, &r->models, link) {
-        if (!m->is_default || strcmp(other->package.name, m->package.name) != 0) continue;
-        other->is_default = true;
+    if (m->is_default && heir) {
+        heir->is_default = true;
         m->is_default = false;
     }
     td_model_remove(m, drain_us);

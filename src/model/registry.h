@@ -7,6 +7,7 @@
 typedef struct {
     td_host *host;
     td_link models;   /* those that take requests, sorted by name and version */
+    td_buf index;     /* pointers to the same, in the same order */
     td_link entries;  /* those too that are still draining */
     td_link loads;    /* registrations under way */
     td_link failures; /* registrations that left no model behind */
@@ -22,7 +23,8 @@ typedef struct {
     td_turns turns;
     bool keeps_snapshots; /* set by the owner */
     td_snapshot_kind unsaved;
-    td_task save;
+    td_task save, saved;
+    td_timer *save_again; /* after a failure */
     td_snapshot_writer snapshots;
     struct td_reloader *reloader; /* NULL unless `reload` is on */
     bool stopping;
