@@ -28,6 +28,9 @@ void td_api_init(td_api *api, td_registry *registry, td_keys *keys) {
     const td_settings *s = registry->host->settings;
     *api = (td_api){.registry = registry, .settings = s, .keys = keys};
     td_list_init(&api->parked);
+    td_list_init(&api->inflations);
+    td_list_init(&api->surveys.served);
+    td_list_init(&api->surveys.waiting);
     hold_series(api, registry->host->metrics);
     api->budget.max_bytes = td_number(s, TD_S_MAX_BUFFERED_SIZE);
     api->limits = (td_net_limits){

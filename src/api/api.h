@@ -24,7 +24,13 @@ typedef struct {
         size_t polled_count;
         td_timer *poll;
     } grpc;
-    td_link parked;          /* calls that wait for the start-up models to be opened */
+    td_link parked;     /* calls that wait for the start-up models to be opened */
+    td_link inflations; /* of bodies that are being decompressed */
+    struct {
+        td_link served,
+            waiting; /* calls that the one under way will answer, and that the next will */
+        bool busy;
+    } surveys;               /* of the model store */
     td_series *by_status[3]; /* 2XX, 4XX, the rest */
     td_series *connections, *buffered, *loop_busy;
     uint64_t loop_busy_us;
@@ -44,6 +50,8 @@ typedef struct {
 /* Also makes both servers, whose listeners take a `td_port` as their data. */
 void td_api_init(td_api *api, td_registry *registry, td_keys *keys);
 void td_api_fini(td_api *api);
+/* Before the registry stops: hands the requests that have arrived whole to their models. */
+void td_api_settle(td_api *api);
 /* Accepts no more connections. Posts `idle` whenever the last call ends. */
 void td_api_drain(td_api *api, td_task *idle);
 bool td_api_is_idle(const td_api *api);

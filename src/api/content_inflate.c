@@ -7,8 +7,11 @@
 
 /* A piece can stand for a thousand times its size. A turn takes about a millisecond. */
 enum { PIECE_BYTES = 1024, TURN_BYTES = 256 * 1024 };
+/* How long a stop may hold up the loop: enough for about a gigabyte. */
+#define SETTLE_US (2 * TD_SECOND)
 
 typedef struct {
+    td_link link;
     td_task task;
     td_inflater *inflater;
     td_str rest;
@@ -17,6 +20,7 @@ typedef struct {
 
 static void end_inflation(td_exchange *x) {
     inflation *job = x->state;
+    td_list_remove(&job->link);
     td_task_cancel(&job->task);
     td_inflater_free(job->inflater);
     td_buf_fini(&job->plain);
@@ -69,6 +73,12 @@ static void go_on(void *exchange) {
     }
 }
 
+void td_api_settle(td_api *api) {
+    uint64_t until_us = td_now_us() + SETTLE_US;
+    while (!td_list_empty(&api->inflations) && td_now_us() < until_us)
+        go_on(TD_CONTAINER(api->inflations.next, inflation, link)->task.data);
+}
+
 bool td_exchange_require_plain_body(td_exchange *x) {
     td_str coding = td_str_trim(td_exchange_header(x, "Content-Encoding"));
     if (!coding.len || td_str_is_i(coding, "identity")) return true;
@@ -77,6 +87,7 @@ bool td_exchange_require_plain_body(td_exchange *x) {
         inflation *job = td_exchange_state(x, sizeof *job);
         *job = (inflation){
             .task = {.run = go_on, .data = x}, .inflater = td_inflater_new(), .rest = x->body};
+        td_list_append(&x->api->inflations, &job->link);
         x->on_left = end_inflation;
         td_task_post(x->api->registry->host->loop, &job->task);
         return false;

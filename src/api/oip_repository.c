@@ -13,11 +13,9 @@
 /* `store` is an object: the name of each entry's model, by the entry's own. */
 typedef void store_reader(td_exchange *x, json_t *store);
 
-/* A look at the store, which may be a slow volume. It outlives an exchange that is abandoned. */
+/* A look at the store, which may be a slow volume. One runs at a time, for all who wait. */
 typedef struct {
-    td_exchange *exchange; /* or NULL */
-    td_registry *registry;
-    store_reader *then;
+    td_api *api;
     json_t *store;
     bool ok;
     td_error err;
@@ -31,7 +29,7 @@ static void add_entry(json_t *store, const char *file) {
 
 static void list_store(void *data) {
     survey *s = data;
-    const char *dir = td_text(s->registry->host->settings, TD_S_MODEL_STORE);
+    const char *dir = td_text(s->api->settings, TD_S_MODEL_STORE);
     td_listing packed = {0}, all = {0};
     s->ok = !*dir || (td_store_list(dir, &packed, &s->err) && td_list_dir(dir, &all, &s->err));
     for (size_t i = 0; i < packed.count; i++) add_entry(s->store, packed.names[i]);
@@ -41,34 +39,46 @@ static void list_store(void *data) {
     td_listing_fini(&all);
 }
 
+static void start_survey(td_api *api);
+
 static void on_listed(void *data) {
     survey *s = data;
-    td_registry *r = s->registry;
+    td_api *api = s->api;
+    td_registry *r = api->registry;
     r->on_threads--;
     td_task_post(r->host->loop, &r->changed);
     if (r->stopping) s->ok = td_fail(&s->err, TD_UNAVAILABLE, "The server is stopping");
-    if (s->exchange) {
-        s->exchange->on_left = NULL;
+    for (td_link *link; (link = td_list_pop(&api->surveys.served));) {
+        td_exchange *x = TD_CONTAINER(link, td_exchange, parked);
+        json_t *store = json_copy(s->store); /* its reader may change it */
         if (s->ok)
-            s->then(s->exchange, s->store);
+            (*(store_reader **)x->state)(x, store);
         else
-            td_answer_error(s->exchange, &s->err);
+            td_answer_error(x, &s->err);
+        json_decref(store);
     }
     json_decref(s->store);
     free(s);
+    api->surveys.busy = false;
+    if (!td_list_empty(&api->surveys.waiting)) start_survey(api);
 }
 
-static void leave_survey(td_exchange *x) {
-    ((survey *)x->state)->exchange = NULL;
+static void start_survey(td_api *api) {
+    for (td_link *link; (link = td_list_pop(&api->surveys.waiting));)
+        td_list_append(&api->surveys.served, link);
+    survey *s = td_malloc(sizeof *s);
+    *s = (survey){.api = api, .store = json_object()};
+    api->surveys.busy = true;
+    api->registry->on_threads++;
+    td_loop_offload(api->registry->host->loop, list_store, on_listed, s);
 }
 
+/* Never from a survey that is under way, which may miss a file that the caller has just put there.
+ */
 static void read_store(td_exchange *x, store_reader *then) {
-    td_registry *r = x->api->registry;
-    survey *s = x->state = td_malloc(sizeof *s);
-    *s = (survey){.exchange = x, .registry = r, .then = then, .store = json_object()};
-    x->on_left = leave_survey;
-    r->on_threads++;
-    td_loop_offload(r->host->loop, list_store, on_listed, s);
+    *(store_reader **)td_exchange_state(x, sizeof then) = then;
+    td_list_append(&x->api->surveys.waiting, &x->parked);
+    if (!x->api->surveys.busy) start_survey(x->api);
 }
 
 /* The first entry for the model that the path names. If there is none, the exchange is answered. */

@@ -17,6 +17,7 @@ enum {
     MAX_EARLY_BYTES = 256 << 10,
     KEPT_BUFFER_BYTES = 256 << 10,
     FLUSH_SECONDS = 2,
+    REMINDER_SECONDS = 600, /* of a file that cannot be written */
     /* Between two writes. Under load callers then wake nobody, and one write takes many lines. */
     PAUSE_US = 2000,
 };
@@ -110,22 +111,22 @@ static void empty(td_buf *b) {
     b->len = 0;
 }
 
-/* A folder's files fail together, so each cause is told once for all of them. */
+/* A folder's files fail together, so each cause is told for all of them, once in a while. */
 static void write_file(td_logger logger, td_str text) {
-    static bool reported[TD_LOGGER_COUNT][EHWPOISON + 1];
+    static uint64_t quiet_until_us[TD_LOGGER_COUNT][EHWPOISON + 1];
     td_log_file *f = &out.files[logger];
     int cause = td_log_file_append(f, text);
     if (!cause) return;
     size_t first = 0;
     while (!td_str_is(td_str_of(out.files[first].folder), f->folder)) first++;
-    bool *told = &reported[first][TD_MIN(cause, EHWPOISON)];
-    if (!*told)
-        td_log(TD_ERROR,
-               "Cannot write %s: %s. Serving and this log go on. Mend that, or set %s to another "
-               "folder",
-               f->path, strerror(cause),
-               logger < TD_LOGGER_TS_METRICS ? "LOG_LOCATION" : "METRICS_LOCATION");
-    *told = true;
+    uint64_t *until_us = &quiet_until_us[first][TD_MIN(cause, EHWPOISON)], now_us = td_now_us();
+    if (now_us < *until_us) return;
+    *until_us = now_us + REMINDER_SECONDS * TD_SECOND;
+    td_log(TD_ERROR,
+           "Cannot write %s: %s. Serving and this log go on. Mend that, or set %s to another "
+           "folder",
+           f->path, strerror(cause),
+           logger < TD_LOGGER_TS_METRICS ? "LOG_LOCATION" : "METRICS_LOCATION");
 }
 
 static void write_records(const td_buf *queue, size_t shown_bytes, pages *p) {
