@@ -65,6 +65,17 @@ static void sweep(void *data) {
     if (http->connection_count) td_timer_set(http->sweep, now_us + TD_SECOND);
 }
 
+static bool is_busy(const td_guest *guest) {
+    const td_http_call *call = TD_CONTAINER(guest, td_http_connection, guest)->call;
+    return call && call->dispatched;
+}
+
+static void evict(td_guest *guest) {
+    td_http_connection *c = TD_CONTAINER(guest, td_http_connection, guest);
+    c->hung_up = true; /* so that it does not linger */
+    shutdown(c->fd, SHUT_RDWR);
+}
+
 static void on_connection(void *data, struct MHD_Connection *mhd, void **slot,
                           enum MHD_ConnectionNotificationCode event) {
     td_http_listener *l = data;
@@ -74,6 +85,7 @@ static void on_connection(void *data, struct MHD_Connection *mhd, void **slot,
         /* Closing would not do: a child between fork and exec shares the descriptor. */
         epoll_ctl(http->hangup_fd, EPOLL_CTL_DEL, c->fd, NULL);
         td_list_remove(&c->link);
+        td_list_remove(&c->guest.link);
         http->connection_count--;
         l->gate->count--;
         if (!c->hung_up) td_http_linger(l, c->fd);
@@ -87,6 +99,8 @@ static void on_connection(void *data, struct MHD_Connection *mhd, void **slot,
     td_list_append(&http->connections, &c->link);
     http->connection_count++;
     l->gate->count++;
+    c->guest = (td_guest){.is_busy = is_busy, .evict = evict};
+    td_acceptor_note_progress(l->gate, &c->guest, now_us);
     td_timer_advance(http->sweep, now_us + TD_SECOND);
     struct epoll_event interest = {.events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = c};
     epoll_ctl(http->hangup_fd, EPOLL_CTL_ADD, c->fd, &interest);
@@ -132,7 +146,7 @@ static td_http_listener *start_daemon(td_http *http, const td_tls_identity *tls,
     };
     /* clang-format off */
     l->daemon = MHD_start_daemon(flags, 0, NULL, NULL, td_http_on_request, l,
-        MHD_OPTION_CONNECTION_LIMIT, max_connections,
+        MHD_OPTION_CONNECTION_LIMIT, 2 * max_connections, /* the evicted take a moment to go */
         MHD_OPTION_CONNECTION_TIMEOUT, http->limits.idle_timeout_s,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, memory_bytes,
         MHD_OPTION_ARRAY, tls_options,

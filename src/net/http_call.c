@@ -154,6 +154,7 @@ static enum MHD_Result receive_piece(td_http_call *call, td_str piece) {
     td_http *http = call->listener->http;
     td_error err;
     call->received_bytes += piece.len;
+    td_acceptor_note_upload(call->listener->gate, &call->connection->guest, piece.len);
     if (call->answered)
         return call->received_bytes <= http->limits.max_body_bytes + MAX_DISCARDED_BYTES ? MHD_YES
                                                                                          : MHD_NO;
@@ -218,7 +219,9 @@ void td_http_on_completed(void *listener, struct MHD_Connection *mhd, void **cal
     *call_slot = NULL;
     tell_left(call);
     call->connection->call = NULL;
-    call->connection->deadline_us = td_now_us() + http->limits.idle_timeout_s * TD_SECOND;
+    uint64_t now_us = td_now_us();
+    call->connection->deadline_us = now_us + http->limits.idle_timeout_s * TD_SECOND;
+    td_acceptor_note_progress(call->listener->gate, &call->connection->guest, now_us);
     if (call->response) MHD_destroy_response(call->response);
     td_http_drop_chunks(call);
     td_http_release(call, call->held_bytes);

@@ -16,6 +16,7 @@ enum { TLS_HANDSHAKE = 22 }; /* a record's first byte (RFC 8446, 5.1) */
 
 typedef struct {
     td_link link;
+    td_guest guest;
     td_http_listener *listener;
     int fd;
     td_watch *watch;
@@ -29,6 +30,7 @@ static int release(visitor *v) {
     int fd = v->fd;
     v->listener->gate->count--;
     td_list_remove(&v->link);
+    td_list_remove(&v->guest.link);
     td_watch_free(v->watch);
     td_timer_free(v->deadline);
     free(v);
@@ -37,6 +39,10 @@ static int release(visitor *v) {
 
 static void dismiss(void *v) {
     close(release(v));
+}
+
+static void evict(td_guest *guest) {
+    dismiss(TD_CONTAINER(guest, visitor, guest));
 }
 
 static visitor *hold(td_http_listener *l, int fd, td_watch_callback *ready, uint64_t wait_us) {
@@ -48,6 +54,8 @@ static visitor *hold(td_http_listener *l, int fd, td_watch_callback *ready, uint
     td_timer_set(v->deadline, td_now_us() + wait_us);
     td_list_append(&l->http->porch, &v->link);
     l->gate->count++;
+    v->guest.evict = evict;
+    td_acceptor_note_progress(l->gate, &v->guest, td_now_us());
     return v;
 }
 

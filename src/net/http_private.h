@@ -35,6 +35,7 @@ typedef struct td_http_listener {
 
 typedef struct {
     td_link link;
+    td_guest guest;
     int fd;
     bool hung_up;
     uint64_t deadline_us; /* for the head or the body being awaited */
