@@ -58,6 +58,7 @@ static void prepare_process(void) {
 }
 
 static void stop(server *s, uint64_t drain_us) {
+    if (drain_us) td_api_settle(&s->api);
     td_workflows_stop(&s->workflows, drain_us);
     td_registry_stop(&s->registry, drain_us);
     td_api_drain(&s->api, &s->registry.changed);
