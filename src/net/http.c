@@ -5,6 +5,7 @@
  * its end, which costs no system call per request. Its time-out only measures silence, so a sweep
  * adds deadlines that a trickle of bytes cannot extend. */
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -15,16 +16,40 @@
  * every request, which at 32 KiB is a tenth of the cost of a small one, so it is no larger. */
 enum { RESPONSE_HEAD_BYTES = TD_WIRE_MAX_HEADERS_BYTES + 1024 };
 #define NUDGE_US (50 * TD_MS)
+#define VAIN_PAUSE_US (5 * TD_MS)
+
+enum { MAX_VAIN_RUNS = 64 };
+
+/* A long answer takes many runs, of which we hear nothing. */
+static bool can_send(const td_http *http) {
+    TD_EACH(td_http_connection, c, &http->connections, link) {
+        if (c->call && c->call->sending && !c->call->suspended &&
+            poll(&(struct pollfd){c->fd, POLLOUT, 0}, 1, 0) > 0)
+            return true;
+    }
+    return false;
+}
+
+/* Before 1.0, a chunk's size line that fills the connection's memory makes the daemon ask to be run
+ * again at once, over and over, until that connection times out. */
+static bool runs_in_vain(td_http_listener *l) {
+    if (l->vain_runs++ < MAX_VAIN_RUNS) return false;
+    if (can_send(l->http)) l->vain_runs = 0;
+    return l->vain_runs > 0;
+}
 
 static void run_daemon(void *data) {
     td_http_listener *l = data;
     MHD_run(l->daemon);
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
     if (MHD_get_timeout(l->daemon, &wait_ms) != MHD_YES) return;
-    if (wait_ms == 0) {
-        td_task_post_next_turn(l->http->loop, &l->run);
-    } else {
+    if (wait_ms) {
+        l->vain_runs = 0;
         td_timer_advance(l->timer, td_now_us() + wait_ms * TD_MS);
+    } else if (runs_in_vain(l)) {
+        td_timer_advance(l->timer, td_now_us() + VAIN_PAUSE_US);
+    } else {
+        td_task_post_next_turn(l->http->loop, &l->run);
     }
 }
 
@@ -32,6 +57,7 @@ static void run_daemon(void *data) {
 static void on_daemon_ready(void *data, bool readable, bool writable) {
     (void)readable, (void)writable;
     td_http_listener *l = data;
+    l->vain_runs = 0;
     td_task_post(l->http->loop, &l->run);
 }
 
@@ -108,6 +134,7 @@ static void on_connection(void *data, struct MHD_Connection *mhd, void **slot,
 
 void td_http_admit(void *listener, int fd, const struct sockaddr *peer, socklen_t peer_bytes) {
     td_http_listener *l = listener;
+    l->vain_runs = 0;
     MHD_add_connection(l->daemon, fd, peer, peer_bytes); /* closes `fd` if it fails */
     td_task_post(l->http->loop, &l->run);
 }
@@ -151,6 +178,7 @@ static td_http_listener *start_daemon(td_http *http, const td_tls_identity *tls,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, memory_bytes,
         MHD_OPTION_ARRAY, tls_options,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, l,
+        MHD_OPTION_URI_LOG_CALLBACK, td_http_on_url, l,
         MHD_OPTION_NOTIFY_COMPLETED, td_http_on_completed, l,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
         MHD_OPTION_END);

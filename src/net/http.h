@@ -49,6 +49,8 @@ const char *td_http_method(const td_http_call *call);
 bool td_http_lacks_tls(const td_http_call *call);
 /* Decoded, without the query. */
 const char *td_http_path(const td_http_call *call);
+/* In `on_head`: the body will be read and thrown away, and `on_body` will find it empty. */
+void td_http_ignore_body(td_http_call *call);
 td_str td_http_body(const td_http_call *call);
 /* The client's address; NULL if it is not known. */
 const struct sockaddr *td_http_peer(const td_http_call *call);

@@ -1,8 +1,6 @@
 /* Receiving a request, and what the handler may ask about it. */
-#include <gnutls/gnutls.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "net/http_private.h"
 
@@ -12,7 +10,8 @@
 /* A declared length is only a claim: no more than this is set aside on its word. */
 #define MAX_RESERVED_BYTES (UINT64_C(1) << 20)
 
-enum { BYTES_PER_VALUE = 64 };
+static const char WHY_DROPPED[] = "The request was dropped, because the client closed its side of "
+                                  "the connection. Keep it open until the answer has come.\n";
 
 static const char *find_header(const td_http_call *call, const char *name) {
     return MHD_lookup_connection_value(call->mhd, MHD_HEADER_KIND, name);
@@ -44,9 +43,7 @@ void td_http_abandon(td_http_call *call) {
         return;
     }
     /* A client that has closed only its sending side can still read this. */
-    td_http_respond(call, &(td_http_head){.status = TD_HTTP_CLIENT_LEFT},
-                    TD_STR("The request was dropped, because the client closed its side of the "
-                           "connection. Keep it open until the answer has come.\n"));
+    td_http_respond(call, &(td_http_head){.status = TD_HTTP_CLIENT_LEFT}, td_str_of(WHY_DROPPED));
 }
 
 static void refuse_size(td_http_call *call, uint64_t bytes, bool exact) {
@@ -59,84 +56,33 @@ static void refuse_size(td_http_call *call, uint64_t bytes, bool exact) {
     http->handler.on_refused(call->state, &err);
 }
 
-/* Past the daemon, which has no memory left to build even this. */
-static void send_bare_431(td_http_call *call) {
-    td_str text = TD_STR("HTTP/1.1 431 Request Header Fields Too Large\r\n"
-                         "Connection: close\r\nContent-Length: 0\r\n\r\n");
-    if (call->listener->plain_twin) {
-        void *session =
-            MHD_get_connection_info(call->mhd, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
-        (void)gnutls_record_send(session, text.ptr, text.len);
-    } else {
-        (void)send(call->connection->fd, text.ptr, text.len, MSG_NOSIGNAL);
-    }
-}
-
-/* The response's head is built in the same fixed memory, and must find room. False if the
- * connection must close. */
-static bool check_head_size(td_http_call *call) {
-    size_t values = (size_t)MHD_get_connection_values_n(
-        call->mhd, MHD_HEADER_KIND | MHD_COOKIE_KIND | MHD_GET_ARGUMENT_KIND, NULL, NULL);
-    /* The daemon keeps a second, parsed copy of the cookies. */
-    size_t bytes =
-        MHD_get_connection_info(call->mhd, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)->header_size +
-        values * BYTES_PER_VALUE + td_str_of(find_header(call, "Cookie")).len;
-    size_t limit = call->listener->http->limits.max_head_bytes;
-    if (bytes <= limit) return true;
-    td_error err;
-    td_fail(&err, TD_HEAD_TOO_LARGE,
-            "The request's URL and headers take %zu bytes, but max_head_size is %zu. Send less, or "
-            "raise that setting",
-            bytes, limit);
-    if (!call->answered) call->listener->http->handler.on_refused(call->state, &err);
-    if (bytes <= limit + TD_WIRE_MAX_HEADERS_BYTES) return true;
-    send_bare_431(call);
-    return false;
-}
-
-static enum MHD_Result count_framing(void *count, enum MHD_ValueKind kind, const char *name,
-                                     const char *value) {
-    (void)kind;
-    bool encoding = strcasecmp(name, "Transfer-Encoding") == 0;
-    if (encoding || strcasecmp(name, "Content-Length") == 0) ++*(int *)count;
-    if (encoding && !td_str_is_i(td_str_of(value), "chunked")) ++*(int *)count;
-    return MHD_YES;
-}
-
-/* A proxy in front might read such a body's end elsewhere than we do (RFC 9112, 6.3). */
-static bool check_framing(td_http_call *call) {
-    int count = 0;
-    MHD_get_connection_values(call->mhd, MHD_HEADER_KIND, count_framing, &count);
-    if (count <= 1) return true;
-    td_error err;
-    td_fail(&err, TD_INVALID,
-            "Invalid HTTP message. Send one Content-Length, or else 'Transfer-Encoding: chunked' "
-            "alone");
-    if (!call->answered) call->listener->http->handler.on_refused(call->state, &err);
-    return false;
-}
-
 static enum MHD_Result queue_response(td_http_call *call) {
     if (!call->congested) call->connection->deadline_us = TD_NEVER;
+    call->sending = true;
     enum MHD_Result result = MHD_queue_response(call->mhd, call->status, call->response);
     MHD_destroy_response(call->response);
     call->response = NULL;
     return result;
 }
 
-static enum MHD_Result receive_head(td_http_call *call) {
+static enum MHD_Result receive_head(td_http_call *call, const char *version) {
     td_http *http = call->listener->http;
     call->connection->deadline_us = td_now_us() + http->limits.upload_timeout_s * TD_SECOND;
     call->state = http->handler.on_head(call->listener->data, call);
-    if (!check_head_size(call)) return MHD_NO;
-    if (!check_framing(call)) return queue_response(call); /* this early, it closes too */
+    if (!td_http_check_size(call)) return MHD_NO;
+    td_error err;
+    if (!td_http_check_syntax(call, version, &err)) {
+        if (!call->answered) http->handler.on_refused(call->state, &err);
+        return queue_response(call); /* this early, it closes too */
+    }
 
-    int64_t declared = 0;
-    td_str_to_int(td_str_of(find_header(call, "Content-Length")), &declared);
-    uint64_t bytes = (uint64_t)TD_MAX(declared, 0);
+    /* The daemon has checked that it is a number. */
+    const char *declared = find_header(call, "Content-Length");
+    uint64_t bytes = declared ? strtoull(declared, NULL, 10) : 0;
     if (!call->answered && bytes > http->limits.max_body_bytes) refuse_size(call, bytes, true);
     if (!call->answered) {
-        if (bytes) td_buf_reserve(&call->body, TD_MIN(bytes, MAX_RESERVED_BYTES));
+        if (bytes && !call->ignores_body)
+            td_buf_reserve(&call->body, TD_MIN(bytes, MAX_RESERVED_BYTES));
         return MHD_YES;
     }
     bool waits_for_leave = find_header(call, "Expect") != NULL;
@@ -161,6 +107,8 @@ static enum MHD_Result receive_piece(td_http_call *call, td_str piece) {
     if (call->received_bytes > http->limits.max_body_bytes) {
         drop_body(call);
         refuse_size(call, call->received_bytes, false);
+    } else if (call->ignores_body) {
+        return MHD_YES;
     } else if (!td_budget_has_room(http->limits.budget, piece.len, &err)) {
         drop_body(call);
         http->handler.on_refused(call->state, &err);
@@ -172,6 +120,7 @@ static enum MHD_Result receive_piece(td_http_call *call, td_str piece) {
 }
 
 static enum MHD_Result receive_end(td_http_call *call) {
+    if (call->chunked && !call->dispatched && !td_http_check_size(call)) return MHD_NO;
     if (!call->dispatched && !call->answered) {
         call->connection->deadline_us = TD_NEVER;
         call->dispatched = true;
@@ -188,12 +137,13 @@ enum MHD_Result td_http_on_request(void *listener, struct MHD_Connection *mhd, c
                                    const char *method, const char *version, const char *upload,
                                    size_t *upload_bytes, void **call_slot) {
     td_http_call *call = *call_slot;
+    ((td_http_listener *)listener)->vain_runs = 0;
     if (!call) {
+        if (td_http_connection_of(mhd)->cut_off) return MHD_NO;
         call = *call_slot = td_malloc(sizeof *call);
         *call = (td_http_call){
             .listener = listener,
-            .connection =
-                MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context,
+            .connection = td_http_connection_of(mhd),
             .mhd = mhd,
             .method = method,
             .path = path,
@@ -202,7 +152,7 @@ enum MHD_Result td_http_on_request(void *listener, struct MHD_Connection *mhd, c
         td_list_init(&call->chunks);
         call->connection->call = call;
         call->listener->http->call_count++;
-        return receive_head(call);
+        return receive_head(call, version);
     }
     if (*upload_bytes == 0) return receive_end(call);
     td_str piece = {upload, *upload_bytes};
@@ -212,12 +162,15 @@ enum MHD_Result td_http_on_request(void *listener, struct MHD_Connection *mhd, c
 
 void td_http_on_completed(void *listener, struct MHD_Connection *mhd, void **call_slot,
                           enum MHD_RequestTerminationCode how) {
-    (void)mhd, (void)how;
     td_http *http = ((td_http_listener *)listener)->http;
     td_http_call *call = *call_slot;
     if (!call) return;
     *call_slot = NULL;
     tell_left(call);
+    /* A resumed connection is mostly read first, and closed at its end with the answer unsent. */
+    if (call->response && call->status == TD_HTTP_CLIENT_LEFT && call->connection->hung_up &&
+        how != MHD_REQUEST_TERMINATED_DAEMON_SHUTDOWN)
+        td_http_send_bare(listener, mhd, TD_HTTP_CLIENT_LEFT, WHY_DROPPED);
     call->connection->call = NULL;
     uint64_t now_us = td_now_us();
     call->connection->deadline_us = now_us + http->limits.idle_timeout_s * TD_SECOND;
@@ -245,6 +198,10 @@ bool td_http_lacks_tls(const td_http_call *call) {
 
 const char *td_http_path(const td_http_call *call) {
     return call->path;
+}
+
+void td_http_ignore_body(td_http_call *call) {
+    call->ignores_body = true;
 }
 
 td_str td_http_body(const td_http_call *call) {

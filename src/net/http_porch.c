@@ -11,7 +11,6 @@
 
 #include "net/http_private.h"
 
-#define LINGER_US (2 * TD_SECOND)
 enum { TLS_HANDSHAKE = 22 }; /* a record's first byte (RFC 8446, 5.1) */
 
 typedef struct {
@@ -93,7 +92,7 @@ void td_http_linger(td_http_listener *l, int fd) {
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (copy < 0) return;
     shutdown(copy, SHUT_WR);
-    hold(l, copy, on_leftovers, LINGER_US);
+    hold(l, copy, on_leftovers, TD_HTTP_LINGER_US);
 }
 
 void td_http_clear_porch(td_http *http) {

@@ -6,6 +6,9 @@
 #include "net/acceptor.h"
 #include "net/http.h"
 
+/* How long a refused client may go on sending, so that it gets to read why. */
+#define TD_HTTP_LINGER_US (2 * TD_SECOND)
+
 struct td_http {
     td_loop *loop;
     td_net_limits limits;
@@ -30,6 +33,7 @@ typedef struct td_http_listener {
     td_watch *watch;
     td_timer *timer;
     td_task run;
+    unsigned vain_runs; /* of the daemon, since it last had news or gave any */
     void *data;
 } td_http_listener;
 
@@ -38,6 +42,9 @@ typedef struct {
     td_guest guest;
     int fd;
     bool hung_up;
+    bool cut_off;         /* it has had its last answer, past the daemon */
+    bool url_has_control; /* of the request at hand, as is the next */
+    size_t url_bytes;     /* as sent, up to the first NUL */
     uint64_t deadline_us; /* for the head or the body being awaited */
     td_http_call *call;
 } td_http_connection;
@@ -52,7 +59,8 @@ struct td_http_call {
     td_buf body;
     uint64_t received_bytes; /* those thrown away too */
     uint64_t held_bytes;     /* its part of the budget */
-    bool dispatched, suspended;
+    bool chunked, ignores_body;
+    bool dispatched, suspended, sending;
     bool answered; /* the handler is done with it */
 
     unsigned status;
@@ -72,6 +80,15 @@ void td_http_sort(void *listener, int fd, const struct sockaddr *peer, socklen_t
 void td_http_linger(td_http_listener *l, int fd);
 void td_http_clear_porch(td_http *http);
 
+/* http_head.c: what the daemon lets through, and must not reach a route. */
+void *td_http_on_url(void *listener, const char *url, struct MHD_Connection *mhd);
+/* Counts the trailers too, once they have come. Refuses the call if it is over the limit. False if
+ * the connection must close at once. */
+bool td_http_check_size(td_http_call *call);
+/* False if a proxy in front might have read other requests from the same bytes. */
+bool td_http_check_syntax(td_http_call *call, const char *version, td_error *err);
+bool td_http_is_token(td_str text);
+
 /* http_call.c: libmicrohttpd's callbacks for a request. */
 enum MHD_Result td_http_on_request(void *listener, struct MHD_Connection *mhd, const char *path,
                                    const char *method, const char *version, const char *upload,
@@ -85,6 +102,13 @@ void td_http_resume(td_http_call *call);
 
 /* http_reply.c */
 void td_http_drop_chunks(td_http_call *call);
+/* The connection's last answer, for when the daemon could not send one. */
+void td_http_send_bare(td_http_listener *l, struct MHD_Connection *mhd, unsigned status,
+                       const char *body);
+
+static inline td_http_connection *td_http_connection_of(struct MHD_Connection *mhd) {
+    return MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
 
 static inline void td_http_hold(td_http_call *call, uint64_t bytes) {
     call->held_bytes += bytes;

@@ -1,5 +1,5 @@
 /* Sending a response, whole or as a stream. */
-#include <ctype.h>
+#include <gnutls/gnutls.h>
 #include <stdlib.h>
 
 #include "net/http_private.h"
@@ -18,10 +18,7 @@ static bool may_pass(td_pair header) {
                                           "keep-alive",     "upgrade",           "trailer"};
     for (size_t i = 0; i < TD_COUNT(framing); i++)
         if (td_str_is_i(header.name, framing[i])) return false;
-    for (size_t i = 0; i < header.name.len; i++) {
-        unsigned char c = (unsigned char)header.name.ptr[i];
-        if (c >= 0x80 || !(isalnum(c) || strchr("!#$%&'*+-.^_`|~", c))) return false;
-    }
+    if (!td_http_is_token(header.name)) return false;
     for (size_t i = 0; i < header.value.len; i++) {
         unsigned char c = (unsigned char)header.value.ptr[i];
         if ((c < ' ' && c != '\t') || c == 0x7F) return false;
@@ -63,6 +60,24 @@ void td_http_respond(td_http_call *call, const td_http_head *head, td_str body) 
     set_response(
         call, head,
         MHD_create_response_from_buffer(copy.len, (void *)copy.ptr, MHD_RESPMEM_PERSISTENT));
+}
+
+void td_http_send_bare(td_http_listener *l, struct MHD_Connection *mhd, unsigned status,
+                       const char *body) {
+    td_http_connection *c = td_http_connection_of(mhd);
+    char *text = td_format("HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Length: %zu\r\n\r\n%s",
+                           status, MHD_get_reason_phrase_for(status), strlen(body), body);
+    if (l->plain_twin) {
+        void *session =
+            MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+        (void)gnutls_record_send(session, text, strlen(text));
+    } else {
+        (void)send(c->fd, text, strlen(text), MSG_NOSIGNAL);
+    }
+    free(text);
+    shutdown(c->fd, SHUT_WR); /* so the daemon cannot add an answer of its own */
+    c->cut_off = true;
+    c->deadline_us = td_now_us() + TD_HTTP_LINGER_US;
 }
 
 static void drop_chunk(td_http_call *call) {

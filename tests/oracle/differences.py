@@ -172,6 +172,12 @@ DIFFERENCES = {
             rules.unreadable_head,
         ),
         Row(
+            "A head that a proxy might read otherwise: folded lines, mixed line ends, a NUL or "
+            "`%00`, two `Host`s, `CONNECT`",
+            "may be served",
+            "400, and the connection is closed",
+        ),
+        Row(
             "A body over `max_request_size`",
             "an empty 413",
             "a 413 that names the limit",
