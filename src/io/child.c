@@ -16,11 +16,26 @@ static td_child *find_child(td_reaper *reaper, pid_t pid) {
     return NULL;
 }
 
+/* PR_SET_PDEATHSIG reaches a child, but not the processes that it starts. So the server holds both
+ * ends of a pipe, each set to send SIGKILL to the child's group when the other closes. The kernel
+ * closes them when the server dies, and no process has to be running or awake for that. */
+static void tie_group(const int tether[2]) {
+    for (int i = 0; i < 2; i++)
+        if (fcntl(tether[i], F_SETSIG, SIGKILL) == 0 && fcntl(tether[i], F_SETOWN, -getpid()) == 0)
+            fcntl(tether[i], F_SETFL, O_ASYNC);
+}
+
+static void cut_tether(const td_child *child) {
+    close(child->tether[0]);
+    close(child->tether[1]);
+}
+
 void td_child_end(td_child *child) {
     if (child->pid <= 0) return;
     td_child_kill(child);
     int status = 0;
     waitpid(child->pid, &status, 0);
+    cut_tether(child);
     td_list_remove(&child->link);
     child->pid = 0;
     child->exited(child->data, status);
@@ -59,11 +74,13 @@ typedef struct {
 } spawn_failure;
 
 /* Runs between fork and exec, where only async-signal-safe calls are allowed. */
-static _Noreturn void become(const td_spawn *spawn, pid_t server, int report_fd) {
+static _Noreturn void become(const td_spawn *spawn, const int tether[2], pid_t server,
+                             int report_fd) {
     for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != server) _exit(1); /* it died before the line above */
+    tie_group(tether);
 
     /* Out of the way first: a source may sit on another's target. */
     report_fd = fcntl(report_fd, F_DUPFD_CLOEXEC, TD_SPAWN_FDS);
@@ -86,8 +103,12 @@ static _Noreturn void become(const td_spawn *spawn, pid_t server, int report_fd)
 
 static bool start(td_child *child, const td_spawn *spawn, td_error *err) {
     int report[2];
-    if (pipe2(report, O_CLOEXEC) != 0)
-        return td_fail(err, TD_INTERNAL, "cannot run %s: %s", spawn->argv[0], strerror(errno));
+    bool tied = pipe2(child->tether, O_CLOEXEC) == 0;
+    if (!tied || pipe2(report, O_CLOEXEC) != 0) {
+        td_fail(err, TD_INTERNAL, "cannot run %s: %s", spawn->argv[0], strerror(errno));
+        if (tied) cut_tether(child);
+        return false;
+    }
 
     /* Blocked, so that none of the server's handlers runs in the child. */
     sigset_t all, before;
@@ -95,7 +116,7 @@ static bool start(td_child *child, const td_spawn *spawn, td_error *err) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pid_t server = getpid();
     pid_t pid = fork();
-    if (pid == 0) become(spawn, server, report[1]);
+    if (pid == 0) become(spawn, child->tether, server, report[1]);
     spawn_failure failure = {.cause = errno};
     close(report[1]);
     /* The pipe closes unwritten when exec succeeds. */
@@ -103,6 +124,7 @@ static bool start(td_child *child, const td_spawn *spawn, td_error *err) {
     close(report[0]);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 
+    if (!started) cut_tether(child);
     if (!started)
         return td_fail(err, TD_INTERNAL, "cannot %s %s: %s", failure.at_chdir ? "enter" : "run",
                        failure.at_chdir ? spawn->cwd : spawn->argv[0], strerror(failure.cause));
@@ -151,6 +173,7 @@ bool td_child_output(char *const *argv, uint64_t timeout_us, td_buf *output, td_
         ok = td_fail(err, TD_INTERNAL, "%s %s", argv[0], how);
         free(how);
     }
+    if (child.pid) cut_tether(&child);
     const int fds[] = {out[0], out[1], nothing};
     for (size_t i = 0; i < TD_COUNT(fds); i++)
         if (fds[i] >= 0) close(fds[i]);

@@ -1,7 +1,7 @@
 /* The one place that spawns and reaps processes. Loop thread only.
  * The server is a subreaper, so what a child leaves behind is reaped here too. Each child leads a
  * process group, which the terminal's Ctrl-C does not reach and which dies with it. The kernel
- * kills a child if the server dies. */
+ * kills each child and its group if the server dies. */
 #pragma once
 
 #include "base/buf.h"
@@ -18,6 +18,7 @@ typedef struct {
     pid_t pid;                                   /* 0 when not running */
     void (*exited)(void *data, int wait_status); /* set by the caller, as is `data` */
     void *data;
+    int tether[2]; /* while it runs */
 } td_child;
 
 enum { TD_SPAWN_FDS = 5 };
