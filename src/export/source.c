@@ -65,11 +65,12 @@ bool td_export_open(td_package *p, const td_export_request *r, const td_settings
                        "%s brings its own files; leave out --extra-files and --config-file",
                        r->model);
     char *path = loose ? td_format("%s/old", folder) : td_strdup(r->model);
-    td_package_args args = {
-        .path = path,
-        .name = td_export_flag(r, TD_EXPORT_NAME),
-        .scratch = folder,
-        .limits = {td_number(settings, TD_S_MAX_UNPACKED_SIZE), &never_cancelled, false}};
+    td_package_args args = {.path = path,
+                            .name = td_export_flag(r, TD_EXPORT_NAME),
+                            .scratch = folder,
+                            .limits = {td_number(settings, TD_S_MAX_UNPACKED_SIZE),
+                                       &never_cancelled, false,
+                                       td_number(settings, TD_S_MAX_UNPACKED_FILES)}};
     bool ok = (!loose || gather(r, path, err)) && td_package_open(p, &args, err);
     /* With no manifest to name the model's file or its handler, they are the server's guesses. */
     if (ok && !p->manifest && !td_package_choose_runner(p, &args, err)) {

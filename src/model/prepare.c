@@ -49,7 +49,8 @@ static bool open_package(const td_prepare_args *args, const char *path, td_packa
         .needs_name = !load->at_startup,
         .fallback_name = name,
         .scratch = scratch,
-        .limits = {td_number(s, TD_S_MAX_UNPACKED_SIZE), args->cancelled, args->skim},
+        .limits = {td_number(s, TD_S_MAX_UNPACKED_SIZE), args->cancelled, args->skim,
+                   td_number(s, TD_S_MAX_UNPACKED_FILES)},
     };
     bool ok = td_package_open(p, &package, err);
     if (ok) {
