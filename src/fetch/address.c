@@ -60,17 +60,24 @@ static char *plain_path(const char *url) {
     return path;
 }
 
+/* Also as servers read it that decode once more, take a backslash for a slash, or end a segment's
+ * name at a semicolon. */
 static bool climbs(const char *url) {
     char *path = plain_path(url);
+    int len = 0;
+    char *twice = curl_easy_unescape(NULL, path, 0, &len);
+    if (!twice) abort();
     bool found = false;
-    for (td_str rest = td_str_of(path); !found && rest.len;)
-        found = td_str_is(td_str_cut(&rest, '/'), "..");
+    for (size_t at = 0, part; !found && at < (size_t)len; at += part + 1) {
+        part = strcspn(twice + at, "/\\;");
+        found = td_str_is((td_str){twice + at, part}, "..");
+    }
+    curl_free(twice);
     free(path);
     return found;
 }
 
-/* A new string. Otherwise https://allowed.example:x@other.example would pass for the first host. */
-static char *without_user(const char *url) {
+char *td_url_without_user(const char *url) {
     const char *host = strstr(url, "://") + 3;
     const char *at = memrchr(host, '@', strcspn(host, "/?#"));
     return td_format("%.*s%s", (int)(host - url), url, at ? at + 1 : host);
@@ -81,17 +88,65 @@ static bool has_usual_scheme(const char *url) {
     return !td_is_s3_url(url) && !td_is_google_url(url) && !td_is_hub_url(url);
 }
 
+static void add_part(td_buf *out, const char *before, CURLU *url, CURLUPart part) {
+    char *text = td_url_part(url, part, 0);
+    if (*text) td_buf_printf(out, "%s%s", before, text);
+    free(text);
+}
+
+/* Undoes the escapes that change nothing for the server (RFC 3986, 6.2.2.2). */
+static void add_path(td_buf *out, CURLU *url, bool is_file) {
+    char *path = td_url_part(url, CURLUPART_PATH, 0);
+    for (const char *c = path; *c; c++) {
+        bool is_escape =
+            *c == '%' && isxdigit((unsigned char)c[1]) && isxdigit((unsigned char)c[2]);
+        int byte = is_escape ? (int)strtol((char[]){c[1], c[2], '\0'}, NULL, 16) : 0;
+        bool is_needless =
+            byte && (isalnum(byte) || strchr("-._", byte) || (is_file && byte == '/'));
+        td_buf_add_char(out, (char)(is_needless ? byte : *c));
+        if (is_needless) c += 2;
+    }
+    free(path);
+}
+
+/* A new string: the URL as libcurl will use it, with no user and no fragment. So neither
+ * https://other.example?.allowed.example/ nor /secret#.mar passes for what it resembles. */
+static char *as_requested(CURLU *url, bool is_file) {
+    td_buf out = {0};
+    add_part(&out, "", url, CURLUPART_SCHEME);
+    td_buf_add_str(&out, TD_STR("://"));
+    add_part(&out, "", url, CURLUPART_HOST);
+    add_part(&out, ":", url, CURLUPART_PORT);
+    add_path(&out, url, is_file);
+    if (!is_file) add_part(&out, "?", url, CURLUPART_QUERY);
+    return td_buf_cstr(&out);
+}
+
+static bool is_allowed(const char *patterns, const char *url) {
+    if (!has_usual_scheme(url)) return td_patterns_match(patterns, td_str_of(url));
+    /* Or https://allowed.example:x@other.example would pass for the first host. */
+    char *bare = td_url_without_user(url);
+    CURLU *parsed = td_url_parse(url); /* if it is malformed, the download says so */
+    char *requested =
+        parsed ? as_requested(parsed, td_str_starts_i(td_str_of(url), "file:")) : NULL;
+    bool ok = td_patterns_match(patterns, td_str_of(bare)) &&
+              (!parsed || td_patterns_match(patterns, td_str_of(requested)));
+    free(requested);
+    curl_url_cleanup(parsed);
+    free(bare);
+    return ok;
+}
+
 bool td_url_check(const td_fetch_job *job, const char *url, td_error *err) {
     if (!job->allowed_urls) return true;
-    char *shown = td_hide_url_secrets(url), *bare = without_user(url);
+    char *shown = td_hide_url_secrets(url);
     bool ok = true;
     if (climbs(url)) {
         ok = td_fail(err, TD_FORBIDDEN, "Relative path is not allowed in url: %s", shown);
-    } else if (!td_patterns_match(job->allowed_urls, td_str_of(bare))) {
+    } else if (!is_allowed(job->allowed_urls, url)) {
         ok = td_fail(err, TD_FORBIDDEN, "Given URL %s does not match any allowed URL(s)%s", shown,
                      *job->allowed_urls && has_usual_scheme(url) ? "" : ". Add it to allowed_urls");
     }
-    free(bare);
     free(shown);
     return ok;
 }
@@ -134,7 +189,7 @@ static bool is_signature_part(td_str name) {
 }
 
 char *td_url_identity(const char *url) {
-    char *bare = without_user(url);
+    char *bare = td_url_without_user(url);
     td_str query = td_str_of(bare);
     td_buf text = {0}, hex = {0};
     td_buf_add_str(&text, td_str_cut(&query, '?'));

@@ -73,6 +73,8 @@ char *td_url_part(CURLU *url, CURLUPart part, unsigned flags);
 void td_url_add_escaped(td_buf *out, td_str text);
 /* Whether it is a relative path that stays below where it starts. */
 bool td_path_is_tame(const char *path);
+/* A new string: the URL without its user and password. */
+char *td_url_without_user(const char *url);
 bool td_url_check(const td_fetch_job *job, const char *url, td_error *err);
 /* A new string: the last segment of its path, made fit for a file's name. */
 char *td_url_file_name(const char *url);

@@ -74,10 +74,13 @@ bool td_s3_sign(CURL *curl, CURLU *url, struct curl_slist **headers, bool requir
                        "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for the server");
     sort_query(url);
     char *scope = td_format("aws:amz:%s:s3", region());
-    curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, scope);
+    CURLcode code = curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, scope);
+    free(scope);
+    /* Without it, libcurl would send the secret itself, as a password. */
+    if (code != CURLE_OK)
+        return td_fail(err, TD_INTERNAL, "This libcurl cannot sign: %s", curl_easy_strerror(code));
     curl_easy_setopt(curl, CURLOPT_USERNAME, id);
     curl_easy_setopt(curl, CURLOPT_PASSWORD, secret);
-    free(scope);
     *headers = curl_slist_append(*headers, "x-amz-content-sha256: " SHA256_OF_NOTHING);
     if (!token) return true;
     char *header = td_format("x-amz-security-token: %s", token);

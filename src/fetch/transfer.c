@@ -20,7 +20,8 @@ typedef struct {
     CURL *curl;
     struct curl_slist *headers;
     td_buf refusal; /* the start of a body that is not the file */
-    bool stopped;   /* by us, and `err` says why */
+    bool is_signed;
+    bool stopped; /* by us, and `err` says why */
     td_error *err;
 } hop;
 
@@ -99,7 +100,8 @@ static bool perform(hop *h, CURLU *url, char **redirect) {
     if (h->stopped) return false;
     if (status == 304 && t->earlier) return t->unchanged = true;
     if (status / 100 == 3 && next) {
-        *redirect = td_strdup(next);
+        /* libcurl puts the signing keys into a relative redirect, as its user and password. */
+        *redirect = h->is_signed && td_is_url(next) ? td_url_without_user(next) : td_strdup(next);
         return true;
     }
     if (status >= 201) return fail_status(h, status);
@@ -136,7 +138,9 @@ static bool get(td_transfer *t, const char *text, bool first, char **redirect, t
     char *address = s3 ? td_s3_http_url(text) : escape_spaces(text);
     td_str start = td_str_of(address);
     bool is_file = first && !s3 && td_str_starts_i(start, "file://");
-    CURLU *url = td_url_parse(address);
+    /* Escaping must not make a URL of what was none when it was checked. */
+    CURLU *written = td_url_parse(text), *url = s3 || written ? td_url_parse(address) : NULL;
+    curl_url_cleanup(written);
     hop h = {.transfer = t, .curl = curl_easy_init(), .err = err};
     bool ok = url || td_fail(err, TD_INVALID, "The URL is malformed");
     ok =
@@ -147,9 +151,14 @@ static bool get(td_transfer *t, const char *text, bool first, char **redirect, t
                                : "It redirects to a URL that is not http or https"));
     if (first && t->authorization) h.headers = curl_slist_append(NULL, t->authorization);
     if (ok && is_file) ok = check_file(t, url, err);
-    if (ok && !is_file && first && (s3 || t->job->sign))
-        ok = td_s3_sign(h.curl, url, &h.headers, t->job->sign, err);
+    h.is_signed = !is_file && first && (s3 || t->job->sign);
+    if (ok && h.is_signed) ok = td_s3_sign(h.curl, url, &h.headers, t->job->sign, err);
+    curl_easy_setopt(h.curl, CURLOPT_PROTOCOLS_STR, is_file ? "file" : "http,https");
     if (ok && !t->unchanged) ok = perform(&h, url, redirect);
+    /* A model is code, and anybody on the way could change it. */
+    if (*redirect && td_str_starts_i(start, "https:") &&
+        td_str_starts_i(td_str_of(*redirect), "http:"))
+        ok = td_fail(err, TD_INVALID, "It redirects from https to http");
     curl_easy_cleanup(h.curl);
     curl_slist_free_all(h.headers);
     curl_url_cleanup(url);

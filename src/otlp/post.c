@@ -35,6 +35,7 @@ void td_collector_init(td_collector *c, const json_t *job) {
     json_t *value = NULL, *headers = json_object_get(job, "headers");
     json_object_foreach(headers, name, value) add_header(c, name, json_string_value(value));
     curl_easy_setopt(c->curl, CURLOPT_URL, td_json_get_text(job, "url"));
+    curl_easy_setopt(c->curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(c->curl, CURLOPT_HTTPHEADER, c->headers);
     curl_easy_setopt(c->curl, CURLOPT_USERAGENT, "torchd/" TORCHD_VERSION);
     curl_easy_setopt(c->curl, CURLOPT_TIMEOUT_MS,
