@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import ctypes
 import fcntl
 import hashlib
 import json
@@ -31,6 +32,7 @@ from typing import Any
 
 _ANSWER_FD = 3
 _COMPLETE = "complete"
+_NEW_LINK = "link"
 _INSTALL_NAME = re.compile(r"([0-9a-f]{32})-\w{8}")
 # Between this program's exit and the server's own lock, only its age protects a folder.
 _GRACE_S = 600
@@ -210,10 +212,29 @@ def _install(link: Path, requirements: Path, use_venv: bool, lock: int) -> Path:
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
+    (folder / _NEW_LINK).symlink_to(folder.name)
     (folder / _COMPLETE).touch()
-    (folder / "link").symlink_to(folder.name)
-    (folder / "link").replace(link)
+    # Or a power cut could leave empty files in an install that counts as complete.
+    if ctypes.CDLL(None, use_errno=True).syncfs(lock) != 0:
+        raise InstallError(f"cannot write {folder}: {os.strerror(ctypes.get_errno())}")
+    (folder / _NEW_LINK).replace(link)
     return folder
+
+
+def _remove_unfinished(cache: Path) -> None:
+    """What killed runs left. One that is under way holds its key's lock."""
+
+    def is_finished(folder: Path) -> bool:
+        return (folder / _COMPLETE).exists() and not (folder / _NEW_LINK).is_symlink()
+
+    for folder in cache.iterdir():
+        named = _INSTALL_NAME.fullmatch(folder.name)
+        with contextlib.suppress(OSError):
+            if named and not is_finished(folder):
+                with (cache / f"{named[1]}.lock").open("a") as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    if not is_finished(folder):
+                        shutil.rmtree(folder)
 
 
 def _prune(cache: Path, keep_s: float) -> None:
@@ -243,6 +264,7 @@ def provide(job: dict[str, Any]) -> dict[str, object]:
             f"the manifest names the requirementsFile {requirements}, which is missing"
         )
     cache = _cache_folder(job["cache"], job["temp"])
+    _remove_unfinished(cache)
     link = cache / _key(requirements, use_venv)
     folder = _cached(link, job["not_before"])
     installed = False

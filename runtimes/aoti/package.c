@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -113,10 +114,13 @@ static td_plugin_status choose_model(const aoti_package *package, td_plugin_host
 static int create_kernel_file(aoti_package *package, const char *member) {
     if (!package->kernels_are_ours) {
         const char *temporary = getenv("TMPDIR");
-        snprintf(package->kernels, sizeof package->kernels, "%s/torchd-kernels-XXXXXX",
+        snprintf(package->kernels, sizeof package->kernels, "%s/torchd-model-XXXXXX",
                  temporary && *temporary ? temporary : "/tmp");
         if (!mkdtemp(package->kernels)) return -1;
         package->kernels_are_ours = true;
+        /* A server's start removes the folders of that name that nobody has locked. */
+        package->kernels_lock = open(package->kernels, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        flock(package->kernels_lock, LOCK_SH);
     }
     char path[PATH_MAX + NAME_MAX];
     snprintf(path, sizeof path, "%s%s", package->kernels, strrchr(member, '/'));
@@ -132,7 +136,11 @@ static const char *unpack_member(struct archive *zip, int fd, size_t *room) {
     while ((code = archive_read_data_block(zip, &block, &len, &at)) == ARCHIVE_OK) {
         if (len > *room) return "it is larger than this machine's memory";
         *room -= len;
-        if (pwrite(fd, block, len, at) != (ssize_t)len) return "there is no room for it";
+        for (size_t done = 0; done < len;) {
+            ssize_t n = pwrite(fd, (const char *)block + done, len - done, at + (off_t)done);
+            if (n < 0) return "there is no room for it";
+            done += (size_t)n;
+        }
     }
     return code == ARCHIVE_EOF ? NULL : "it is damaged; copy it again";
 }
@@ -149,6 +157,8 @@ static td_plugin_status unpack(aoti_package *package, td_plugin_host *host, cons
         problem = fd < 0 ? strerror(errno) : unpack_member(zip, fd, &room);
         if (fd >= 0) keep(package, what, fd);
     }
+    /* The list of members also ends at one whose header is damaged. */
+    if (!problem && zip && archive_errno(zip)) problem = "it is damaged; copy it again";
     archive_read_free(zip);
     if (!problem && !package->library.bytes) problem = "its library is empty";
     return problem
@@ -180,7 +190,9 @@ void aoti_package_close(aoti_package *package) {
     part_close(&package->weights);
     free(package->source);
     json_decref(package->metadata);
-    if (package->kernels_are_ours) remove_kernels(package->kernels);
+    if (!package->kernels_are_ours) return;
+    remove_kernels(package->kernels);
+    close(package->kernels_lock);
 }
 
 bool aoti_package_mentions(const aoti_package *package, const char *text) {

@@ -26,6 +26,7 @@ typedef struct {
     /* Where its GPU kernels are, which CUDA loads by path; "" if it has none. */
     char kernels[PATH_MAX];
     bool kernels_are_ours;
+    int kernels_lock; /* if so */
 } aoti_package;
 
 /* `path` must outlive it. */

@@ -7,8 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "archive/scratch.h"
+#include "base/draft.h"
 #include "base/fs.h"
-#include "base/random.h"
 
 static bool exists(const char *path) {
     struct stat info;
@@ -62,19 +63,34 @@ static bool move_in(const char *draft, const char *target, bool replace) {
     return rename(draft, target) == 0;
 }
 
+static bool fail_system(td_error *err) {
+    return td_fail(err, TD_INTERNAL, "%s", strerror(errno));
+}
+
+static bool pack_and_move(const td_contents *contents, const td_pack_args *args,
+                          const td_scratch *holder, bool replace, td_error *err) {
+    char *draft = td_format("%s/new", holder->path);
+    /* A file is synced as it is packed. For a folder, one call is far faster than one a file. */
+    bool ok =
+        td_pack(contents, draft, args, err) &&
+        (args->format != TD_PACK_FOLDER || syncfs(holder->lock_fd) == 0 || fail_system(err)) &&
+        (move_in(draft, contents->target, replace) || fail_system(err));
+    if (ok) td_sync_name(contents->target);
+    free(draft);
+    return ok;
+}
+
 bool td_publish(const td_contents *contents, const td_pack_args *args, bool replace,
                 td_error *err) {
     const char *target = contents->target;
-    char id[TD_UUID_CHARS + 1];
-    td_random_uuid(id);
     char *folder = td_dir_name(target);
-    char *draft = td_format("%s/.%s.part", folder, id);
+    td_drafts_sweep(folder);
+    td_scratch holder = {0};
     bool replaces_folder = replace && args->format == TD_PACK_FOLDER && td_is_dir(target);
     bool ok = (!replaces_folder || check_replaceable(contents, err)) &&
-              td_pack(contents, draft, args, err) &&
-              (move_in(draft, target, replace) || td_fail(err, TD_INTERNAL, "%s", strerror(errno)));
-    td_remove_tree(draft); /* what is unfinished, or what was replaced */
-    free(draft);
+              (td_scratch_make_hidden(&holder, folder) || fail_system(err)) &&
+              pack_and_move(contents, args, &holder, replace, err);
+    td_scratch_remove(&holder); /* with what is unfinished, or what was replaced */
     free(folder);
     return ok || td_error_prefix(err, "Cannot write %s: ", target);
 }

@@ -5,33 +5,46 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/draft.h"
 #include "base/fs.h"
-#include "base/log.h"
+#include "base/leftovers.h"
 
+/* The AOTInductor runtime names its folders so too. */
 #define PREFIX "torchd-model-"
-
-/* A folder is made a moment before it is locked. */
-enum { LEAST_AGE_SECONDS = 10 };
 
 static int open_folder(const char *path) {
     return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-bool td_scratch_make(td_scratch *s, const char *parent, td_error *err) {
-    char *path = td_format("%s/" PREFIX "XXXXXX", parent);
-    int fd = mkdtemp(path) ? open_folder(path) : -1;
-    if (fd < 0) {
-        td_fail(err, TD_INTERNAL, "cannot make a folder in %s: %s; point TMPDIR at a writable one",
-                parent, strerror(errno));
+static bool make_held(td_scratch *s, const char *parent, bool hidden) {
+    for (bool swept = true; swept;) {
+        char *path = hidden ? td_draft_path(parent) : td_format("%s/" PREFIX "XXXXXX", parent);
+        bool made = hidden ? mkdir(path, 0700) == 0 : mkdtemp(path) != NULL;
+        int fd = made ? open_folder(path) : -1, cause = errno;
+        if (fd >= 0 && td_hold(fd, path)) {
+            *s = (td_scratch){path, fd};
+            return true;
+        }
+        swept = made && (fd >= 0 || cause == ENOENT);
+        if (made) rmdir(path);
+        if (fd >= 0) close(fd);
         free(path);
-        return false;
+        errno = cause;
     }
-    flock(fd, LOCK_SH); /* where locks do not work, the sweep's fails too */
-    *s = (td_scratch){path, fd};
-    return true;
+    return false;
+}
+
+bool td_scratch_make(td_scratch *s, const char *parent, td_error *err) {
+    return make_held(s, parent, false) ||
+           td_fail(err, TD_INTERNAL,
+                   "cannot make a folder in %s: %s; point TMPDIR at a writable one", parent,
+                   strerror(errno));
+}
+
+bool td_scratch_make_hidden(td_scratch *s, const char *parent) {
+    return make_held(s, parent, true);
 }
 
 void td_scratch_adopt(td_scratch *s, const char *path) {
@@ -47,29 +60,11 @@ void td_scratch_remove(td_scratch *s) {
     s->path = NULL;
 }
 
-static void remove_if_abandoned(const char *path) {
-    int fd = open_folder(path);
-    if (fd < 0) return;
-    struct stat info;
-    if (fstat(fd, &info) == 0 && info.st_uid == geteuid() &&
-        time(NULL) - info.st_mtime >= LEAST_AGE_SECONDS && flock(fd, LOCK_EX | LOCK_NB) == 0) {
-        td_log(TD_INFO, "Removing %s, which a killed server left", path);
-        td_remove_tree(path);
-    }
-    close(fd);
+static bool is_scratch(const char *path) {
+    td_str name = td_base_name(path);
+    return name.len == strlen(PREFIX "XXXXXX") && strncmp(name.ptr, PREFIX, strlen(PREFIX)) == 0;
 }
 
 void td_scratch_sweep(const char *parent) {
-    td_listing listing;
-    td_error ignored;
-    td_list_dir(parent, &listing, &ignored);
-    for (size_t i = 0; i < listing.count; i++) {
-        const char *name = listing.names[i];
-        if (strlen(name) != strlen(PREFIX "XXXXXX") || strncmp(name, PREFIX, strlen(PREFIX)) != 0)
-            continue;
-        char *path = td_format("%s/%s", parent, name);
-        remove_if_abandoned(path);
-        free(path);
-    }
-    td_listing_fini(&listing);
+    td_sweep(parent, is_scratch);
 }

@@ -18,5 +18,14 @@ bool td_draft_publish(td_draft *d, const char *path, td_error *err);
 /* Removes it, unless it was published. */
 void td_draft_fini(td_draft *d);
 
-/* All of the above. */
+/* All of the above, after a sweep of the file's folder. */
 bool td_write_file(const char *path, td_str bytes, td_error *err);
+/* The same for a file that only this user may read, from its creation. */
+bool td_write_private_file(const char *path, td_str bytes, td_error *err);
+
+/* A new string: a hidden path in `dir`, for a draft that its maker holds (see leftovers.h). */
+char *td_draft_path(const char *dir);
+/* Removes the drafts that killed processes left in `dir`. */
+void td_drafts_sweep(const char *dir);
+/* Makes the name `path` outlast a power cut, where its folder can be synced. */
+void td_sync_name(const char *path);

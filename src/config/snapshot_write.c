@@ -124,10 +124,12 @@ static void prune(const char *folder, const td_listing *older, uint64_t keep) {
 static bool make_folders(char *path, td_error *err) {
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        mkdir(path, 0755);
+        if (mkdir(path, 0755) == 0) td_sync_name(path);
         *slash = '/';
     }
-    if (mkdir(path, 0755) == 0 || errno == EEXIST) return true;
+    bool made = mkdir(path, 0755) == 0;
+    if (made) td_sync_name(path);
+    if (made || errno == EEXIST) return true;
     /* ENOENT would hide why the folder above could not be made. */
     char *parent = td_dir_name(path);
     if (errno == ENOENT) mkdir(parent, 0755);

@@ -138,7 +138,7 @@ static const char *with_folders(const char *path) {
     char *copy = td_strdup(path);
     for (char *slash = copy; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        mkdir(copy, 0777);
+        if (mkdir(copy, 0777) == 0) td_sync_name(copy);
         *slash = '/';
     }
     free(copy);
@@ -158,6 +158,7 @@ static bool fill_blob(fetching *f, const char *file, const td_hub_file *facts, c
     bool ok = td_hub_download(&f->hub, url_of(f, f->commit, file), facts, fd,
                               keep(f, td_base_name(file)), err) &&
               (rename(part, blob) == 0 || fail_to_cache(blob, err));
+    if (ok) td_sync_name(blob);
     close(fd);
     return ok;
 }
@@ -175,6 +176,7 @@ static bool store(fetching *f, const char *file, const td_hub_file *facts, td_er
     if (ok && !td_is_file(link)) {
         unlink(link);
         ok = symlink(target, with_folders(link)) == 0 || fail_to_cache(link, err);
+        td_sync_name(link); /* before the revision points here */
     }
     close(fd);
     return ok;

@@ -24,6 +24,7 @@ typedef struct {
     td_error stop; /* why we broke it off, unless its code is TD_OK */
 } request;
 
+/* Valid until the next call. */
 static const char *header_of(const request *r, const char *name) {
     struct curl_header *header = NULL;
     CURLHcode found = curl_easy_header(r->curl, name, 0, CURLH_HEADER, -1, &header);
@@ -100,11 +101,9 @@ static bool note_facts(const request *r, void *data) {
     td_hub_file *file = data;
     keep_name(file->commit, sizeof file->commit, header_of(r, "X-Repo-Commit"));
     keep_name(file->etag, sizeof file->etag, header_of(r, "X-Linked-Etag"));
+    if (r->status == 200) keep_name(file->etag, sizeof file->etag, header_of(r, "ETag"));
     const char *size = header_of(r, "X-Linked-Size");
-    if (r->status == 200) {
-        keep_name(file->etag, sizeof file->etag, header_of(r, "ETag"));
-        if (!size) size = header_of(r, "Content-Length");
-    }
+    if (!size && r->status == 200) size = header_of(r, "Content-Length");
     int64_t bytes = 0;
     if (!td_str_to_int(td_str_of(size), &bytes) || bytes < 0) return false;
     file->bytes = (uint64_t)bytes;
@@ -161,8 +160,12 @@ static bool fetch_rest(const td_hub *hub, request *r, const char *url, td_error 
 }
 
 /* A large file's ETag is its SHA-256. A small one's is git's, and its size must do. */
+static bool is_digest(const char *etag) {
+    return strlen(etag) == 2 * SHA256_BYTES && !etag[strspn(etag, DIGITS)];
+}
+
 static bool has_digest(int fd, const char *etag) {
-    if (strlen(etag) != 2 * SHA256_BYTES || etag[strspn(etag, DIGITS)]) return true;
+    if (!is_digest(etag)) return true;
     static char block[1 << 20];
     gnutls_hash_hd_t hash;
     if (gnutls_hash_init(&hash, GNUTLS_DIG_SHA256) != 0) abort();
@@ -182,7 +185,9 @@ bool td_hub_download(const td_hub *hub, const char *url, const td_hub_file *file
     struct stat info;
     if (fstat(fd, &info) != 0) return fail_to_write(err);
     request r = {.curl = curl_easy_init(), .fd = fd, .total = file->bytes, .progress.name = name};
-    r.have = (uint64_t)info.st_size <= r.total ? (uint64_t)info.st_size : 0;
+    /* After a power cut the start may be zeros, which only a digest would show. */
+    r.have =
+        is_digest(file->etag) && (uint64_t)info.st_size <= r.total ? (uint64_t)info.st_size : 0;
     curl_easy_setopt(r.curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(r.curl, CURLOPT_WRITEDATA, &r);
     bool ok = ftruncate(fd, (off_t)r.have) == 0 || fail_to_write(err);
@@ -195,7 +200,8 @@ bool td_hub_download(const td_hub *hub, const char *url, const td_hub_file *file
     }
     td_progress_end(&r.progress);
     request_fini(&r);
-    if (!ok && r.have && (err->code == TD_UNAVAILABLE || err->code == TD_EXPIRED))
+    if (!ok && r.have && is_digest(file->etag) &&
+        (err->code == TD_UNAVAILABLE || err->code == TD_EXPIRED))
         return td_fail(err, err->code, "%s. The next try goes on from byte %" PRIu64, err->message,
                        r.have);
     if (ok && !has_digest(fd, file->etag)) {

@@ -1,9 +1,7 @@
 /* Where a download goes. As in TorchServe that is the store, under the URL's last segment. If
  * another file has that name, it gets a hidden one; if the store cannot be written, a scratch
  * folder. */
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -46,8 +44,7 @@ static json_t *answer_with(const place *p, const char *path, bool temporary, boo
 /* Another download may have taken the name meanwhile, so the choice is made again under a lock. */
 static json_t *publish_in_store(place *p, const td_fetch_job *job, json_t *record, td_error *err) {
     fsync(p->draft.fd); /* the slow part, before others have to wait */
-    int folder = open(job->store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder >= 0) flock(folder, LOCK_EX);
+    int lock = td_downloads_lock(job->store);
     json_t *earlier = NULL;
     const char *path = choose_path(p, &earlier);
     /* The URL's earlier content is a model of its own, which a restart opens again. */
@@ -59,7 +56,7 @@ static json_t *publish_in_store(place *p, const td_fetch_job *job, json_t *recor
     }
     bool ok =
         td_download_note(path, p->draft.fd, record, err) && td_draft_publish(&p->draft, path, err);
-    if (folder >= 0) close(folder);
+    if (lock >= 0) close(lock);
     json_t *answer = ok ? answer_with(p, path, false, !earlier || beside) : NULL;
     free(beside);
     json_decref(earlier);

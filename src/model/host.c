@@ -126,6 +126,7 @@ bool td_host_init(td_host *h, td_loop *loop, const td_settings *settings, const 
 }
 
 void td_host_fini(td_host *h) {
+    td_scratch_remove(&h->downloads);
     td_tracer_free(h->tracer);
     td_reaper_fini(&h->reaper);
     td_metrics_free(h->metrics);

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "archive/scratch.h"
 #include "config/pattern.h"
 #include "config/settings.h"
 #include "io/child.h"
@@ -22,6 +23,7 @@ typedef struct {
     char *command_dir;            /* of the command as it was invoked, links kept; or NULL */
     json_t *environments;         /* Python prefixes that a build tree knows */
     const char *native_log_level; /* or NULL, for the server's */
+    td_scratch downloads;         /* made by the first download */
     td_gpus gpus;
     unsigned cpus, next_worker_id;
 } td_host;

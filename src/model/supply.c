@@ -21,6 +21,15 @@ static json_t *absolute(const char *path) {
     return text;
 }
 
+/* Nobody holds a download's own folder between the helper's exit and its adoption, so it lies in
+ * one that the server holds. */
+static const char *folder_for_downloads(td_host *host) {
+    td_scratch *s = &host->downloads;
+    if (s->path && !td_is_dir(s->path)) td_scratch_remove(s); /* a cleaner of /tmp took it */
+    td_error ignored; /* the helper says the same, if it needs the folder */
+    return s->path || td_scratch_make(s, td_temp_dir(), &ignored) ? s->path : td_temp_dir();
+}
+
 td_helper *td_download_start(const td_registry *r, const td_load_args *load, td_supplied *done,
                              void *data, td_error *err) {
     td_host *host = r->host;
@@ -29,8 +38,8 @@ td_helper *td_download_start(const td_registry *r, const td_load_args *load, td_
     json_t *job = json_pack(
         "{so so* so so sb sb sI sI}", "url", td_json_text(load->location), "allowed_urls",
         td_load_is_trusted(load) ? NULL : td_setting_json(s, TD_S_ALLOWED_URLS), "store",
-        absolute(td_text(s, TD_S_MODEL_STORE)), "scratch", absolute(td_temp_dir()), "sign",
-        load->sign, "stale_is_fine", load->at_startup, "max_bytes",
+        absolute(td_text(s, TD_S_MODEL_STORE)), "scratch", absolute(folder_for_downloads(host)),
+        "sign", load->sign, "stale_is_fine", load->at_startup, "max_bytes",
         (json_int_t)td_number(s, TD_S_MAX_DOWNLOAD_SIZE), "timeout_s", (json_int_t)timeout_s);
     if (!td_load_is_trusted(load)) json_object_set_new(job, "in_use", td_registry_files(r));
     char *program = td_format("%s/torchd-fetch", host->lib_dir);
