@@ -52,6 +52,10 @@ def _lines(path: Path) -> list[str]:
     data = path.read_bytes()
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    # pip honours a line such as "# coding: latin-1".
+    is_garbled = "\ufffd" in text and not re.search(r"coding[:=]", text[:200])
+    if is_garbled or "\0" in text or text.startswith("{\\rtf"):
+        raise InstallError(f"{path.name} is not plain text in UTF-8 or UTF-16; save it as UTF-8")
     joined = "\n".join(text.splitlines()).replace("\\\n", "")
     bare = (re.sub(r"(^|\s)#.*", "", line).strip() for line in joined.splitlines())
     return [os.path.expandvars(line) for line in bare if line]

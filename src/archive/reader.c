@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/sniff.h"
+
 enum {
     BLOCK_BYTES = 256 * 1024,
     MAX_HEADER_BYTES = 4 << 20,
@@ -17,6 +19,16 @@ enum {
 static bool fail_damaged(td_reader *r, const char *cause) {
     if (r->failed) return false;
     r->failed = true;
+    const char *verdict = td_sniff_file(r->path, TD_SNIFF_ALL);
+    if (verdict) return td_fail(r->err, TD_INVALID_MODEL, "%s %s", r->path, verdict);
+    if (archive_read_has_encrypted_entries(r->archive) > 0)
+        return td_fail(r->err, TD_INVALID_MODEL, "%s has a password; zip it again without one",
+                       r->path);
+    if (strstr(td_str_of(archive_format_name(r->archive)).ptr, "deflation-64"))
+        return td_fail(r->err, TD_INVALID_MODEL,
+                       "%s is compressed with Deflate64, as Windows Explorer does for large files; "
+                       "pack it with torch-model-archiver, or with tar -czf",
+                       r->path);
     if (!cause) cause = archive_error_string(r->archive);
     return td_fail(r->err, TD_INVALID_MODEL,
                    "%s is damaged, cut short, or no zip or tar.gz archive (%s); copy or build it "

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "archive/names.h"
 #include "archive/reader.h"
 #include "base/fs.h"
 #include "base/log.h"
@@ -140,20 +141,32 @@ static bool make_twin(unpacker *u, const char *name, const char *twin) {
     return fail_write(u, name);
 }
 
-static bool unpack_entry(unpacker *u, struct archive_entry *entry) {
-    const char *name = archive_entry_pathname(entry), *twin = archive_entry_hardlink(entry);
+static bool unpack_named(unpacker *u, struct archive_entry *entry, const char *name,
+                         const char *twin) {
     uint64_t bytes = (uint64_t)archive_entry_size(entry);
-    if (!check_name(u, name) || !check_room(u, bytes) || !make_parents(u, name)) return false;
+    if (!check_name(u, name) || !check_room(u, bytes)) return false;
+    if (td_is_desktop_litter(name)) return skip_data(u, bytes);
+    if (!make_parents(u, name)) return false;
+    unsigned type = td_str_ends_i(td_str_of(name), "/") ? AE_IFDIR : archive_entry_filetype(entry);
     if (twin) {
         if (!make_twin(u, name, twin)) return false;
-    } else if (archive_entry_filetype(entry) == AE_IFREG) {
+    } else if (type == AE_IFREG) {
         return make_file(u, entry, name, bytes);
-    } else if (archive_entry_filetype(entry) != AE_IFDIR) {
+    } else if (type != AE_IFDIR) {
         leave_out(u, name);
     } else if (mkdirat(u->dir_fd, name, 0755) != 0 && errno != EEXIST) {
         return fail_write(u, name);
     }
     return skip_data(u, bytes);
+}
+
+static bool unpack_entry(unpacker *u, struct archive_entry *entry) {
+    char *name = td_plain_name(archive_entry_pathname(entry));
+    char *twin = td_plain_name(archive_entry_hardlink(entry));
+    bool ok = unpack_named(u, entry, name, twin);
+    free(name);
+    free(twin);
+    return ok;
 }
 
 static bool unpack_entries(unpacker *u) {

@@ -43,8 +43,18 @@ bool td_curl_perform(CURL *curl, const td_fetch_job *job, uint64_t deadline_us, 
            td_fail(err, TD_UNAVAILABLE, "%s", *cause ? cause : curl_easy_strerror(result));
 }
 
+/* A key from a secret's file, or from a .env saved on Windows, ends in a line break. */
+static const char *trimmed_variable(const char *name) {
+    td_str value = td_str_of(getenv(name)), bare = td_str_trim(value);
+    if (bare.len != value.len) {
+        char *copy = td_str_dup(bare);
+        setenv(name, copy, 1);
+        free(copy);
+    }
+    return bare.len ? getenv(name) : NULL;
+}
+
 const char *td_variable(const char *first, const char *second) {
-    const char *value = getenv(first);
-    if ((!value || !*value) && second) value = getenv(second);
-    return value && *value ? value : NULL;
+    const char *value = trimmed_variable(first);
+    return value || !second ? value : trimmed_variable(second);
 }
