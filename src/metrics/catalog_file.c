@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "config/yaml.h"
 #include "metrics/internal.h"
 
@@ -146,7 +147,11 @@ static bool read_document(json_t *doc, const char *path, json_t **listed, td_err
 
 bool td_catalog_parse(td_str yaml, const char *path, json_t *listed[TD_SECTION_COUNT],
                       td_error *err) {
-    json_t *doc = td_yaml_parse(yaml, err), *read[TD_SECTION_COUNT] = {json_array(), json_array()};
+    td_buf notes = {0};
+    json_t *doc = td_yaml_parse_noting(yaml, &notes, err);
+    td_notes_log(&notes, path);
+    td_buf_fini(&notes);
+    json_t *read[TD_SECTION_COUNT] = {json_array(), json_array()};
     bool ok = doc && read_document(doc, path, read, err);
     for (td_section section = 0; section < TD_SECTION_COUNT; section++) {
         json_decref(ok ? listed[section] : read[section]);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "archive/store.h"
-#include "base/log.h"
+#include "base/text.h"
 #include "base/url.h"
 #include "model/host.h"
 
@@ -74,8 +74,7 @@ void td_bundle_fini(td_bundle *b) {
 }
 
 void td_bundle_log_ignored(const td_bundle *b, const char *url) {
-    for (td_str lines = td_buf_str(&b->spec.ignored); lines.len;) {
-        td_str line = td_str_cut(&lines, '\n');
-        td_log(TD_WARN, "In the spec of %s, %.*s", url, TD_STR_ARG(line));
-    }
+    char *name = td_format("the spec of %s", url);
+    td_notes_log(&b->spec.ignored, name);
+    free(name);
 }

@@ -3,9 +3,8 @@
 #include <ctype.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "config/yaml.h"
-
-enum { MAX_IGNORED_BYTES = 4096 };
 
 static const struct {
     const char *key;
@@ -44,12 +43,8 @@ static td_str key_text(const char *key) {
 }
 
 static void note_ignored(td_spec *spec, const char *key, const char *under, const char *why) {
-    if (spec->ignored.len > MAX_IGNORED_BYTES) return;
-    size_t start = spec->ignored.len;
-    td_buf_printf(&spec->ignored, "%.120s%s%s is ignored: %s\n", key_text(key).ptr,
-                  *under ? " under " : "", under, why);
-    for (char *c = spec->ignored.ptr + start; c < spec->ignored.ptr + spec->ignored.len - 1; c++)
-        if (*c == '\n') *c = ' ';
+    td_note(&spec->ignored, "%.120s%s%s is ignored: %s", key_text(key).ptr, *under ? " under " : "",
+            under, why);
 }
 
 bool td_spec_check_name(const char *what, td_str name, td_error *err) {
@@ -219,7 +214,8 @@ bool td_spec_parse(td_spec *spec, td_str text, td_error *err) {
     if (text.len > TD_MAX_SPEC_BYTES)
         return td_fail(err, TD_INVALID_MODEL, "The spec has %zu bytes; the limit is %d", text.len,
                        TD_MAX_SPEC_BYTES);
-    json_t *doc = td_yaml_parse(text, err), *value = NULL, *models = NULL, *dag = NULL;
+    json_t *doc = td_yaml_parse_noting(text, &spec->ignored, err);
+    json_t *value = NULL, *models = NULL, *dag = NULL;
     if (!doc) return td_fail(err, TD_INVALID_MODEL, "Failed to parse yaml. At %s", err->message);
     const char *key = NULL;
     json_object_foreach(doc, key, value) {
@@ -234,6 +230,9 @@ bool td_spec_parse(td_spec *spec, td_str text, td_error *err) {
     bool ok =
         read_dag(spec, dag, err) && read_models(spec, models, err) && add_functions(spec, err);
     json_decref(doc);
+    /* The notes of a spec that fails are never logged, and the first is often its cause. */
+    td_str notes = td_buf_str(&spec->ignored), first = td_str_cut(&notes, '\n');
+    if (!ok && first.len) td_fail(err, err->code, "%s (%.*s)", err->message, TD_STR_ARG(first));
     return ok;
 }
 
