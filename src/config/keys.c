@@ -3,15 +3,28 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "config/properties.h"
 #include "config/snapshot.h"
 #include "config/sources.h"
 
 #define KEY_COLUMN offsetof(td_setting_row, key)
 
+/* Habits from a shell or from YAML. The value is not shown, as it may be a key. */
+static void warn_of_habits(td_str value, const char *where) {
+    value = td_text_trim(value);
+    if (td_text_is_quoted(value)) {
+        td_log(TD_WARN, "%s: the quotes count as part of the value; remove them", where);
+    } else if (memmem(value.ptr, value.len, " #", 2) || memmem(value.ptr, value.len, "\t#", 2)) {
+        td_log(TD_WARN, "%s: the # counts as part of the value; give a comment a line of its own",
+               where);
+    }
+}
+
 /* `where` is the key's place, for messages. */
 static bool set_key(td_settings *s, td_setting id, td_str value, td_source source,
                     const char *where, td_error *err) {
+    warn_of_habits(value, where);
     if (td_settings_set(s, id, value, source, err)) return true;
     if (td_setting_rows[id].type != TD_TYPE_BOOL) return td_error_prefix(err, "%s: ", where);
     /* TorchServe reads every other word as false, and a file that it took must still start. */

@@ -1,5 +1,6 @@
 /* Settings for one model: from its YAML file, and from the `models` JSON. */
 #include "base/json.h"
+#include "base/json_load.h"
 #include "base/log.h"
 #include "config/sources.h"
 #include "config/yaml.h"
@@ -63,11 +64,11 @@ bool td_is_by_name_and_version(json_t *models) {
 }
 
 json_t *td_lenient_json(const char *text, td_error *err) {
-    json_error_t syntax;
-    json_t *value = json_loads(text, 0, &syntax);
-    /* Unquoted names and single quotes make it YAML's flow style. */
-    if (!value) value = td_yaml_parse(td_str_of(text), err);
-    if (!value) td_fail(err, TD_INVALID, "%s", syntax.text);
+    json_t *value = td_json_load(td_str_of(text), 0, err);
+    /* Unquoted names and single quotes make it YAML's flow style. Curly quotes would pass for that
+     * too, as parts of the names. */
+    td_error not_yaml;
+    if (!value && !strstr(text, "\u201C")) value = td_yaml_parse(td_str_of(text), &not_yaml);
     return value;
 }
 

@@ -1,12 +1,16 @@
 #include "config/properties.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "base/fs.h"
 #include "base/json.h"
+#include "base/text.h"
 
-static bool is_blank(char c) {
-    return c == ' ' || c == '\t' || c == '\f';
+/* The length of the blank that starts `s`, or 0. Text from a web page brings no-break spaces. */
+static size_t blank(td_str s) {
+    if (s.len && (s.ptr[0] == ' ' || s.ptr[0] == '\t' || s.ptr[0] == '\f')) return 1;
+    return td_text_odd_space(s);
 }
 
 static void skip(td_str *s, size_t count) {
@@ -14,25 +18,20 @@ static void skip(td_str *s, size_t count) {
 }
 
 static void skip_blanks(td_str *s) {
-    while (s->len && is_blank(s->ptr[0])) skip(s, 1);
+    for (size_t n; (n = blank(*s));) skip(s, n);
 }
 
-/* Without its indentation and its end, which is LF, CRLF or CR. */
+/* Without its indentation and its end. */
 static td_str take_line(td_str *text) {
     skip_blanks(text);
-    td_str line = {text->ptr, 0};
-    while (line.len < text->len && line.ptr[line.len] != '\n' && line.ptr[line.len] != '\r')
-        line.len++;
-    skip(text, line.len);
-    if (text->len) skip(text, td_str_starts_i(*text, "\r\n") ? 2 : 1);
-    return line;
+    return td_text_take_line(text);
 }
 
 /* Drops the backslash that continues a line. Java reads one that blanks follow as an escaped blank
  * at the value's end, which nobody means, so those lines continue too. */
 static bool continues(td_str *line) {
-    size_t end = line->len, backslashes = 0;
-    while (end && is_blank(line->ptr[end - 1])) end--;
+    td_str bare = td_text_trim(*line);
+    size_t end = bare.len ? (size_t)(bare.ptr - line->ptr) + bare.len : 0, backslashes = 0;
     while (backslashes < end && line->ptr[end - 1 - backslashes] == '\\') backslashes++;
     if (backslashes % 2) line->len = end - 1;
     return backslashes % 2;
@@ -52,11 +51,12 @@ static bool take_unicode(td_str *s, td_buf *out) {
     return ok;
 }
 
-static bool take_unescaped(td_str *s, bool is_key, td_buf *out) {
+/* `*lost` is set if a backslash goes that was more likely a path's or a pattern's. */
+static bool take_unescaped(td_str *s, bool is_key, td_buf *out, bool *lost) {
     static const char letters[] = "tnrf", meanings[] = "\t\n\r\f";
     while (s->len) {
         char c = s->ptr[0];
-        if (is_key && (c == '=' || c == ':' || is_blank(c))) break;
+        if (is_key && (c == '=' || c == ':' || blank(*s))) break;
         if (c == '\\' && s->len > 1) {
             if (s->ptr[1] == 'u') {
                 if (!take_unicode(s, out)) return false;
@@ -65,6 +65,7 @@ static bool take_unescaped(td_str *s, bool is_key, td_buf *out) {
             skip(s, 1);
             const char *letter = memchr(letters, s->ptr[0], sizeof letters - 1);
             c = *(letter ? &meanings[letter - letters] : s->ptr);
+            *lost |= !letter && (isalnum((unsigned char)c) || c == '.');
         }
         td_buf_add_char(out, c);
         skip(s, 1);
@@ -72,15 +73,21 @@ static bool take_unescaped(td_str *s, bool is_key, td_buf *out) {
     return true;
 }
 
-static bool add_entry(json_t *entries, td_str line, td_error *err) {
+static bool add_entry(json_t *entries, td_str line, td_buf *notes, td_error *err) {
     td_buf key = {0}, value = {0};
-    bool ok = take_unescaped(&line, true, &key);
+    bool lost = false, ok = take_unescaped(&line, true, &key, &lost);
     skip_blanks(&line);
     if (line.len && (line.ptr[0] == '=' || line.ptr[0] == ':')) skip(&line, 1);
     skip_blanks(&line);
-    ok = ok && take_unescaped(&line, false, &value);
+    ok = ok && take_unescaped(&line, false, &value, &lost);
     if (ok) {
-        json_object_set_new_nocheck(entries, td_buf_cstr(&key), td_json_str(td_buf_str(&value)));
+        const char *name = td_buf_cstr(&key);
+        json_t *text = td_json_str(td_buf_str(&value)), *earlier = json_object_get(entries, name);
+        if (earlier && !json_equal(earlier, text))
+            td_note(notes, "%.100s is set twice, and only the last counts; remove one", name);
+        if (lost)
+            td_note(notes, "%.100s loses a backslash; write it as \\\\, or a path with /", name);
+        json_object_set_new_nocheck(entries, name, text);
     } else {
         td_fail(err, TD_INVALID,
                 "'%s' has a \\u that four hex digits do not follow; write a backslash as \\\\",
@@ -91,7 +98,7 @@ static bool add_entry(json_t *entries, td_str line, td_error *err) {
     return ok;
 }
 
-json_t *td_properties_parse(td_str text, td_error *err) {
+static json_t *parse(td_str text, td_buf *notes, td_error *err) {
     json_t *entries = json_object();
     td_buf joined = {0};
     bool ok = true;
@@ -101,7 +108,7 @@ json_t *td_properties_parse(td_str text, td_error *err) {
         joined.len = 0;
         for (; continues(&line); line = take_line(&text)) td_buf_add_str(&joined, line);
         td_buf_add_str(&joined, line);
-        ok = add_entry(entries, td_buf_str(&joined), err);
+        ok = add_entry(entries, td_buf_str(&joined), notes, err);
     }
     td_buf_fini(&joined);
     if (ok) return entries;
@@ -109,11 +116,17 @@ json_t *td_properties_parse(td_str text, td_error *err) {
     return NULL;
 }
 
+json_t *td_properties_parse(td_str text, td_error *err) {
+    return parse(text, NULL, err);
+}
+
 json_t *td_properties_read(const char *path, td_error *err) {
-    td_buf text = {0};
+    td_buf text = {0}, notes = {0};
     bool read = td_read_text(path, &text, err);
-    json_t *entries = read ? td_properties_parse(td_buf_str(&text), err) : NULL;
+    json_t *entries = read ? parse(td_buf_str(&text), &notes, err) : NULL;
     if (read && !entries) td_error_prefix(err, "%s: ", path);
+    td_notes_log(&notes, path);
+    td_buf_fini(&notes);
     td_buf_fini(&text);
     return entries;
 }

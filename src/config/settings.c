@@ -7,6 +7,7 @@
 
 #include "base/fs.h"
 #include "base/json.h"
+#include "base/text.h"
 
 static bool parse_real(const td_setting_row *row, td_str text) {
     char *copy = td_str_dup(text), *end = NULL;
@@ -66,7 +67,7 @@ static char *canonical(const td_setting_row *row, td_str text) {
 bool td_settings_set(td_settings *s, td_setting id, td_str text, td_source source, td_error *err) {
     const td_setting_row *row = &td_setting_rows[id];
     int64_t number = 0;
-    text = td_str_trim(text);
+    text = td_text_trim(text);
     /* Templates of properties files leave `service_envelope=` empty, which TorchServe takes. */
     if (row->type == TD_TYPE_CHOICE && text.len == 0) text = td_str_of(row->defaults[0]);
     if (!parse(row, text, &number, err)) return false;
