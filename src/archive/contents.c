@@ -6,7 +6,10 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "archive/names.h"
 #include "base/fs.h"
+#include "base/sniff.h"
+#include "base/text.h"
 
 /* The folders that a walk is inside, innermost first. */
 typedef struct trail {
@@ -33,9 +36,16 @@ static bool is_at(const struct stat *info, const char *path) {
     return stat(path, &other) == 0 && is_same(info, &other);
 }
 
+static const char *why_missing(const char *path) {
+    if (strchr(path, '\r')) return "\nIt has a carriage return; save the script with LF line ends";
+    if (strchr(path, '\\')) return "; write a path with /";
+    return td_hidden_suffix_hint(path);
+}
+
 static bool look_at(const char *path, struct stat *info, td_error *err) {
     if (stat(path, info) == 0) return true;
-    if (errno == ENOENT) return td_fail(err, TD_INVALID, "File does not exist: %s", path);
+    if (errno == ENOENT)
+        return td_fail(err, TD_INVALID, "File does not exist: %s%s", path, why_missing(path));
     return td_fail(err, TD_INVALID, "Cannot read %s: %s", path, strerror(errno));
 }
 
@@ -57,6 +67,10 @@ static bool add_file(td_contents *c, const char *path, const struct stat *info, 
                                               : "a pipe, socket or device; only files are packed");
     if (!td_str_is_utf8(name))
         return td_fail(err, TD_INVALID, "The name of %s is not UTF-8; rename it", path);
+    /* A web page may be a file that the handler wants. */
+    const char *verdict = td_sniff_file(path, TD_SNIFF_STAND_INS);
+    if (verdict && !td_str_ends_i(name, ".html") && !td_str_ends_i(name, ".htm"))
+        warn(c, "%s %s", path, verdict);
     append(c, name)->source = td_arena_copy(&c->strings, td_str_of(path)).ptr;
     return true;
 }
@@ -71,8 +85,7 @@ void td_contents_add_text(td_contents *c, const char *name, td_str text) {
 }
 
 static bool is_clutter(const char *folder) {
-    return folder[0] == '.' || strcmp(folder, "__pycache__") == 0 ||
-           strcmp(folder, "__MACOSX") == 0;
+    return folder[0] == '.' || strcmp(folder, "__pycache__") == 0;
 }
 
 /* `prefix` is where the folder's files go in the archive; empty for the root. */
@@ -92,6 +105,7 @@ static bool add_folder(td_contents *c, const char *path, const char *prefix, con
             ok = !errno || td_fail(err, TD_INVALID, "Cannot list %s: %s", path, strerror(errno));
             break;
         }
+        if (td_is_desktop_litter(entry->d_name)) continue;
         char *inner = td_format("%s/%s", path, entry->d_name);
         char *name = td_format("%s%s%s", prefix, *prefix ? "/" : "", entry->d_name);
         struct stat info;
@@ -156,7 +170,12 @@ static bool add_matches(td_contents *c, const char *pattern, bool keep_paths, td
 bool td_contents_add_extras(td_contents *c, const char *list, bool keep_paths, td_error *err) {
     bool ok = true;
     for (td_str rest = td_str_of(list); ok && rest.len;) {
-        char *item = td_str_dup(td_str_cut(&rest, ','));
+        td_str typed = td_str_cut(&rest, ',');
+        char *item = td_str_dup(typed);
+        if (!td_is_file(item) && !td_is_dir(item)) { /* as in "a.txt, b.txt" */
+            free(item);
+            item = td_str_dup(td_text_trim(typed));
+        }
         if (strpbrk(item, "*?[") && !td_is_file(item) && !td_is_dir(item)) {
             ok = add_matches(c, item, keep_paths, err);
         } else if (*item) {

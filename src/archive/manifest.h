@@ -3,8 +3,8 @@
 
 #include "archive/package.h"
 
-/* Finds `name` in `dir`, in whatever letter case it has there. `*path` stays NULL if it is missing,
- * which is no failure; a folder that cannot be read is one. */
+/* Finds `name` in `dir`, in whatever letter case and form of accents it has there. `*path` stays
+ * NULL if it is missing, which is no failure; a folder that cannot be read is one. */
 bool td_find_entry(const char *dir, const char *name, char **path, td_error *err);
 /* A tar.gz wraps its files in one folder, and so does zipping a folder by hand. */
 void td_enter_wrapper(char **dir);

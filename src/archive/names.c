@@ -20,7 +20,7 @@ char *td_plain_name(const char *name) {
     td_buf text = {0};
     bool is_ascii = true;
     for (const char *c = name; *c; c++) {
-        td_buf_add_char(&text, *c == '\\' ? (char)'/' : *c);
+        td_buf_add(&text, *c == '\\' ? "/" : c, 1);
         is_ascii &= !(*c & 0x80);
     }
     bool is_utf8 = td_str_is_utf8(td_buf_str(&text)) || td_text_recode(&text, "CP437");

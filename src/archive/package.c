@@ -19,8 +19,8 @@ static bool is_weights_file(const char *file) {
 }
 
 char *td_name_from_path(const char *path) {
-    static const char *const suffixes[] = {".mar", ".war", ".model", ".tar.gz",
-                                           ".tgz", ".zip", ".tar"};
+    static const char *const suffixes[] = {".mar",     ".war",     ".model", ".tar.gz", ".tgz",
+                                           ".mar.zip", ".war.zip", ".zip",   ".tar"};
     td_str base = td_base_name(path);
     if (td_is_url(path)) base = td_str_cut(&base, '?');
     /* "." and ".." have a name too. */
@@ -51,8 +51,9 @@ char *td_legacy_name_from_path(const char *path) {
 
 /* Its handler file would pass for a model's. */
 static bool check_no_workflow(const td_package *p, const char *path, td_error *err) {
-    char *folder = td_format("%s/WAR-INF", p->dir);
-    bool is_workflow = p->unpacked.path && !p->manifest && td_is_dir(folder);
+    char *folder = NULL;
+    bool is_workflow = p->unpacked.path && !p->manifest &&
+                       td_find_entry(p->dir, "WAR-INF", &folder, err) && folder;
     free(folder);
     return !is_workflow ||
            td_fail(err, TD_INVALID_MODEL,

@@ -5,6 +5,9 @@
 
 #include "base/fs.h"
 #include "base/json.h"
+#include "base/json_load.h"
+#include "base/log.h"
+#include "base/sniff.h"
 
 static const struct {
     const char *suffix, *runtime;
@@ -96,17 +99,14 @@ const char *td_native_runtime_of(const td_package *p) {
 static bool read_llama_config(td_package *p, const char *path, td_error *err) {
     char *file = td_format("%s/config.json", p->dir);
     td_buf text = {0};
-    json_error_t syntax = {0};
-    json_t *config = td_read_text(file, &text, err)
-                         ? json_loadb(td_buf_str(&text).ptr, text.len, 0, &syntax)
-                         : NULL;
+    bool is_text = td_read_text(file, &text, err);
+    json_t *config = is_text ? td_json_load_named(td_buf_str(&text), 0, file, err) : NULL;
     const char *checkpoint = td_json_get_text(config, "checkpoint_path");
     const char *tokenizer = td_json_get_text(config, "tokenizer_path");
     bool needs_tokenizer = strcmp(p->preset, "LlamaCppHandler") != 0;
     bool ok = checkpoint && (tokenizer || !needs_tokenizer);
-    if (!config && syntax.line > 0) {
-        td_fail(err, TD_INVALID_MODEL, "The config.json in %s is not JSON: line %d: %s", path,
-                syntax.line, syntax.text);
+    if (!config && is_text) {
+        td_fail(err, TD_INVALID_MODEL, "The config.json in %s is not JSON: %s", path, err->message);
     } else if (!ok) {
         td_fail(err, TD_INVALID_MODEL, "%s needs a config.json with checkpoint_path%s in %s%s",
                 p->preset, needs_tokenizer ? " and tokenizer_path" : "", path,
@@ -181,6 +181,33 @@ static bool check_runtime(const td_package *p, const td_package_args *args, td_e
                    args->path, p->runtime);
 }
 
+/* Only a warning, since a handler need not open the file; one that does fails with a riddle. */
+static void warn_of_stand_in(const td_package *p, const char *path) {
+    char *file = td_format("%s/%s", p->dir, p->model_file);
+    const char *verdict = td_sniff_file(file, TD_SNIFF_STAND_INS);
+    if (verdict) td_log(TD_WARN, "The model file %s of %s %s", p->model_file, path, verdict);
+    free(file);
+}
+
+static bool is_packed(const char *name) {
+    return td_str_ends_i(td_str_of(name), ".mar") || td_str_ends_i(td_str_of(name), ".war");
+}
+
+static bool fail_nothing_to_run(const td_package *p, const char *path, td_error *err) {
+    char *inner = p->unpacked.path ? td_only_entry(p->dir, is_packed) : NULL;
+    if (inner) {
+        td_fail(err, TD_INVALID_MODEL, "%s only wraps the archive %s; unzip it, and use that", path,
+                inner);
+    } else {
+        td_fail(err, TD_INVALID_MODEL,
+                "%s has nothing to run: name a handler in MAR-INF/MANIFEST.json, add "
+                "a handler.py, or give the path of the model's file itself",
+                path);
+    }
+    free(inner);
+    return false;
+}
+
 bool td_package_choose_runner(td_package *p, const td_package_args *args, td_error *err) {
     if (!check_runtime(p, args, err)) return false;
     bool is_lsp = td_str_is_i(td_str_of(p->runtime), "LSP");
@@ -200,6 +227,7 @@ bool td_package_choose_runner(td_package *p, const td_package_args *args, td_err
     if (!p->handler && !p->model_file) p->handler = td_only_entry(p->dir, is_python_file);
     if (!p->handler && !p->model_file) p->model_file = td_only_entry(p->dir, is_likely_model);
     if (!p->handler && !p->model_file) p->model_file = td_only_entry(p->dir, is_checkpoint);
+    if (p->model_file) warn_of_stand_in(p, args->path);
     p->why = "it has a Python handler";
     if (p->handler) return true;
 
@@ -209,9 +237,5 @@ bool td_package_choose_runner(td_package *p, const td_package_args *args, td_err
         p->plugin_file = p->model_file;
         p->model_file = NULL;
     }
-    return p->native ||
-           td_fail(err, TD_INVALID_MODEL,
-                   "%s has nothing to run: name a handler in MAR-INF/MANIFEST.json, add "
-                   "a handler.py, or give the path of the model's file itself",
-                   args->path);
+    return p->native || fail_nothing_to_run(p, args->path, err);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "archive/manifest.h"
+#include "archive/names.h"
 #include "base/fs.h"
 #include "base/url.h"
 
@@ -17,12 +18,13 @@ static bool find_named(const td_war *war, const json_t *workflow, const char *ke
     char *text = td_manifest_text(workflow, key);
     if (!text) return true;
     /* The archiver drops folders, and so nothing leads out of the archive. */
-    char *name = td_str_dup(td_base_name(text));
+    char *plain = td_plain_name(text), *name = td_str_dup(td_base_name(plain));
     bool ok = td_find_entry(war->dir, name, path, err) &&
               ((*path && td_is_file(*path)) ||
                td_fail(err, TD_INVALID_MODEL, "The manifest names the %s %s, which is missing", key,
                        text));
     free(name);
+    free(plain);
     free(text);
     return ok;
 }

@@ -74,11 +74,24 @@ static void apply_model_name(planner *p) {
     }
 }
 
+/* A file manager adds .zip to the name that it is given, and then hides it. */
+static void warn_of_zips(const char *store) {
+    td_listing files;
+    td_error ignored;
+    td_list_dir(store, &files, &ignored);
+    for (size_t i = 0; i < files.count; i++)
+        if (td_str_ends_i(td_str_of(files.names[i]), ".zip"))
+            td_log(TD_WARN, "%s in the model store is not loaded: a model's name must end in .mar",
+                   files.names[i]);
+    td_listing_fini(&files);
+}
+
 static bool add_store(planner *p, td_error *err) {
     const char *store = td_text(p->settings, TD_S_MODEL_STORE);
     td_listing models;
     if (!*store) return td_fail(err, TD_INVALID, "--models all needs --model-store");
     if (!td_store_list(store, &models, err)) return false;
+    warn_of_zips(store);
     if (models.count == 0) td_log(TD_WARN, "The model store %s holds no models", store);
     for (size_t i = 0; i < models.count; i++)
         add_named(p, (named_model){.location = keep(p, td_str_of(models.names[i]))});
