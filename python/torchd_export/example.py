@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import inspect
 import io
-import json
 import os
 import re
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ import torch
 from torchd_export.handlers import Handler
 from torchd_export.job import ExportError, Job, explained
 from ts.torch_handler.vision_handler import VisionHandler
+from ts.utils._text import parse_json
 
 _SHAPE = re.compile(r"(?:(\w+)=)?[\[(]?((?:-1|[1-9]\d*)(?:[,x][1-9]\d*)*),?[\])]?(?::(\w+))?", re.I)
 _TYPE_NAMES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
@@ -71,7 +71,7 @@ def find(job: Job, handler: Handler) -> Example:
             data = file.read()
         if data.startswith(b"\x93NUMPY") or name.lower().endswith((".npy", ".npz")):
             return _bind(job, model, _from_numpy(np.load(io.BytesIO(data))), name)
-        body = json.loads(data) if name.lower().endswith(".json") else bytearray(data)
+        body = parse_json(data) if name.lower().endswith(".json") else bytearray(data)
         if job.handler or (job.old_handler and isinstance(body, bytearray)):
             return _record(handler, body, name)
         if isinstance(body, bytearray):

@@ -53,6 +53,7 @@ _unpack_input_head = Struct("<3I").unpack_from
 _decode_json = json.JSONDecoder().decode
 
 _BODY = b"body"
+_UTF_16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _JSON = b"application/json"
 _TEXT = b"text"
 
@@ -104,7 +105,12 @@ def decode_value(value: bytearray, content_type: Bytes) -> object:
 
 def _decode_value(value: memoryview | bytearray, is_json: bool) -> object:
     try:
-        text = str(value, "utf-8")
+        try:
+            text = str(value, "utf-8")
+        except UnicodeDecodeError:
+            if not is_json or bytes(value[:2]) not in _UTF_16_MARKS:
+                raise
+            text = str(value, "utf-16")
         if not is_json:
             return text
         return _decode_json(text[1:] if text[:1] == "\ufeff" else text)

@@ -1,6 +1,7 @@
 /* The OpenAI API, as far as the server has a part in it: finding the model, and errors.
  * Workers read the requests and write the answers. */
 #include "api/exchange.h"
+#include "base/json_load.h"
 
 static bool speaks_openai(const td_model *m) {
     return json_is_true(json_object_get(m->metadata, "openai"));
@@ -45,6 +46,17 @@ static td_model *list_models(const td_registry *r, td_buf *names) {
     return only;
 }
 
+/* The name is only skimmed for, so a body in which it was not found may be no JSON at all. */
+static void fail_unnamed(td_str body, td_error *err) {
+    enum { MAX_DIAGNOSED_BYTES = 64 * 1024 };
+    bool is_short = body.len <= MAX_DIAGNOSED_BYTES;
+    json_t *doc = is_short ? td_json_load(body, JSON_ALLOW_NUL, err) : NULL;
+    bool broken = is_short && !doc;
+    td_fail(err, TD_INVALID, "The body must be a JSON object with a 'model'%s%s",
+            broken ? ": " : "", broken ? err->message : "");
+    json_decref(doc);
+}
+
 static td_model *find_model(td_exchange *x, td_error *err) {
     const td_registry *r = x->api->registry;
     json_t *given = td_json_skim_text(x->body, "model");
@@ -53,7 +65,7 @@ static td_model *find_model(td_exchange *x, td_error *err) {
     td_buf names = {0};
     if (!m && !name.len) {
         m = list_models(r, &names);
-        td_fail(err, TD_INVALID, "The body must be a JSON object with a 'model'");
+        if (!m) fail_unnamed(x->body, err);
     } else if (!m) {
         list_models(r, &names);
     } else if (!may_speak_openai(m)) {

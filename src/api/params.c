@@ -1,5 +1,10 @@
 #include "api/params.h"
 
+#include "base/json_load.h"
+
+/* jansson makes over 200 bytes of each "{}", and does it on the loop. */
+enum { MAX_BODY_BYTES = 64 * 1024 };
+
 json_t *td_registration_params(td_exchange *x, td_error *err) {
     td_str type = td_exchange_body_type(x);
     td_str body = td_str_trim(td_str_skip_bom(x->body));
@@ -10,8 +15,13 @@ json_t *td_registration_params(td_exchange *x, td_error *err) {
             json_object_set_new(params, query[i].name.ptr, td_json_str(query[i].value));
         return params;
     }
-    json_error_t syntax;
-    json_t *doc = json_loadb(body.ptr, body.len, 0, &syntax), *value = NULL;
+    if (x->body.len > MAX_BODY_BYTES) {
+        td_fail(err, TD_TOO_LARGE, "The body has %zu bytes, but a registration's may have %d",
+                x->body.len, MAX_BODY_BYTES);
+        json_decref(params);
+        return NULL;
+    }
+    json_t *doc = td_json_load(x->body, 0, err), *value = NULL;
     const char *key = NULL;
     json_object_foreach(doc, key, value) {
         td_buf text = {0};
@@ -24,7 +34,7 @@ json_t *td_registration_params(td_exchange *x, td_error *err) {
     }
     if (!json_is_object(doc)) {
         td_fail(err, TD_INVALID, "The body must be a JSON object such as {\"url\": \"m.mar\"}%s%s",
-                doc ? "" : ": ", doc ? "" : syntax.text);
+                doc ? "" : ": ", doc ? "" : err->message);
         json_decref(params);
         params = NULL;
     }

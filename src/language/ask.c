@@ -5,6 +5,7 @@
 
 #include "base/buf.h"
 #include "base/json.h"
+#include "base/json_load.h"
 #include "base/random.h"
 
 enum { WRITING = TD_ASK_COMPLETION | TD_ASK_CHAT, ANY = WRITING | TD_ASK_EMBEDDINGS };
@@ -263,12 +264,11 @@ bool td_ask_read(td_ask *ask, td_str json, const td_plugin_language *model, td_c
         return td_complain(why, "", NULL,
                            "The body has over %d objects and lists, which is the limit",
                            TD_MAX_ASK_CONTAINERS);
-    json_error_t syntax;
-    json = td_str_skip_bom(json);
-    ask->document = json_loadb(json.ptr, json.len, JSON_ALLOW_NUL, &syntax);
+    td_error syntax;
+    ask->document = td_json_load(json, JSON_ALLOW_NUL, &syntax);
     if (!json_is_object(ask->document))
         return td_complain(why, "", NULL, "The body must be a JSON object%s%s",
-                           ask->document ? "" : ": ", ask->document ? "" : syntax.text);
+                           ask->document ? "" : ": ", ask->document ? "" : syntax.message);
     reading r = {.ask = ask, .model = model, .why = why};
     const char *name = NULL;
     json_object_foreach(ask->document, name, r.value) {

@@ -1,9 +1,11 @@
 #include "tensor/json_read.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <math.h>
 #include <nettle/base64.h>
+
+#include "base/json_load.h"
+#include "base/text.h"
 
 /* Texts up to this size are parsed again after a failure, to find its place. */
 enum { MAX_DIAGNOSED_BYTES = 1024 * 1024 };
@@ -18,18 +20,9 @@ const char *td_json_kind_name(td_json_kind kind) {
 
 /* simdjson does not say where a text goes wrong; jansson, far slower, does. */
 static bool diagnose(td_str text, const char *problem, td_error *err) {
-    if (td_str_trim(text).len == 0) return td_fail(err, TD_INVALID, "it is empty");
-    if (td_str_starts_i(text, "\xFF\xFE") || td_str_starts_i(text, "\xFE\xFF"))
-        return td_fail(err, TD_INVALID, "it is UTF-16; save it as UTF-8");
-    if (text.len <= MAX_DIAGNOSED_BYTES) {
-        json_error_t where;
-        json_t *doc = json_loadb(text.ptr, text.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, &where);
-        if (!doc) {
-            /* Python's json module writes these bare. */
-            bool special = strstr(where.text, "'NaN'") || strstr(where.text, "'Infinity'");
-            return td_fail(err, TD_INVALID, "%s at line %d, column %d%s", where.text, where.line,
-                           where.column, special ? " (send it as a string, in quotes)" : "");
-        }
+    if (text.len <= MAX_DIAGNOSED_BYTES || td_text_is_wide(text)) {
+        json_t *doc = td_json_load(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, err);
+        if (!doc) return false;
         json_decref(doc);
     }
     return td_fail(err, TD_INVALID, "%s", problem);

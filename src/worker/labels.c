@@ -5,6 +5,8 @@
 
 #include "base/fs.h"
 #include "base/json.h"
+#include "base/json_load.h"
+#include "base/text.h"
 
 typedef struct {
     char text[24];
@@ -51,17 +53,39 @@ static bool add_all(json_t *labels, json_t *document, td_error *err) {
     return true;
 }
 
+/* An empty line could be a class or a gap, and a wrong guess would shift every label after it. */
+static json_t *read_lines(td_str text, td_error *err) {
+    json_t *names = json_array();
+    while (text.len) {
+        td_str name = td_text_trim(td_text_take_line(&text));
+        if (!name.len) {
+            td_fail(err, TD_INVALID_MODEL,
+                    "line %zu is empty; remove it, or give that class a name",
+                    json_array_size(names) + 1);
+            json_decref(names);
+            return NULL;
+        }
+        json_array_append_new(names, td_json_str(name));
+    }
+    return names;
+}
+
+static json_t *read_document(td_str text, const char *path, td_error *err) {
+    td_str bare = td_text_trim(text);
+    if (bare.len && !strchr("[{", bare.ptr[0]) && !td_str_ends_i(td_str_of(path), ".json"))
+        return read_lines((td_str){text.ptr, (size_t)(bare.ptr - text.ptr) + bare.len}, err);
+    json_t *document = td_json_load_named(text, JSON_ALLOW_NUL, path, err);
+    if (!document)
+        td_fail(err, TD_INVALID_MODEL, "expected JSON such as {\"0\": \"cat\"}: %s", err->message);
+    return document;
+}
+
 json_t *td_labels_read(const char *path, td_error *err) {
     td_buf text = {0};
     json_t *labels = NULL;
     if (td_read_text(path, &text, err)) {
-        json_error_t problem;
-        json_t *document = json_loadb(td_buf_str(&text).ptr, text.len, JSON_ALLOW_NUL, &problem);
+        json_t *document = read_document(td_buf_str(&text), path, err);
         labels = json_object();
-        if (!document)
-            td_fail(err, TD_INVALID_MODEL,
-                    "expected JSON such as {\"0\": \"cat\"}, but line %d has: %s", problem.line,
-                    problem.text);
         if (!document || !add_all(labels, document, err)) {
             td_error_prefix(err, "cannot read the labels in %s: ", path);
             json_decref(labels);

@@ -110,7 +110,7 @@ def test_a_wrong_input_is_told_what_was_expected_and_what_came(model):
         assert complaint(post(body)).startswith(f"input 'x' must be FP32 [-1, 3], but {clause}")
     for body in (b"", b"[[1, 2, 3]", b"\xff\xd8\xff\xe0", b"[" * 100_000, "[1]".encode("utf-16")):
         assert "'x' (FP32 [-1, 3])" in complaint(post(body))
-    assert "near 'NaN' at line 2, column 4 (send it as a string" in complaint(
+    assert "line 2, column 4: invalid token near 'NaN' (send it as a string" in complaint(
         post("[[1, 2,\n NaN]]")
     )
     assert answer(post(json=MATRIX.tolist())) == DOUBLED

@@ -91,7 +91,7 @@ def test_label_files_of_each_form(tmp_path, document, encoding):
     assert load_label_mapping(tmp_path / "labels") == {"0": "cat", "1": "émeu"}
 
 
-@pytest.mark.parametrize("text", ["", '["cat"]'])
+@pytest.mark.parametrize("text", ["", '"cat"'])
 def test_a_bad_label_file_is_named(tmp_path, text):
     assert load_label_mapping(tmp_path / "labels.json") is None
     (tmp_path / "labels.json").write_text(text)

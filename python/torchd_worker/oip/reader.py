@@ -15,6 +15,7 @@ from torchd_worker import wire
 from torchd_worker.oip.answer import Ask
 from torchd_worker.oip.inputs import Input, parameters_of, take_inputs
 from torchd_worker.oip.signature import Signature
+from ts.utils._text import parse_json, wide_encoding
 from ts.utils.util import InvalidRequest
 
 if TYPE_CHECKING:
@@ -58,8 +59,9 @@ class Reader:
         head, id_bytes, types, began, _ = request
         body: Any = row.get("body")
         other_headers, length = _take_length(head, id_bytes)
+        is_json = types.get("body") == _JSON
         document, binary = (
-            self._split(body, length) if body is not None else (None, memoryview(b""))
+            self._split(body, length, is_json) if body is not None else (None, memoryview(b""))
         )
         if document is None:
             return self._as_sent(row, types), request
@@ -83,18 +85,22 @@ class Reader:
                 types = {"body": _JSON}
         return row, (other_headers, id_bytes, types, began, ask)
 
-    def _split(self, body: bytearray, length: str | None) -> tuple[Any, memoryview]:
+    def _split(self, body: bytearray, length: str | None, is_json: bool) -> tuple[Any, memoryview]:
         """The request's JSON, and its binary data. The first is None if it needs nothing of us."""
         if length is None:
             document = None
+            # The server skims a request for its time-out and sequence, and would miss them.
+            wide = wide_encoding(body)
+            if wide and self._may_matter(body) and b'"inputs"' in body.replace(b"\0", b""):
+                raise ValueError(f"The request is {wide}; save it as UTF-8")
             if b'"inputs"' in body and self._may_matter(body):
                 document = wire.decode_value(body, _JSON)
             is_request = isinstance(document, dict) and "inputs" in document
-            is_broken = isinstance(document, bytearray) and body.lstrip()[:1] == b"{"
+            is_broken = isinstance(document, bytearray) and (is_json or _starts_as_object(body))
             if not is_request and (self.signature.inputs or (is_broken and self.gives_fields)):
                 raise ValueError(
                     'The body must be JSON such as {"inputs": [...]}; binary data after that needs '
-                    f"the header {wire.LENGTH_HEADER}"
+                    f"the header {wire.LENGTH_HEADER}{_fault_in(body)}"
                 )
             return document if is_request else None, memoryview(b"")
         if not (length.isascii() and length.isdigit() and 0 < int(length[:20]) <= len(body)):
@@ -103,7 +109,7 @@ class Reader:
                 f"from 1 to {len(body)}, but is '{length[:100]}'"
             )
         try:
-            document = json.loads(body[: int(length)])
+            document = parse_json(body[: int(length)])
         except ValueError as error:
             raise ValueError(f"The request is not JSON: {error}") from error
         if not isinstance(document, dict):
@@ -160,6 +166,18 @@ class Reader:
             row["body"] = dict(row) if lone is None else row[lone]
             types["body"] = _JSON if lone is None else types[lone]
         return row, types
+
+
+def _starts_as_object(body: bytearray) -> bool:
+    return body[:1024].lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"{"
+
+
+def _fault_in(body: bytearray) -> str:
+    try:
+        parse_json(body)
+    except (ValueError, RecursionError) as error:
+        return f". This is no JSON: {error}"
+    return ""
 
 
 def _take_length(head: bytearray, id_bytes: int) -> tuple[bytearray, str | None]:

@@ -12,6 +12,7 @@ from ts.metrics.metric_cache_errors import (
     MetricsCacheTypeError,
 )
 from ts.metrics.metric_type_enum import MetricTypes
+from ts.utils._text import read_text
 from ts.utils.modules import require
 
 TYPE_CHECKING = False
@@ -63,9 +64,8 @@ def _read(path: str | os.PathLike[str]) -> Any:
     if not isinstance(path, (str, os.PathLike)):
         raise MetricsCacheTypeError(f"the metrics file's path must be a str, not {path!r}")
     try:
-        with open(path, "rb") as file:  # PyYAML finds the encoding
-            text = file.read()
-    except OSError as error:
+        text = read_text(path)
+    except (OSError, ValueError) as error:
         raise MetricsCacheIOError(f"cannot read the metrics file: {error}") from error
 
     yaml = require("yaml", "MetricsCacheYamlImpl", package="pyyaml")

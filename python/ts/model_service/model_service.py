@@ -9,6 +9,8 @@ from typing import Any
 
 __all__ = ["ModelService", "SingleNodeService"]
 
+from ts.utils._text import read_json
+
 
 class ModelService:
     # On the class, since subclasses often skip __init__.
@@ -34,11 +36,7 @@ class ModelService:
         path = os.path.join(context.system_properties["model_dir"], name)
         if not os.path.isfile(path):
             raise ValueError(f"Signature file is not found: {path}")
-        with open(path, encoding="utf-8-sig") as file:
-            try:
-                self._signature = json.load(file)
-            except ValueError as error:
-                raise ValueError(f"{path} is not JSON: {error}") from error
+        self._signature = read_json(path)
 
     def inference(self, data: list[Any]) -> Any:
         """From a list of one request's input to a list of its answer."""

@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Collection
 
+from ts.utils._text import parse_json
 from ts.utils.util import InvalidRequest
 
 COMPLETION, CHAT, EMBEDDINGS = "v1/completions", "v1/chat/completions", "v1/embeddings"
@@ -79,7 +80,7 @@ def read_request(route: str, body: object, parameters: Collection[str]) -> Reque
         raise Refusal(f"This model answers at /{', /'.join(SUBJECTS)}")
     try:
         if isinstance(body, (str, bytes, bytearray)):
-            body = json.loads(body)
+            body = parse_json(body)
         # Python's reader lets NaN through, and half a surrogate pair, on which tokenizers fail.
         json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, RecursionError) as error:

@@ -6,8 +6,7 @@ cannot, it raises MixedBatch, and `handle` refuses the bad rows and runs the res
 
 from __future__ import annotations
 
-import json
-
+from ts.utils._text import parse_json
 from ts.utils.util import InvalidRequest, PredictionException
 
 TYPE_CHECKING = False
@@ -51,7 +50,7 @@ def parsed(value: Any) -> Any:
     if not isinstance(value, (str, bytes, bytearray)):
         return value
     try:
-        return json.loads(value)
+        return parse_json(value)
     except (ValueError, RecursionError) as error:
         raise InvalidRequest(f"The input must be JSON: {error}") from error
 

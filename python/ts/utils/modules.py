@@ -48,8 +48,13 @@ def import_file(path: str) -> ModuleType:
     if spec is None:
         raise ImportError(f"{path} is not a Python file")
     with open(path, "rb") as file:
+        source = file.read()
+    try:
         # Not through the loader, which would leave a __pycache__ in the user's folder.
-        code = compile(file.read(), path, "exec", dont_inherit=True)
+        code = compile(source, path, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError):
+        _check_source(source, path)
+        raise
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
         exec(code, vars(module))
@@ -57,6 +62,16 @@ def import_file(path: str) -> ModuleType:
         sys.modules.pop(name, None)
         raise
     return module
+
+
+def _check_source(source: bytes, path: str) -> None:
+    """Python's own complaint about these is of null bytes, or of syntax."""
+    from ts.utils._text import check_text, wide_encoding
+
+    wide = wide_encoding(source)
+    if wide:
+        raise ValueError(f"{path} is {wide}, which Python cannot run; save it as UTF-8")
+    check_text(source.decode("utf-8-sig", "replace"), path)
 
 
 def after_import(name: str, then: Callable[[ModuleType], None]) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import enum
 import functools
-import json
 import logging
 import os
 import re
 import warnings
 
+from ts.utils._text import read_json, read_text
 from ts.utils.modules import require
 
 TYPE_CHECKING = False
@@ -82,25 +82,19 @@ def list_classes_from_module(module: ModuleType, parent_class: type | None = Non
     ]
 
 
-def read_json(path: str) -> Any:
-    """The file may be in UTF-8, with or without a BOM, or in UTF-16."""
-    with open(path, "rb") as file:
-        try:
-            return json.load(file)
-        except ValueError as error:
-            raise ValueError(f"{path} is not JSON: {error}") from error
-
-
 def load_label_mapping(mapping_file_path: str) -> dict[str, Any] | None:
     """Labels by class number, as a str; None if there is no such file.
 
-    The file holds {"0": label}, {"0": [..., label]} or {"object_type_names": [label, ...]}.
+    The file holds {"0": label}, {"0": [..., label]}, {"object_type_names": [label, ...]} or
+    [label, ...].
     """
     if not os.path.isfile(mapping_file_path):
         return None
     document = read_json(mapping_file_path)
-    if not isinstance(document, dict):
+    if not isinstance(document, (dict, list)):
         raise ValueError(f'{mapping_file_path} must hold an object, such as {{"0": "cat"}}')
+    if isinstance(document, list):
+        document = {str(number): label for number, label in enumerate(document)}
     names = document.get("object_type_names")
     if isinstance(names, list):
         return {str(number): name for number, name in enumerate(names)}
@@ -141,8 +135,7 @@ def check_valid_pt2_backend(backend: object) -> bool:
 
 def get_yaml_config(yaml_file_path: str) -> Any:
     yaml = require("yaml", "get_yaml_config", package="pyyaml")
-    with open(yaml_file_path, "rb") as file:
-        return yaml.safe_load(file)
+    return yaml.safe_load(read_text(yaml_file_path))
 
 
 def deprecated(

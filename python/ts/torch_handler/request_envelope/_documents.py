@@ -6,12 +6,12 @@ count. A request that cannot be opened adds no rows, and its answer is an Invali
 
 from __future__ import annotations
 
-import json
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, Callable
 
 from ts.torch_handler.request_envelope.base import BaseEnvelope
+from ts.utils._text import parse_json
 from ts.utils.util import InvalidRequest
 
 
@@ -103,7 +103,7 @@ def _read_document(fields: dict[str, Any], key: str) -> dict[str, Any]:
         raise InvalidRequest(f"{wanted}, sent with Content-Type: application/json")
     if isinstance(document, (str, bytes, bytearray)):
         try:
-            document = json.loads(document)
+            document = parse_json(document)
         except (ValueError, RecursionError) as error:
             raise InvalidRequest(f"{wanted}, but it is no JSON: {error}") from error
     if not (isinstance(document, dict) and isinstance(document.get(key), list) and document[key]):
