@@ -56,13 +56,14 @@ void td_dispatch_fail(td_request *request, const td_error *err) {
     request->sink->fail(request, err);
 }
 
-/* It leaves this model with no outcome, for another. */
+/* It leaves this model with no outcome, for another, where its time limits run on. */
 static void release(td_request *request) {
     td_model *m = request->model;
     bool in_batch = withdraw(request);
     if (request->spans)
         td_spans_end(request, (td_spans_ending){.in_batch = in_batch, .passed_on = true});
     request->model = NULL;
+    request->first_arrived_us = request->job.arrived_us;
     td_model_changed(m);
 }
 
@@ -88,8 +89,6 @@ static td_request *first_movable(const td_model *m) {
 void td_model_hand_over(td_model *from, td_model *to) {
     /* From the start each time, since a failure may cancel others. */
     for (td_request *request; (request = first_movable(from));) {
-        uint64_t waited_us = td_now_us() - request->job.arrived_us;
-        if (request->timeout_us) request->timeout_us -= TD_MIN(waited_us, request->timeout_us - 1);
         release(request);
         td_error refusal;
         if (!td_request_submit(request, to, &refusal)) request->sink->fail(request, &refusal);
@@ -176,10 +175,10 @@ void td_dispatch_pump(void *model) {
     td_timer_advance(m->pump_timer, td_sched_deadline_us(&m->sched));
 }
 
-static uint64_t deadline_us(const td_request *request, const td_model *m, uint64_t now_us) {
+static uint64_t deadline_us(const td_request *request, const td_model *m, uint64_t arrived_us) {
     uint64_t limit_us = time_limit_us(request, m);
     /* A caller may ask for longer than the clock can count. */
-    return limit_us && limit_us < TD_NEVER - now_us ? now_us + limit_us : TD_NEVER;
+    return limit_us && limit_us < TD_NEVER - arrived_us ? arrived_us + limit_us : TD_NEVER;
 }
 
 static bool refuse_for_room(td_model *m, uint64_t now_us, td_error *err) {
@@ -201,8 +200,9 @@ static bool refuse_for_room(td_model *m, uint64_t now_us, td_error *err) {
 
 static bool enqueue(td_request *request, td_model *m, td_error *err) {
     uint64_t now_us = td_now_us();
+    uint64_t arrived_us = request->first_arrived_us ? request->first_arrived_us : now_us;
     request->job =
-        (td_job){.deadline_us = deadline_us(request, m, now_us), .bytes = request->headers.len};
+        (td_job){.deadline_us = deadline_us(request, m, arrived_us), .bytes = request->headers.len};
     if (request->purpose != TD_TO_PREDICT) request->job.batch_class = TD_BATCH_ALONE;
     for (uint32_t i = 0; i < request->input_count; i++) {
         const td_input *input = &request->inputs[i];
@@ -215,7 +215,7 @@ static bool enqueue(td_request *request, td_model *m, td_error *err) {
     }
     bool in_sequence = m->sched.policy.sequences.most_open && request->purpose != TD_TO_DESCRIBE;
     if (in_sequence && !td_sequence_join(request, m, now_us, err)) return false;
-    td_sched_push(&m->sched, &request->job, now_us);
+    td_sched_push(&m->sched, &request->job, arrived_us);
     return true;
 }
 
@@ -241,7 +241,9 @@ bool td_request_submit(td_request *request, td_model *m, td_error *err) {
         return td_understudy_submit(request, m, err);
     request->spans = m->host->tracer ? td_spans_begin(request, m) : NULL;
     bool is_impossible = needs_python && !m->package.handler;
-    if (is_impossible ? refuse_native(request, m, err) : take_in(request, m, err)) {
+    bool is_taken = is_impossible ? refuse_native(request, m, err) : take_in(request, m, err);
+    request->first_arrived_us = 0;
+    if (is_taken) {
         request->model = m;
         td_task_post(m->host->loop, &m->pump);
         return true;
