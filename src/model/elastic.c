@@ -56,12 +56,14 @@ static void apply(td_model *m, uint64_t now_us) {
 
 static void follow_load(td_model *m, uint64_t now_us) {
     const td_sched_policy *policy = &m->sched.policy;
+    uint32_t largest_batch = TD_MIN(policy->batch_size, policy->queue_size);
     td_load_sample load = {
         .workers = m->target_workers,
         .least = m->min_workers,
         .most = m->max_workers,
         .requests = m->sched.outstanding,
-        .per_worker = policy->lanes == TD_LANES_IN_TURN ? policy->batch_size : policy->places,
+        .per_worker = policy->lanes == TD_LANES_IN_TURN ? largest_batch : policy->places,
+        .queue_is_full = m->sched.queued >= policy->queue_size,
         .is_starting = !all_ready(m),
         .keeps_state = m->sched.sequences.count,
         .down_after_us = td_number(&m->settings, TD_S_SCALE_DOWN_DELAY) * TD_SECOND,

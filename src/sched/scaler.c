@@ -10,6 +10,7 @@
 
 unsigned td_scaler_advise(td_scaler *s, const td_load_sample *load, uint64_t now_us) {
     double needed = (double)load->requests / load->per_worker;
+    if (load->queue_is_full) needed = TD_MAX(needed, load->workers + 1);
     bool behind = needed > load->workers && !load->is_starting;
     if (behind && !s->is_behind) s->behind_since_us = now_us;
     s->is_behind = behind;

@@ -9,6 +9,7 @@ typedef struct {
     unsigned workers, least, most;
     uint32_t requests;   /* waiting or running */
     uint32_t per_worker; /* what one takes at a time; at least 1 */
+    bool queue_is_full;  /* so there may be more demand than `requests` shows */
     bool is_starting;    /* some worker is not ready, so its help is yet to show */
     bool keeps_state;    /* taking a worker away would lose some */
     uint64_t down_after_us;

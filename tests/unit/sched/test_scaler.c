@@ -36,6 +36,14 @@ static void only_a_queue_that_lasts_adds_workers(void **state) {
     assert_int_equal(hold(&w, 1000, 100), 4);
 }
 
+static void a_full_queue_adds_workers_however_short_it_is(void **state) {
+    (void)state;
+    world w = start(1, 8);
+    w.load.queue_is_full = true;
+    assert_int_equal(hold(&w, 2, 4), 1);
+    assert_int_equal(hold(&w, 2, 600), 4);
+}
+
 static void none_is_added_while_one_starts(void **state) {
     (void)state;
     world w = start(2, 1);
@@ -71,6 +79,7 @@ static void any_steady_load_settles(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_queue_that_lasts_adds_workers),
+        cmocka_unit_test(a_full_queue_adds_workers_however_short_it_is),
         cmocka_unit_test(none_is_added_while_one_starts),
         cmocka_unit_test(spare_workers_go_one_by_one_unless_they_keep_state),
         cmocka_unit_test(any_steady_load_settles),
