@@ -11,3 +11,5 @@ foreach(source IN LISTS tests)
   add_test(NAME ${folder}/${name} COMMAND ${folder}_${name})
   set_tests_properties(${folder}/${name} PROPERTIES TIMEOUT 60)
 endforeach()
+
+add_subdirectory(simulation)
