@@ -105,9 +105,14 @@ bool ort_ok(ort_library *ort, ort_status *status) {
     if (!status) return true;
     td_plugin_host *host = ort->host;
     const char *message = ort->api.GetErrorMessage(status);
+    /* It has no code for this. The first is its arena's wording, on any device. */
+    bool no_memory = strstr(message, "Failed to allocate memory") || strstr(message, "bad_alloc");
     if (ort->loading)
-        ort->failure = host->fail(host, TD_PLUGIN_FAILED, "ONNX Runtime %s cannot load %s: %s",
-                                  ort->api.version, ort->loading, message);
+        ort->failure = host->fail(host, no_memory ? TD_PLUGIN_OUT_OF_MEMORY : TD_PLUGIN_FAILED,
+                                  "ONNX Runtime %s cannot load %s: %s", ort->api.version,
+                                  ort->loading, message);
+    else if (no_memory)
+        ort->failure = host->fail(host, TD_PLUGIN_OUT_OF_MEMORY, "%s", message);
     else if (ort->api.GetErrorCode(status) == ORT_INVALID_ARGUMENT)
         ort->failure = host->fail(host, TD_PLUGIN_BAD_INPUT, "%s", message);
     else
