@@ -44,6 +44,9 @@ ssize_t td_socket_read(td_socket *s, char *to, size_t room) {
     if (!s->tls) return plain_result(recv(s->fd, to, room, 0));
     if (s->handshaking) {
         int status = gnutls_handshake(s->tls);
+        /* Or the client would see only a close, and not that no version or cipher suits us. */
+        if (status < 0 && gnutls_error_is_fatal(status))
+            (void)gnutls_alert_send_appropriate(s->tls, status);
         if (status < 0) return tls_result(status);
         s->handshaking = false;
     }
