@@ -163,6 +163,10 @@ static td_http_listener *start_daemon(td_http *http, const td_tls_identity *tls,
     l->data = listener_data;
     unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
                      (tls ? MHD_USE_TLS : 0);
+#if MHD_VERSION >= 0x01000000
+    /* Or it takes a connection in only at its next run, and the gate's count falls behind. */
+    flags |= MHD_USE_NO_THREAD_SAFETY;
+#endif
     size_t memory_bytes =
         http->limits.max_head_bytes + RESPONSE_HEAD_BYTES + http->common_headers.len;
     struct MHD_OptionItem tls_options[] = {
