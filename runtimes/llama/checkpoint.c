@@ -99,21 +99,6 @@ static td_plugin_status check(td_plugin_host *host, const char *path, const head
                       path, (unsigned long long)bytes, (unsigned long long)measure.at);
 }
 
-/* llama.cpp aborts on two tokens that are spelt alike. */
-static td_plugin_status check_words(td_plugin_host *host, const llama2c_vocabulary *v,
-                                    const char *path) {
-    for (uint32_t i = 1; i < v->count - LLAMA2C_FIRST_WORD; i++) {
-        const llama2c_token *a = &v->words[i - 1], *b = &v->words[i];
-        if (a->text.len && a->text.len == b->text.len &&
-            !memcmp(a->text.ptr, b->text.ptr, a->text.len))
-            return host->fail(
-                host, TD_PLUGIN_FAILED,
-                "tokens %d and %d of %s have the same text; download or export it again", a->id,
-                b->id, path);
-    }
-    return TD_PLUGIN_OK;
-}
-
 /* A new string, as SentencePiece spells the token; or NULL. */
 static char *spell(const llama2c_token *token) {
     static const char *const marks[] = {"<unk>", "<s>", "</s>"};
@@ -131,6 +116,42 @@ static char *spell(const llama2c_token *token) {
         len += is_space ? 3 : 1;
     }
     return text;
+}
+
+typedef struct {
+    char *text;
+    uint32_t id;
+} spelling;
+
+static int by_text_then_id(const void *a, const void *b) {
+    const spelling *first = a, *second = b;
+    int order = strcmp(first->text, second->text);
+    return order ? order : (first->id > second->id) - (first->id < second->id);
+}
+
+/* llama.cpp aborts on two tokens that it is given alike, which the file may spell differently. */
+static td_plugin_status check_words(td_plugin_host *host, const llama2c_vocabulary *v,
+                                    const char *path) {
+    spelling *all = calloc(v->count, sizeof *all);
+    uint32_t count = 0;
+    for (; all && count < v->count; count++) {
+        all[count] = (spelling){spell(&v->tokens[count]), count};
+        if (!all[count].text) break;
+    }
+    td_plugin_status status = TD_PLUGIN_OK;
+    if (all && count == v->count)
+        qsort(all, count, sizeof *all, by_text_then_id);
+    else
+        status = host->fail(host, TD_PLUGIN_OUT_OF_MEMORY, "no memory for the tokenizer");
+    for (uint32_t i = 1; !status && i < count; i++)
+        if (*all[i].text && strcmp(all[i - 1].text, all[i].text) == 0)
+            status =
+                host->fail(host, TD_PLUGIN_FAILED,
+                           "tokens %u and %u of %s have the same text; download or export it again",
+                           all[i - 1].id, all[i].id, path);
+    while (count) free(all[--count].text);
+    free(all);
+    return status;
 }
 
 static bool add_vocabulary(const walker *w, const llama2c_vocabulary *v) {

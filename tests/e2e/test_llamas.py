@@ -170,7 +170,7 @@ def test_file_that_is_no_checkpoint_is_named(tmp_path, ports, tiny, change, word
 @full
 @pytest.mark.parametrize(
     ("word", "words"),
-    [(b"a", "t.bin have the same text"), (b"<s>", "after: .*GGML_ASSERT.id_to_token")],
+    [(b"a", "t.bin have the same text"), (b"<s>", "tokens 1 and .*t.bin have the same text")],
 )
 def test_tokenizer_with_a_word_twice_says_why_it_fails(tmp_path, ports, tiny, word, words):
     whole = (tiny / "tokenizer.bin").read_bytes()
