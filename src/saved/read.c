@@ -9,6 +9,7 @@ enum { ID_TAG, ID_CLASS, ID_KEY, ID_DEVICE, ID_SIZE, ID_FIELDS };
 
 typedef struct {
     td_tensor tensor;                    /* type and shape */
+    td_dtype wanted;                     /* what it is to be converted to, if that is a type */
     size_t offset, strides[TD_MAX_RANK]; /* in elements */
     td_str key, storage;
 } view;
@@ -93,10 +94,12 @@ static bool check_bounds(const view *v, td_error *err) {
                     __builtin_add_overflow(last, reach, &last);
     if (overflows || last >= v->storage.len / td_dtype_about(t->dtype)->bytes)
         return td_fail(err, TD_INVALID, "its offset, shape and strides reach past its data");
-    if (td_tensor_bytes(t) > TD_MAX(v->storage.len, TD_SAVED_MAX_EXPANDED_BYTES))
+    const td_dtype_info *wanted = v->wanted == TD_BYTES ? NULL : td_dtype_about(v->wanted);
+    size_t bytes = TD_MAX(td_tensor_bytes(t), wanted ? td_tensor_count(t) * wanted->bytes : 0);
+    if (td_tensor_bytes(t) > v->storage.len && bytes > TD_SAVED_MAX_EXPANDED_BYTES)
         return td_fail(err, TD_INVALID,
                        "it expands %zu bytes to %zu, and the limit for that is %zu MiB",
-                       v->storage.len, td_tensor_bytes(t), TD_SAVED_MAX_EXPANDED_BYTES >> 20);
+                       v->storage.len, bytes, TD_SAVED_MAX_EXPANDED_BYTES >> 20);
     return true;
 }
 
@@ -152,7 +155,7 @@ bool td_saved_read(td_str file, td_tensor *t, td_arena *arena, td_error *err) {
     if (!td_zip_find(file, TD_STR("data.pkl"), &pickle, err)) return false;
     if (!pickle.ptr) return td_fail(err, TD_INVALID, "its zip file has no data.pkl");
     if (!td_pickle_read(pickle, arena, &root)) return not_a_tensor(err);
-    view v = {.tensor = td_tensor_of(TD_FP32)};
+    view v = {.tensor = td_tensor_of(TD_FP32), .wanted = t->dtype};
     return read_view(&root, &v, err) && find_storage(file, &v, err) && lay_out(&v, arena, err) &&
            convert(&v.tensor, t, arena, err);
 }
