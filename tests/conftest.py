@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness import Server, free_ports
 from harness.puppet import Puppet
+from harness.sanitizers import pytest_configure, pytest_runtest_teardown  # noqa: F401 (hooks)
 
 
 @pytest.fixture

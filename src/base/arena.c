@@ -6,6 +6,15 @@
 /* With its header, a block stays within the sizes that glibc's per-thread cache serves. */
 enum { BLOCK_BYTES = 992 };
 
+/* ASan sees an overrun only at the end of a block, so under it each allocation gets its own. */
+#if defined(__SANITIZE_ADDRESS__)
+#define SHARES_BLOCKS false
+#elif defined(__has_feature)
+#define SHARES_BLOCKS !__has_feature(address_sanitizer)
+#else
+#define SHARES_BLOCKS true
+#endif
+
 struct td_arena_block {
     td_arena_block *next;
     alignas(max_align_t) char bytes[];
@@ -20,6 +29,7 @@ static char *add_block(td_arena *a, size_t bytes) {
 
 void *td_arena_alloc(td_arena *a, size_t bytes) {
     if (bytes > SIZE_MAX / 2) abort();
+    if (!SHARES_BLOCKS) return add_block(a, bytes);
     bytes = (TD_MAX(bytes, (size_t)1) + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     if (bytes > a->room) {
         if (bytes > BLOCK_BYTES / 2) return add_block(a, bytes);

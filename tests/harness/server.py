@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import signal
 import subprocess
 from pathlib import Path
@@ -10,10 +9,10 @@ from pathlib import Path
 from bench import ports
 from harness.client import request, wait_until
 from harness.files import ROOT, python_of
+from harness.sanitizers import SANITIZER_REPORT
 
 BUILD = Path(os.environ.get("TORCHD_BUILD", ROOT / "build")).resolve()
 TORCHD = BUILD / "bin/torchd"
-SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|runtime error: ")
 
 
 def free_ports():
