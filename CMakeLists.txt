@@ -3,6 +3,7 @@ project(torchd VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TORCHD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TORCHD_TESTS "Build the unit tests (needs cmocka)" OFF)
+option(TORCHD_FUZZ "Link the fuzz targets with libFuzzer (needs clang and TORCHD_SANITIZE)" OFF)
 set(TORCHD_ENVIRONMENTS "" CACHE STRING
     "Python prefixes in which this build tree also looks for a runtime's library")
 
@@ -28,4 +29,7 @@ add_subdirectory(bench)
 if(TORCHD_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
+endif()
+if(TORCHD_TESTS OR TORCHD_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()

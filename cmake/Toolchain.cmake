@@ -37,6 +37,10 @@ if(TORCHD_SANITIZE)
 elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3)
 endif()
+if(TORCHD_FUZZ)
+  # CI does not build with clang, so a warning that only clang gives must not stop a run.
+  add_compile_options(-fsanitize=fuzzer-no-link -Wno-error)
+endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)

@@ -32,6 +32,9 @@ build   nettle-dev         have_library nettle
 unit    libcmocka-dev      have_library cmocka
 format  clang-format       have_command clang-format
 tidy    clang-tidy         have_command clang-tidy
+fuzz    clang              have_command clang++
+fuzz    libclang-rt-dev    have_libfuzzer
+fuzz    llvm               have_command llvm-symbolizer
 python  python3-venv       have_venv
 curl    curl               have_command curl
 openssl openssl            have_command openssl
@@ -42,6 +45,7 @@ java    openjdk-17-jre-headless  have_java 17
 have_command() { command -v "$1"; }
 have_library() { pkg-config --exists "$1"; }
 have_venv() { "${PYTHON:-python3}" -c 'import ensurepip, venv'; }
+have_libfuzzer() { compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*"; }
 have_java() {
     local major
     major=$(java -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')

@@ -31,8 +31,8 @@ void td_reported_fini(td_reported *r) {
 
 static void explain(const td_reported *r, td_str name, td_refusal why) {
     static const char *const reasons[] = {
-        [TD_UNLISTED] = "metrics_config does not list it. List it there, or set "
-                        "model_metrics_auto_detect=true",
+        [TD_UNLISTED] = ("metrics_config does not list it. List it there, or set "
+                         "model_metrics_auto_detect=true"),
         [TD_MISFIT] = "it has not as many dimensions as metrics_config lists for it",
         [TD_CLASH] = "its name is taken, or it has a repeated label or over 16 of them",
     };

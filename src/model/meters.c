@@ -53,7 +53,7 @@ void td_meters_init(td_meters *m, td_metrics *metrics, const char *name, const c
     for (size_t i = 0; i < TD_METER_COUNT; i++)
         m->series[i] = td_series_hold(metrics, &own[i], labels, 2);
     for (size_t i = 0; i < TD_REQUEST_OUTCOME_COUNT; i++) {
-        labels[2].value = td_str_of(td_request_outcome_name(i));
+        labels[2].value = td_str_of(td_request_outcome_name((td_request_outcome)i));
         m->outcomes[i] = td_series_hold(metrics, &requests, labels, 3);
     }
 }
