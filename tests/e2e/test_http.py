@@ -258,13 +258,15 @@ def test_unread_answers_count_against_the_cap(start, store):
         assert server.infer("GET", "/ping").status == 200
 
 
-def test_connections_over_the_limit_wait_their_turn(start, later):
-    server = start(config="max_connections=4")
-    held = [connect(server) for _ in range(4)]
+def test_connections_over_the_limit_wait_their_turn(start, puppet, later):
+    server = start("--models", "puppet", config="max_connections=4")
+    held = [send_raw(server.port, {"hold": "go"}) for _ in range(4)]
     waiting = later(server.infer, "GET", "/ping")
     server.wait_log("New connections must wait, with 4 open")
     assert not waiting.done()
+    puppet.set("go")
     for connection in held:
+        assert read_reply(connection).status == 200
         connection.close()
     assert waiting.result().status == 200
 
