@@ -6,6 +6,9 @@
 
 #include "grpc/private.h"
 
+/* A piece can stand for a thousand times its size. A turn takes about a millisecond. */
+enum { PACKED_PIECE_BYTES = 1024, INFLATED_PER_TURN_BYTES = 256 * 1024 };
+
 static td_grpc_call *call_of(nghttp2_session *session, int32_t stream_id) {
     return nghttp2_session_get_stream_user_data(session, stream_id);
 }
@@ -34,16 +37,32 @@ static bool may_read(const td_grpc_call *call) {
     return !call->finished && !call->paused && !call->congested;
 }
 
+static td_grpc_reading read_piece(td_grpc_call *call, td_str *in, td_str *message, td_error *err) {
+    td_grpc_reader *r = &call->reader;
+    if (!r->may_inflate) return td_grpc_read(r, in, message, err);
+    size_t offered = TD_MIN(in->len, (size_t)PACKED_PIECE_BYTES), before = r->message.len;
+    td_str piece = {in->ptr, offered};
+    td_grpc_reading reading = td_grpc_read(r, &piece, message, err);
+    *in = (td_str){piece.ptr, in->len - (offered - piece.len)};
+    if (r->inflater) call->connection->inflated_bytes += r->message.len - before;
+    return reading;
+}
+
 /* Leaves in `in` what must wait. */
 static void read_messages(td_grpc_call *call, td_str *in) {
     size_t before = in->len;
     while (in->len && may_read(call)) {
+        if (call->reader.may_inflate &&
+            call->connection->inflated_bytes >= INFLATED_PER_TURN_BYTES) {
+            td_task_post_next_turn(call->connection->grpc->loop, &call->resume);
+            break;
+        }
         td_str message;
         td_error err;
-        td_grpc_reading reading = td_grpc_read(&call->reader, in, &message, &err);
+        td_grpc_reading reading = read_piece(call, in, &message, &err);
         if (reading == TD_GRPC_READ_MORE) {
             if (call->upload_until_us == TD_NEVER) expect_message(call);
-            break;
+            continue;
         }
         call->upload_until_us = TD_NEVER;
         if (reading == TD_GRPC_READ_WHOLE) {
@@ -120,6 +139,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream_id, c
     nghttp2_session_consume_connection(session, bytes);
     td_grpc_call *call = call_of(session, stream_id);
     if (!call || call->finished) return 0;
+    td_acceptor_note_upload(&call->connection->listener->acceptor, &call->connection->guest, bytes);
     td_str in = {(const char *)data, bytes};
     if (!call->unread.len) read_messages(call, &in);
     td_buf_add_str(&call->unread, in);
@@ -148,6 +168,7 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     };
     expect_message(call);
     td_list_append(&c->calls, &call->link);
+    c->call_count++;
     nghttp2_session_set_stream_user_data(session, call->stream_id, call);
     return 0;
 }
@@ -171,8 +192,10 @@ static void begin(td_grpc_call *call) {
     td_error err;
     bool ok = td_grpc_check_head(call, &err);
     /* A head that is cut may lack its method or its key, and that is not what is wrong with it. */
-    if (!ok && err.code == TD_HEAD_TOO_LARGE) {
-        td_grpc_finish(call, TD_GRPC_RESOURCE_EXHAUSTED, td_str_of(err.message));
+    if (!ok && (err.code == TD_HEAD_TOO_LARGE || call->lacks_room)) {
+        bool may_retry = err.code == TD_UNAVAILABLE;
+        td_grpc_finish(call, may_retry ? TD_GRPC_UNAVAILABLE : TD_GRPC_RESOURCE_EXHAUSTED,
+                       td_str_of(err.message));
         return;
     }
     call->state = handler_of(call)->on_head(call->connection->listener->options.data, call);
@@ -211,10 +234,14 @@ void td_grpc_call_free(td_grpc_call *call) {
     td_buf_fini(&call->out);
     td_buf_fini(&call->metadata);
     td_grpc_call_count_bytes(call);
+    td_grpc_release_head(call);
     td_arena_fini(&call->head.arena);
     td_list_remove(&call->link);
+    c->call_count--;
     free(call);
-    if (td_list_empty(&c->calls)) c->used_us = td_now_us();
+    if (c->call_count) return;
+    c->used_us = td_now_us();
+    td_acceptor_note_progress(&c->listener->acceptor, &c->guest, c->used_us);
 }
 
 static int on_stream_close(nghttp2_session *session, int32_t stream_id, uint32_t error,

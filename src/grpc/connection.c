@@ -25,6 +25,7 @@ void td_grpc_connection_close(td_grpc_connection *c) {
     td_socket_close(&c->socket);
     td_buf_fini(&c->out);
     td_list_remove(&c->link);
+    td_list_remove(&c->guest.link);
     c->listener->acceptor.count--;
     free(c);
     if (--grpc->connection_count == 0 && grpc->idle) td_task_post(grpc->loop, grpc->idle);
@@ -86,6 +87,7 @@ static bool write_out(td_grpc_connection *c) {
 
 static void flush(void *connection) {
     td_grpc_connection *c = connection;
+    c->inflated_bytes = 0;
     if (c->phase == TD_CONNECTION_NEW || c->phase == TD_CONNECTION_ENDED) return;
     bool has_more = true;
     for (int i = 0; has_more && i < FILLS_PER_TURN; i++) {
@@ -189,6 +191,20 @@ static uint64_t end_of_life_us(const td_grpc_listening *options, uint64_t now_us
     return now_us + options->max_age_us - tenth_us + chance % (2 * tenth_us + 1);
 }
 
+/* Not by an upload, nor by a stream that anyone may open with no key. */
+static bool is_busy(const td_guest *guest) {
+    const td_grpc_connection *c = TD_CONTAINER(guest, td_grpc_connection, guest);
+    TD_EACH(td_grpc_call, call, &c->calls, link) {
+        bool is_served = call->upload_until_us == TD_NEVER || call->head.may_idle;
+        if (is_served && call->state && !call->reader.is_fixed) return true;
+    }
+    return false;
+}
+
+static void evict(td_guest *guest) {
+    td_grpc_connection_close(TD_CONTAINER(guest, td_grpc_connection, guest));
+}
+
 void td_grpc_connection_open(void *listener, int fd, const struct sockaddr *peer,
                              socklen_t peer_bytes) {
     td_grpc_listener *l = listener;
@@ -201,6 +217,7 @@ void td_grpc_connection_open(void *listener, int fd, const struct sockaddr *peer
         .watch = td_watch_new(grpc->loop, fd, on_ready, c),
         .timer = td_timer_new(grpc->loop, on_timer, c),
         .flush = {.run = flush, .data = c},
+        .guest = {.is_busy = is_busy, .evict = evict},
         .phase_until_us = end_of_life_us(&l->options, now_us),
         .used_us = now_us,
         .heard_us = now_us,
@@ -211,6 +228,7 @@ void td_grpc_connection_open(void *listener, int fd, const struct sockaddr *peer
     td_list_append(&grpc->connections, &c->link);
     grpc->connection_count++;
     l->acceptor.count++;
+    td_acceptor_note_progress(&l->acceptor, &c->guest, now_us);
     td_timer_set(c->timer, TD_MIN(c->phase_until_us, now_us + TD_SECOND));
 
     nghttp2_settings_entry settings[] = {

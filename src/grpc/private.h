@@ -19,7 +19,8 @@ struct td_grpc {
     nghttp2_option *options;
     td_link listeners, connections;
     size_t connection_count;
-    td_task *idle; /* set while draining */
+    uint64_t head_bytes; /* of all calls, as the budget counts them */
+    td_task *idle;       /* set while draining */
     char in[TD_GRPC_READ_BYTES];
 };
 
@@ -51,6 +52,9 @@ typedef struct {
     td_buf out;
     size_t written;
     td_link calls;
+    size_t call_count;
+    td_guest guest;
+    size_t inflated_bytes; /* by its calls, since the last flush */
     td_grpc_phase phase;
     uint64_t phase_until_us; /* when the next one is due, whatever happens */
     uint64_t used_us;        /* when its last call ended */
@@ -66,7 +70,8 @@ struct td_grpc_call {
     uint64_t held_bytes;
 
     td_buf metadata; /* of td_pair */
-    size_t head_bytes;
+    size_t head_bytes, kept_head_bytes;
+    bool lacks_room; /* for its head, of which no more is kept */
     td_str encoding, timeout;
     bool is_post, is_grpc;
 
@@ -107,6 +112,8 @@ void td_grpc_call_count_bytes(td_grpc_call *call);
 
 /* head.c */
 void td_grpc_take_header(td_grpc_call *call, td_str name, td_str value);
+/* Gives its part of the budget back. */
+void td_grpc_release_head(td_grpc_call *call);
 /* Whether the whole head makes a call that can be served. */
 bool td_grpc_check_head(td_grpc_call *call, td_error *err);
 
