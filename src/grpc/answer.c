@@ -6,6 +6,8 @@
 /* Smaller messages gain nothing, and larger ones would hold up the loop. */
 enum { LEAST_DEFLATED_BYTES = 1024, MOST_DEFLATED_BYTES = 256 * 1024 };
 enum { FRAME_HEAD_BYTES = 9 };
+/* Were any byte progress, a window opened by one at a time could hold an answer for ever. */
+enum { PROGRESS_BYTES = 16 * 1024 };
 
 typedef struct {
     nghttp2_nv items[8];
@@ -60,6 +62,7 @@ static ssize_t offer_data(nghttp2_session *session, int32_t stream_id, uint8_t *
 }
 
 static void expect_reading(td_grpc_call *call) {
+    call->progress_bytes = 0;
     call->read_by_us =
         td_grpc_due_in(call, call->connection->grpc->limits.idle_timeout_s * TD_SECOND);
 }
@@ -74,8 +77,9 @@ static void note_sent(td_grpc_call *call, size_t bytes) {
         if (!waiting) td_buf_fini(&call->out);
         td_grpc_call_count_bytes(call);
     }
+    call->progress_bytes += bytes;
     if (waiting) {
-        expect_reading(call);
+        if (call->progress_bytes >= PROGRESS_BYTES) expect_reading(call);
     } else if (!call->finished) {
         call->read_by_us = TD_NEVER;
     }

@@ -154,8 +154,9 @@ static bool is_request_head(const nghttp2_frame *frame) {
 
 static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame,
                             void *connection) {
-    if (!is_request_head(frame)) return 0;
     td_grpc_connection *c = connection;
+    c->decoded_bytes = 0;
+    if (!is_request_head(frame)) return 0;
     td_grpc_call *call = td_malloc(sizeof *call);
     *call = (td_grpc_call){
         .connection = c,
@@ -176,7 +177,14 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_bytes, const uint8_t *value, size_t value_bytes, uint8_t flags,
                      void *connection) {
-    (void)flags, (void)connection;
+    (void)flags;
+    /* One byte can repeat a header of 4 KiB, which nghttp2 checks each time. A reset of the stream
+     * would not do: the next could go on where this one stopped. */
+    enum { MOST_GROWTH = 16 };
+    td_grpc_connection *c = connection;
+    c->decoded_bytes += name_bytes + value_bytes;
+    if (c->decoded_bytes > c->grpc->limits.max_head_bytes + MOST_GROWTH * frame->hd.length)
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
     td_grpc_call *call = call_of(session, frame->hd.stream_id);
     if (call && is_request_head(frame))
         td_grpc_take_header(call, (td_str){(const char *)name, name_bytes},

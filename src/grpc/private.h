@@ -51,6 +51,7 @@ typedef struct {
     td_task flush;
     td_buf out;
     size_t written;
+    size_t decoded_bytes; /* of the headers that are coming in */
     td_link calls;
     size_t call_count;
     td_guest guest;
@@ -85,7 +86,8 @@ struct td_grpc_call {
     td_buf out;
     size_t sent;
     bool began_answer, congested, was_congested, finished;
-    uint64_t read_by_us; /* the client must take more of `out` by then */
+    uint64_t read_by_us;   /* the client must take more of `out` by then */
+    size_t progress_bytes; /* what it has taken since that was set */
     uint64_t hurry_until_us;
     td_grpc_status status;
     td_str details; /* encoded */

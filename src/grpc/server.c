@@ -3,6 +3,13 @@
 
 #include "grpc/private.h"
 
+/* nghttp2's own limit on cancels, 1,000 and then 33 a second, is less than one client with short
+ * deadlines makes. A cancel costs no more than the call before it, since a worker's time is given
+ * out by the queue. */
+enum { CANCELS_IN_A_BURST = 10 * TD_GRPC_MAX_CALLS, CANCELS_A_SECOND = TD_GRPC_MAX_CALLS };
+/* Some clients cut a head into frames of HTTP/2's least size, whatever we allow. */
+enum { LEAST_FRAME_BYTES = 16 * 1024, SPARE_CONTINUATIONS = 8 };
+
 td_grpc *td_grpc_new(td_loop *loop, const td_net_limits *limits, const td_grpc_handler *handler) {
     td_grpc *grpc = td_calloc(1, sizeof *grpc);
     grpc->loop = loop;
@@ -15,6 +22,11 @@ td_grpc *td_grpc_new(td_loop *loop, const td_net_limits *limits, const td_grpc_h
     td_grpc_set_callbacks(grpc->callbacks);
     nghttp2_option_set_no_auto_window_update(grpc->options, 1);
     nghttp2_option_set_no_closed_streams(grpc->options, 1);
+    /* These two came with the mends for CVE-2023-44487 and CVE-2024-28182, so an nghttp2 that lacks
+     * those does not link. */
+    nghttp2_option_set_stream_reset_rate_limit(grpc->options, CANCELS_IN_A_BURST, CANCELS_A_SECOND);
+    nghttp2_option_set_max_continuations(grpc->options, limits->max_head_bytes / LEAST_FRAME_BYTES +
+                                                            SPARE_CONTINUATIONS);
     return grpc;
 }
 
