@@ -125,10 +125,21 @@ static void save_when_free(void *registry) {
     if (r->unsaved != TD_SNAPSHOT_NONE && !r->snapshots.busy) save_now(r);
 }
 
+static void drop_unwanted(td_registry *r) {
+    if (r->unsaved != TD_SNAPSHOT_NONE || r->snapshots.busy) return;
+    const char *path = NULL;
+    json_t *url = NULL;
+    json_object_foreach(r->unwanted, path, url) {
+        td_registry_drop_download(r, path, json_string_value(url));
+    }
+    json_object_clear(r->unwanted);
+}
+
 static void on_saved(void *registry) {
     td_registry *r = registry;
     td_timer_set(r->save_again, r->snapshots.failing ? td_now_us() + SAVE_AGAIN_US : TD_NEVER);
     save_when_free(r);
+    drop_unwanted(r);
     td_task_post(r->host->loop, &r->changed);
 }
 
@@ -152,6 +163,7 @@ void td_registry_init(td_registry *r, td_host *host) {
     *r = (td_registry){.host = host,
                        .skipped = json_object(),
                        .nodes = json_object(),
+                       .unwanted = json_object(),
                        .failed_workflows = json_object(),
                        .save = {.run = save_when_free, .data = r},
                        .saved = {.run = on_saved, .data = r},
@@ -185,7 +197,8 @@ void td_registry_stop(td_registry *r, uint64_t drain_us) {
 }
 
 bool td_registry_is_empty(const td_registry *r) {
-    return td_list_empty(&r->entries) && r->on_threads == 0 && !r->snapshots.busy;
+    return td_list_empty(&r->entries) && r->on_threads == 0 && !r->snapshots.busy &&
+           !td_linked(&r->saved.link);
 }
 
 void td_registry_fini(td_registry *r) {
@@ -202,6 +215,7 @@ void td_registry_fini(td_registry *r) {
     td_failures_fini(r);
     json_decref(r->skipped);
     json_decref(r->nodes);
+    json_decref(r->unwanted);
     json_decref(r->failed_workflows);
 }
 
@@ -219,8 +233,10 @@ td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td
 }
 
 static void sweep(void *registry) {
-    (void)registry;
+    const td_registry *r = registry;
+    const char *store = td_text(r->host->settings, TD_S_MODEL_STORE);
     td_scratch_sweep(td_temp_dir());
+    if (*store) td_downloads_sweep(store);
 }
 
 static void on_thread_done(void *registry) {
@@ -380,8 +396,10 @@ void td_registry_remove(td_registry *r, td_model *m, uint64_t drain_us) {
     }
     td_model_remove(m, drain_us);
     const td_origin *origin = td_registry_origin(r, m);
-    if (origin->owns_download) td_registry_drop_download(r, origin->path, m->url);
     td_registry_save(r, TD_SNAPSHOT_CHANGE);
+    if (origin->owns_download)
+        json_object_set_new_nocheck(r->unwanted, origin->path, td_json_text(m->url));
+    drop_unwanted(r);
 }
 
 bool td_registry_is_healthy(const td_registry *r) {

@@ -26,6 +26,7 @@ typedef struct {
     td_task save, saved;
     td_timer *save_again; /* after a failure */
     td_snapshot_writer snapshots;
+    json_t *unwanted; /* {path: url} of downloads that the snapshot on disk may still name */
     struct td_reloader *reloader; /* NULL unless `reload` is on */
     bool stopping;
     td_task changed; /* set by the owner: posted when start-up or stopping gets further */
