@@ -1,11 +1,10 @@
 """Measures torchd beside its peers, and checks every answer that it times."""
 
 import argparse
-import signal
-import sys
 from pathlib import Path
 
-from bench import ROOT, BenchError
+from bench import ROOT
+from bench.command import run_command
 from bench.language import measure_language
 from bench.report import render, rewrite_page
 from bench.results import Results, describe_machine
@@ -62,12 +61,4 @@ def run(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    # The servers have sessions of their own, so they end only if every signal unwinds the stack.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
-    try:
-        run(parse_options())
-    except (BenchError, OSError) as error:
-        sys.exit(f"bench: {error}")
-    except KeyboardInterrupt:
-        sys.exit("bench: interrupted")
+    run_command("bench", lambda: run(parse_options()))

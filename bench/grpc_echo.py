@@ -7,11 +7,11 @@ METHOD = "/org.pytorch.serve.grpc.inference.InferenceAPIsService/Predictions"
 
 def request(model: str, body: bytes) -> bytes:
     entry = _field(1, b"data") + _field(2, body)
-    return _framed(_field(1, model.encode()) + _field(3, entry))
+    return framed(_field(1, model.encode()) + _field(3, entry))
 
 
 def answer(body: bytes) -> bytes:
-    return _framed(_field(1, body))
+    return framed(_field(1, body))
 
 
 def _field(number: int, value: bytes) -> bytes:
@@ -19,5 +19,5 @@ def _field(number: int, value: bytes) -> bytes:
     return bytes([number << 3 | 2, len(value)]) + value
 
 
-def _framed(message: bytes) -> bytes:
+def framed(message: bytes) -> bytes:
     return struct.pack(">BI", 0, len(message)) + message

@@ -48,10 +48,17 @@ class ProcessTree:
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
+    @property
+    def pid(self) -> int:
+        return self._root.pid
+
     def has_exited(self) -> bool:
         # WNOWAIT keeps the process's id, and so its group's and its session's, ours until stop().
         flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
         return os.waitid(os.P_PID, self._root.pid, flags) is not None
+
+    def log(self) -> bytes:
+        return self._log.read_bytes()
 
     def log_tail(self) -> str:
         with self._log.open("rb") as log:

@@ -29,7 +29,7 @@ def render(results: Results) -> str:
         for cells in beside or ([["", "", ""]] if ours else []):
             rows.append([*start, *cells])
             start = ["", ""]
-    return f"{_table(rows)}\n{results.setting}\n"
+    return f"{table(rows)}\n{results.setting}\n"
 
 
 def rewrite_page(page: Path, results: Results) -> None:
@@ -40,7 +40,7 @@ def rewrite_page(page: Path, results: Results) -> None:
     page.write_text(f"{before}{BEGIN}{render(results)}{END}{after}")
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     """Three significant digits, with no exponent."""
     decimals = 2 - math.floor(math.log10(value)) if value else 0
     return f"{round(value, decimals):,.{max(decimals, 0)}f}"
@@ -49,8 +49,8 @@ def _number(value: float) -> str:
 def _median_and_range(values: Sequence[float]) -> str:
     if not values:
         return ""
-    spread = f" ({_number(min(values))} to {_number(max(values))})" if len(values) > 1 else ""
-    return _number(statistics.median(values)) + spread
+    spread = f" ({number(min(values))} to {number(max(values))})" if len(values) > 1 else ""
+    return number(statistics.median(values)) + spread
 
 
 def _ratio(figure: Figure, peer: str, ours: Sequence[float], theirs: Sequence[float]) -> str:
@@ -59,15 +59,15 @@ def _ratio(figure: Figure, peer: str, ours: Sequence[float], theirs: Sequence[fl
     ratio = statistics.median(ours) / statistics.median(theirs)
     target = figure.targets.get(peer)
     if target is None:
-        return _number(ratio)
+        return number(ratio)
     if figure.metric.more_is_better:
         bound, met = "at least", ratio >= target
     else:
         bound, met = "at most", ratio <= target
-    return f"{_number(ratio)} ({bound} {target:g}: {'met' if met else 'missed'})"
+    return f"{number(ratio)} ({bound} {target:g}: {'met' if met else 'missed'})"
 
 
-def _table(rows: list[list[str]]) -> str:
+def table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     header, *body = rows
     lines = [header, ["-" * width for width in widths], *body]

@@ -42,11 +42,11 @@ class Results:
         return cls(**json.loads(path.read_text()))
 
 
-def describe_machine() -> str:
+def describe_machine(names: tuple[str, ...] = ("torch", "onnxruntime")) -> str:
     """The hardware, and the versions that every server's workers run on."""
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    packages = ", ".join(f"{p} {importlib.metadata.version(p)}" for p in ("torch", "onnxruntime"))
+    packages = ", ".join(f"{p} {importlib.metadata.version(p)}" for p in names)
     return (
         f"{len(os.sched_getaffinity(0))} cores ({model[1] if model else platform.machine()}), "
         f"{memory_gib:.0f} GiB; Python {platform.python_version()}, {packages}"

@@ -7,8 +7,8 @@
 
 /* A piece can stand for a thousand times its size. A turn takes about a millisecond. */
 enum { PIECE_BYTES = 1024, TURN_BYTES = 256 * 1024 };
-/* How long a stop may hold up the loop: enough for about a gigabyte. */
-#define SETTLE_US (2 * TD_SECOND)
+/* How long a stop may hold up the loop: enough for the default max_buffered_size. */
+#define SETTLE_US (5 * TD_SECOND)
 
 typedef struct {
     td_link link;

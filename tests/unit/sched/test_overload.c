@@ -1,0 +1,85 @@
+/* Ten times the work that one lane can do, from callers who give up after a while. */
+#include "sched/sched.h"
+#include "unit.h"
+
+enum { JOBS = 10000, SERVICE_MS = 10, PATIENCE_MS = 300, PATIENT_JOB = 5000 };
+
+typedef struct {
+    td_sched sched;
+    td_lane lane;
+    td_job jobs[JOBS];
+    bool waits[JOBS];
+    uint64_t answered_ms[JOBS]; /* 0 for never */
+    unsigned answers;
+} world;
+
+static void end(world *w, td_job *job) {
+    td_sched_remove(&w->sched, job);
+    w->waits[job - w->jobs] = false;
+}
+
+static void finish_batch(world *w, uint64_t now_ms) {
+    td_batch *batch = td_lane_head(&w->lane);
+    if (!batch || now_ms * TD_MS < w->lane.head_since_us + SERVICE_MS * TD_MS) return;
+    for (td_job *job; (job = td_batch_first_job(batch)); end(w, job)) {
+        w->answered_ms[job - w->jobs] = now_ms;
+        w->answers++;
+    }
+    td_sched_finish(&w->sched, batch, SERVICE_MS * TD_MS, now_ms * TD_MS);
+}
+
+/* One job arrives in each millisecond. Its caller names a deadline, or else hangs up. */
+static world *run(bool with_deadlines) {
+    world *w = td_calloc(1, sizeof *w);
+    td_sched_init(&w->sched, &(td_sched_policy){.queue_size = 1024,
+                                                .batch_size = 1,
+                                                .queue_timeout_us = 600 * TD_SECOND,
+                                                .response_timeout_us = 60 * TD_SECOND});
+    td_sched_open_lane(&w->sched, &w->lane);
+    for (uint64_t ms = 0; ms < JOBS; ms++) {
+        uint64_t now_us = ms * TD_MS, due = ms - PATIENCE_MS;
+        if (!with_deadlines && ms >= PATIENCE_MS && due != PATIENT_JOB && w->waits[due]) {
+            td_pace_caller_left(&w->sched.pace, w->jobs[due].arrived_us, now_us);
+            end(w, &w->jobs[due]);
+        }
+        finish_batch(w, ms);
+        bool expires = with_deadlines && ms != PATIENT_JOB;
+        w->jobs[ms].deadline_us = expires ? now_us + PATIENCE_MS * TD_MS : TD_NEVER;
+        w->waits[ms] = true;
+        td_sched_push(&w->sched, &w->jobs[ms], now_us);
+        for (td_sched_action action; td_sched_next(&w->sched, now_us, &action);)
+            if (action.verb == TD_SCHED_EXPIRE) w->waits[action.job - w->jobs] = false;
+    }
+    for (size_t i = 0; i < JOBS; i++)
+        if (w->waits[i]) end(w, &w->jobs[i]);
+    td_sched_close_lane(&w->lane);
+    td_sched_fini(&w->sched);
+    return w;
+}
+
+static void check(bool with_deadlines) {
+    world *w = run(with_deadlines);
+    assert_in_range(w->answers, JOBS / SERVICE_MS * 99 / 100, JOBS / SERVICE_MS);
+    /* It is not starved by those who are preferred to its impatient neighbours. */
+    assert_in_range(w->answered_ms[PATIENT_JOB], PATIENT_JOB,
+                    PATIENT_JOB + PATIENCE_MS + 6 * SERVICE_MS);
+    free(w);
+}
+
+static void lane_spends_its_time_on_jobs_that_can_meet_their_deadlines(void **state) {
+    (void)state;
+    check(true);
+}
+
+static void lane_spends_its_time_on_callers_who_will_still_be_there(void **state) {
+    (void)state;
+    check(false);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(lane_spends_its_time_on_jobs_that_can_meet_their_deadlines),
+        cmocka_unit_test(lane_spends_its_time_on_callers_who_will_still_be_there),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
