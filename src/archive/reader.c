@@ -16,12 +16,17 @@ enum {
     TAR_BLOCK_BYTES = 512,
 };
 
+static bool has_format(const td_reader *r, int format) {
+    return (archive_format(r->archive) & ARCHIVE_FORMAT_BASE_MASK) == format;
+}
+
 static bool fail_damaged(td_reader *r, const char *cause) {
     if (r->failed) return false;
     r->failed = true;
     const char *verdict = td_sniff_file(r->path, TD_SNIFF_ALL);
     if (verdict) return td_fail(r->err, TD_INVALID_MODEL, "%s %s", r->path, verdict);
-    if (archive_read_has_encrypted_entries(r->archive) > 0)
+    /* Asked of a file whose format it did not find, libarchive crashes. */
+    if (has_format(r, ARCHIVE_FORMAT_ZIP) && archive_read_has_encrypted_entries(r->archive) > 0)
         return td_fail(r->err, TD_INVALID_MODEL, "%s has a password; zip it again without one",
                        r->path);
     if (strstr(td_str_of(archive_format_name(r->archive)).ptr, "deflation-64"))
@@ -43,7 +48,14 @@ static bool fail_entries(td_reader *r) {
                    r->max_entries);
 }
 
+static bool may_go_on(td_reader *r) {
+    if (!r->failed && atomic_load(r->cancelled))
+        r->failed = !td_fail(r->err, TD_UNAVAILABLE, "unpacking %s was stopped", r->path);
+    return !r->failed;
+}
+
 static ssize_t read_block(td_reader *r) {
+    if (!may_go_on(r)) return -1;
     if (!r->gzip) {
         ssize_t n = TEMP_FAILURE_RETRY(read(r->fd, r->block, BLOCK_BYTES));
         if (n < 0) fail_damaged(r, strerror(errno));
@@ -68,10 +80,6 @@ static uint64_t count_records(const char *bytes, size_t len) {
     return count;
 }
 
-static bool has_format(const td_reader *r, int format) {
-    return (archive_format(r->archive) & ARCHIVE_FORMAT_BASE_MASK) == format;
-}
-
 static bool check_header(td_reader *r, size_t len) {
     r->header_bytes += len;
     bool is_directory = r->entries == 0 && has_format(r, ARCHIVE_FORMAT_ZIP);
@@ -89,7 +97,7 @@ static la_ssize_t on_read(struct archive *a, void *data, const void **bytes) {
     (void)a;
     td_reader *r = data;
     *bytes = r->block;
-    ssize_t n = r->failed ? -1 : read_block(r);
+    ssize_t n = read_block(r);
     return n < 0 || (r->in_header && !check_header(r, (size_t)n)) ? ARCHIVE_FATAL : n;
 }
 
@@ -109,11 +117,13 @@ static bool is_gzip(int fd) {
     return pread(fd, start, sizeof start, 0) == sizeof start && memcmp(start, "\x1f\x8b", 2) == 0;
 }
 
-bool td_reader_open(td_reader *r, const char *path, uint64_t max_entries, td_error *err) {
+bool td_reader_open(td_reader *r, const char *path, const td_unpack_limits *limits, td_error *err) {
     *r = (td_reader){.path = path,
                      .archive = archive_read_new(),
                      .block = td_malloc(BLOCK_BYTES),
-                     .max_entries = max_entries,
+                     .cancelled = limits->cancelled,
+                     .max_entries =
+                         limits->max_entries ? limits->max_entries : TD_UNPACK_MAX_ENTRIES,
                      .in_header = true,
                      .err = err};
     r->fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -153,7 +163,7 @@ bool td_reader_next(td_reader *r, struct archive_entry **entry) {
     int status = archive_read_next_header(r->archive, entry);
     r->in_header = false;
     r->header_bytes = r->records = 0;
-    if (r->failed) return false;
+    if (!may_go_on(r)) return false;
     if (status == ARCHIVE_EOF) {
         *entry = NULL;
         return check_end(r);
@@ -165,7 +175,7 @@ bool td_reader_next(td_reader *r, struct archive_entry **entry) {
 
 ssize_t td_reader_data(td_reader *r, char *bytes, size_t room) {
     la_ssize_t n = archive_read_data(r->archive, bytes, room);
-    if (n >= 0) return n;
+    if (n >= 0 && may_go_on(r)) return n;
     fail_damaged(r, NULL); /* a wrong checksum is only ARCHIVE_WARN */
     return -1;
 }

@@ -9,10 +9,11 @@
 #include <archive_entry.h>
 #include <zlib.h>
 
-#include "base/error.h"
+#include "archive/unpack.h"
 
 typedef struct {
     const char *path;
+    const atomic_bool *cancelled;
     int fd;
     gzFile gzip; /* or NULL */
     struct archive *archive;
@@ -26,7 +27,7 @@ typedef struct {
 } td_reader;
 
 /* All failures go to `err`. Call `td_reader_fini` whatever the result. */
-bool td_reader_open(td_reader *r, const char *path, uint64_t max_entries, td_error *err);
+bool td_reader_open(td_reader *r, const char *path, const td_unpack_limits *limits, td_error *err);
 /* `*entry` is NULL after the last. The data of the one before must have been read or skipped. */
 bool td_reader_next(td_reader *r, struct archive_entry **entry);
 /* Counts one more entry against the limit. */

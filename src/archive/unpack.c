@@ -34,11 +34,6 @@ static bool fail_write(unpacker *u, const char *name) {
                    "cannot write %s/%s: %s", u->dir, name, strerror(errno));
 }
 
-static bool may_go_on(unpacker *u) {
-    return !atomic_load(u->limits->cancelled) ||
-           td_fail(u->err, TD_UNAVAILABLE, "unpacking %s was stopped", u->path);
-}
-
 static bool check_room(unpacker *u, uint64_t bytes) {
     return bytes <= u->limits->max_bytes - u->bytes ||
            td_fail(u->err, TD_INVALID_MODEL,
@@ -87,7 +82,7 @@ static bool make_parents(unpacker *u, const char *name) {
 static bool copy_data(unpacker *u, int fd, const char *name, uint64_t stated_bytes) {
     uint64_t start = u->bytes;
     for (ssize_t n; (n = td_reader_data(&u->reader, u->block, BLOCK_BYTES)) != 0;) {
-        if (n < 0 || !may_go_on(u) || !check_room(u, (uint64_t)n)) return false;
+        if (n < 0 || !check_room(u, (uint64_t)n)) return false;
         u->bytes += (uint64_t)n;
         for (ssize_t done = 0, wrote = 0; done < n; done += wrote) {
             wrote = TEMP_FAILURE_RETRY(write(fd, u->block + done, (size_t)(n - done)));
@@ -95,7 +90,7 @@ static bool copy_data(unpacker *u, int fd, const char *name, uint64_t stated_byt
         }
     }
     if (u->bytes - start >= stated_bytes) return true;
-    /* libarchive fills a sparse file's holes, except one at its end. */
+    /* libarchive fills a sparse file's holes, but may miss one at its end. */
     u->bytes = start + stated_bytes;
     return ftruncate(fd, (off_t)stated_bytes) == 0 || fail_write(u, name);
 }
@@ -170,7 +165,7 @@ static bool unpack_entry(unpacker *u, struct archive_entry *entry) {
 }
 
 static bool unpack_entries(unpacker *u) {
-    for (struct archive_entry *entry = NULL; may_go_on(u) && td_reader_next(&u->reader, &entry);) {
+    for (struct archive_entry *entry = NULL; td_reader_next(&u->reader, &entry);) {
         if (!entry)
             return u->reader.entries > 0 ||
                    td_fail(u->err, TD_INVALID_MODEL, "%s holds no files", u->path);
@@ -187,8 +182,7 @@ bool td_unpack(const char *archive_path, const char *dir, const td_unpack_limits
                   .dir_fd = -1,
                   .block = td_malloc(BLOCK_BYTES),
                   .err = err};
-    uint64_t max_entries = limits->max_entries ? limits->max_entries : TD_UNPACK_MAX_ENTRIES;
-    bool ok = td_reader_open(&u.reader, archive_path, max_entries, err);
+    bool ok = td_reader_open(&u.reader, archive_path, limits, err);
     if (ok) u.dir_fd = open(dir, O_DIRECTORY | O_RDONLY | O_CLOEXEC);
     ok = ok && (u.dir_fd >= 0 || fail_write(&u, ".")) && unpack_entries(&u);
     td_reader_fini(&u.reader);
