@@ -19,8 +19,10 @@ static int take_datum(td_buf *to, gnutls_datum_t *from, int status) {
 int td_tls_export(td_tls_identity *id, gnutls_x509_privkey_t key, const gnutls_x509_crt_t *chain,
                   unsigned length) {
     gnutls_datum_t pem;
-    int status =
-        take_datum(&id->key, &pem, gnutls_x509_privkey_export2(key, GNUTLS_X509_FMT_PEM, &pem));
+    /* In the older form GnuTLS cannot read back an elliptic-curve key that came from a keystore. */
+    int status = take_datum(
+        &id->key, &pem,
+        gnutls_x509_privkey_export2_pkcs8(key, GNUTLS_X509_FMT_PEM, NULL, GNUTLS_PKCS_PLAIN, &pem));
     for (unsigned i = 0; i < length && status >= 0; i++)
         status = take_datum(&id->chain, &pem,
                             gnutls_x509_crt_export2(chain[i], GNUTLS_X509_FMT_PEM, &pem));
