@@ -48,6 +48,9 @@ static void add_query(td_buf *line, td_exchange *x) {
         td_buf_add_char(line, '=');
         const char *value = query[i].value.ptr;
         char *shown = td_is_url(value) ? td_hide_url_secrets(value) : NULL;
+        /* Other APIs take a key in the query, so some clients try that. */
+        if (!shown && td_keys_include(x->api->keys, query[i].value))
+            shown = td_strdup(TD_URL_HIDDEN);
         add_word(line, shown ? td_str_of(shown) : query[i].value, MAX_URI_BYTES, "&#+");
         in_signed_url = shown && strchr(shown, '?');
         free(shown);

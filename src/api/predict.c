@@ -39,6 +39,11 @@ static bool is_reserved(td_str name) {
            td_str_is_i(name, "url_path");
 }
 
+/* Handlers log and echo their headers. Credentials that are not ours may be meant for them. */
+static bool holds_our_key(const td_exchange *x, td_pair header) {
+    return td_str_is_i(header.name, "Authorization") && td_keys_include(x->api->keys, header.value);
+}
+
 static td_str pack_headers(td_exchange *x, td_predict_style how) {
     const td_pair *pairs = x->headers.items;
     size_t count = x->headers.count;
@@ -48,7 +53,8 @@ static td_str pack_headers(td_exchange *x, td_predict_style how) {
     /* Sized above, so it never grows out of the arena. */
     td_buf block = {td_arena_alloc(x->arena, bytes), 0, bytes};
     for (size_t i = 0; i < count; i++)
-        if (!is_reserved(pairs[i].name)) td_wire_put_pair(&block, pairs[i].name, pairs[i].value);
+        if (!is_reserved(pairs[i].name) && !holds_our_key(x, pairs[i]))
+            td_wire_put_pair(&block, pairs[i].name, pairs[i].value);
     td_str explain = how.purpose == TD_TO_EXPLAIN ? TD_STR("True") : TD_STR("False");
     if (!how.legacy && !how.bare) td_wire_put_pair(&block, TD_STR("explain"), explain);
     if (how.url_path) td_wire_put_pair(&block, TD_STR("url_path"), x->params.rest);

@@ -1,6 +1,7 @@
 /* torchd serve MODEL... */
 #include "cli/cli.h"
 #include "cli/server.h"
+#include "config/secrets.h"
 
 static bool names_something(const td_settings *s) {
     static const td_setting sources[] = {TD_S_LOAD_MODELS, TD_S_MODEL_STORE, TD_S_MODEL_SNAPSHOT,
@@ -17,6 +18,7 @@ static int run(const char *command, td_invocation *in) {
     if (!td_invocation_configure_server(in)) return TD_EXIT_FAILURE;
     if (!in->positional_count && !names_something(s))
         return td_cli_usage_error("name a model to serve, as in 'torchd serve model.onnx'");
+    td_secrets_leave_environment(s);
     return td_server_run(&(td_server_args){.settings = s,
                                            .command = command,
                                            .models = in->positional,

@@ -14,6 +14,7 @@
 #include "cli/pid_file.h"
 #include "cli/platforms.h"
 #include "cli/server.h"
+#include "config/secrets.h"
 
 #define STOP_WAIT_US (60 * TD_SECOND)
 
@@ -102,6 +103,7 @@ static int run(const char *command, td_invocation *in) {
     if (!td_invocation_configure_server(in)) return TD_EXIT_FAILURE;
     if (!*td_text(s, TD_S_MODEL_STORE))
         return td_cli_fail("Missing mandatory parameter --model-store");
+    td_secrets_leave_environment(s);
     return td_enabled(s, TD_S_FOREGROUND) ? run_server(command, in, -1)
                                           : run_in_background(command, in);
 }

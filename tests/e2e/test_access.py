@@ -3,6 +3,7 @@
 import json
 import re
 import stat
+from pathlib import Path
 
 from harness import wait_until
 
@@ -62,10 +63,11 @@ def test_serve_on_loopback_refuses_other_sites_pages(serve, puppet):
     )
 
 
-def test_serve_beyond_loopback_needs_the_key_that_it_prints(serve, puppet):
+def test_serve_beyond_loopback_needs_the_key_that_it_makes(serve, puppet):
     server = serve(puppet.path, "--host", "0.0.0.0")
     server.wait_log("Model server started.")
-    key = re.search(r"The inference key is (\S+)", server.log)[1]
+    path = Path(re.search(r"The keys are in (\S+)", server.log)[1])
+    key = json.loads(path.read_text())["inference"]["key"]
     refused = server.predict("puppet", json={})
     assert (refused.status, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
     assert server.predict("puppet", json={}, headers=bearer(key)).status == 200

@@ -86,15 +86,6 @@ def test_an_empty_log_location_turns_all_files_off(start, logs):
     assert not logs.exists()
 
 
-def test_keys_that_are_printed_reach_no_file(serve, talker, logs):
-    (logs.parent / "p").write_text("trust_loopback=false")
-    server = serve(talker, "--ts-config=p", "--log-location=logs")
-    key = wait_until(lambda: re.search(r"inference key is (\S+)", server.log))[1]
-    server.stop()
-    assert "Model server started." in (logs / "ts_log.log").read_text()
-    assert key not in (logs / "ts_log.log").read_text()
-
-
 def test_warnings_only_as_json_with_a_log4j_file(start, talker, logs):
     (logs.parent / "log4j2.xml").write_text("<Configuration/>")
     flags = ["--log-config=log4j2.xml", "--log-level=warn", "--log-format=json"]

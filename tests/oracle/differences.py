@@ -318,7 +318,8 @@ DIFFERENCES = {
         Row("`/metrics`", "is empty by default", "has every metric", rules.metrics_by_default),
     ],
     "Access": [
-        Row("Generated keys", "8 characters", "32 characters"),
+        Row("Generated keys", "8 characters", "43 characters"),
+        Row("A header that holds the server's key", "reaches the handler", "is left out"),
         Row("Health checks and unknown routes", "need a key", "need none", rules.no_key_needed),
         Row("`Bearer`", "in that letter case", "in any", rules.bearer_case),
         Row(
