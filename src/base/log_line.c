@@ -31,6 +31,11 @@ static bool is_c1_control(td_str character) {
            (unsigned char)character.ptr[1] < 0xA0;
 }
 
+/* Some readers end a line at these. */
+static bool is_line_separator(td_str character) {
+    return td_str_is(character, "\u2028") || td_str_is(character, "\u2029");
+}
+
 static td_str without_last_newlines(td_str text) {
     while (text.len && text.ptr[text.len - 1] == '\n') text.len--;
     return text;
@@ -42,8 +47,8 @@ void td_log_add_text(td_buf *out, td_str text) {
         td_str character = {text.ptr, td_str_utf8_char(text)};
         if (c == '\n') {
             td_buf_add_str(out, TD_STR("\n    "));
-        } else if (!character.len || is_c1_control(character) || c == 0x7F ||
-                   (c < ' ' && c != '\t')) {
+        } else if (!character.len || is_c1_control(character) || is_line_separator(character) ||
+                   c == 0x7F || (c < ' ' && c != '\t')) {
             td_buf_printf(out, "\\x%02X", c);
             character.len = 1;
         } else {
@@ -64,8 +69,7 @@ void td_log_add_json(td_buf *out, td_str text) {
             td_buf_add_str(out, TD_STR("\\ufffd"));
         } else if (character.len == 1 || is_c1_control(character)) {
             td_buf_printf(out, "\\u%04x", (unsigned char)character.ptr[character.len - 1]);
-        } else if (td_str_is(character, "\u2028") || td_str_is(character, "\u2029")) {
-            /* Some readers end a line at these. */
+        } else if (is_line_separator(character)) {
             td_buf_printf(out, "\\u202%d", character.ptr[2] & 0x0F);
         } else {
             td_buf_add_str(out, character);

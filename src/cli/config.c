@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "base/log.h"
+#include "base/log_line.h"
 #include "base/url.h"
 #include "cli/cli.h"
 #include "cli/plan.h"
@@ -121,7 +121,11 @@ static void describe_model(void *data, const td_load_args *args) {
 /* As JSON spells it, so that no text from an archive can act on the terminal. */
 static void print_value(FILE *out, const json_t *value, int width) {
     td_buf text = {0};
-    td_json_write(&text, value, JSON_COMPACT);
+    if (json_is_string(value)) {
+        td_log_add_json(&text, (td_str){json_string_value(value), json_string_length(value)});
+    } else {
+        td_json_write(&text, value, JSON_COMPACT | JSON_ENSURE_ASCII);
+    }
     td_str shown = td_buf_str(&text);
     if (json_string_length(value)) shown = (td_str){shown.ptr + 1, shown.len - 2};
     int printed = 0;

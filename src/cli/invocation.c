@@ -6,7 +6,7 @@
 
 #include "base/buf.h"
 #include "base/fs.h"
-#include "base/log.h"
+#include "base/log_line.h"
 #include "cli/cli.h"
 #include "cli/platforms.h"
 #include "config/pattern.h"
@@ -20,10 +20,13 @@ bool td_cli_is_torchserve(void) {
 TD_PRINTF(3, 0)
 static void complain(FILE *out, const char *prefix, const char *format, va_list args) {
     td_log_flush();
-    fputs(prefix, out);
-    vfprintf(out, format, args);
-    fputc('\n', out);
+    td_buf text = {0}, shown = {0};
+    td_buf_vprintf(&text, format, args);
+    td_log_add_text(&shown, td_buf_str(&text)); /* it may quote an archive */
+    fprintf(out, "%s%s\n", prefix, td_buf_cstr(&shown));
     fflush(out);
+    td_buf_fini(&text);
+    td_buf_fini(&shown);
 }
 
 int td_cli_usage_error(const char *format, ...) {
@@ -96,11 +99,14 @@ static bool configure(td_invocation *in, bool on_platform) {
     td_settings *s = &in->settings;
     const char *named = named_file(in), *file = named;
     if (named && access(named, F_OK) != 0) {
-        td_cli_fail("--ts-config file not found: %s", named);
+        td_cli_fail("--ts-config file not found: %s%s", named, td_hidden_suffix_hint(named));
         return false;
     }
     if (!named && in->door == TD_DOOR_TORCHSERVE && td_is_file(TD_DEFAULT_CONFIG_FILE))
         file = TD_DEFAULT_CONFIG_FILE;
+    const char *renamed = td_hidden_suffix_hint(TD_DEFAULT_CONFIG_FILE);
+    if (!file && in->door == TD_DOOR_TORCHSERVE && *renamed)
+        td_log(TD_WARN, "There is no %s%s", TD_DEFAULT_CONFIG_FILE, renamed);
     td_error err;
     /* As in TorchServe, a file that is named is the whole configuration. */
     bool ok = read_sources(s, file, !named, &err) && (!on_platform || td_platform_fill(in, &err));
