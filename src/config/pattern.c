@@ -5,6 +5,11 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include "base/log.h"
+
+/* Of one match. The library's own would let it take 20 GB. */
+enum { MAX_STEPS = 1000000, MAX_HEAP_KIB = 16 * 1024 };
+
 static td_pattern *compile(const char *expression, uint32_t options, td_error *err) {
     int cause = 0;
     size_t offset = 0;
@@ -26,9 +31,19 @@ td_pattern *td_pattern_new(const char *expression, td_error *err) {
 bool td_pattern_matches(const td_pattern *pattern, td_str text) {
     if (!pattern) return false;
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
-    int found =
-        pcre2_match((const pcre2_code *)pattern, (PCRE2_SPTR)text.ptr, text.len, 0, 0, match, NULL);
+    pcre2_match_context *limits = pcre2_match_context_create(NULL);
+    if (!match || !limits) abort(); /* no memory */
+    pcre2_set_match_limit(limits, MAX_STEPS);
+    pcre2_set_heap_limit(limits, MAX_HEAP_KIB);
+    int found = pcre2_match((const pcre2_code *)pattern, (PCRE2_SPTR)text.ptr, text.len, 0, 0,
+                            match, limits);
+    pcre2_match_context_free(limits);
     pcre2_match_data_free(match);
+    if (found == PCRE2_ERROR_MATCHLIMIT || found == PCRE2_ERROR_HEAPLIMIT)
+        td_log(TD_WARN,
+               "A regular expression counts as no match: it passed the limit of %d steps or %d "
+               "MiB. Write it so that it backtracks less",
+               MAX_STEPS, MAX_HEAP_KIB / 1024);
     return found >= 0;
 }
 

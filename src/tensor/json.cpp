@@ -94,6 +94,8 @@ void td_json_parser_free(td_json_parser *parser) {
 const char *td_json_parse(td_json_parser *parser, td_str text, td_json *root) {
     dom::element element;
     simdjson::error_code error = parser->parser.parse(text.ptr, text.len, false).get(element);
+    static_assert(TD_JSON_MAX_DEPTH == 64);
+    if (error == simdjson::DEPTH_ERROR) return "it is nested past the limit of 64 levels";
     if (error) return simdjson::error_message(error);
     describe(element, root);
     return nullptr;

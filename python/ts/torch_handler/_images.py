@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import base64
 import io
+import itertools
+import re
 from typing import Any
 
 from ts.utils.modules import require
@@ -13,6 +15,9 @@ _SHORT_SIDE = 256
 _CROP = 224
 _MEAN = [0.485, 0.456, 0.406]
 _STD = [0.229, 0.224, 0.225]
+# Each scan of a JPEG costs a few bytes, and a pass over the whole image.
+_MAX_JPEG_SCANS = 500
+_JPEG_SCAN = re.compile(rb"\xff\xda\x00[\x08\x0a\x0c\x0e]")
 
 
 def pillow() -> Any:
@@ -35,6 +40,10 @@ def decode(value: str | bytes | bytearray) -> Any:
         image = module.open(io.BytesIO(value))
         if image.format == "EPS":  # a program, which Pillow would have Ghostscript run
             raise ValueError("PostScript is not accepted")
+        if image.format in ("JPEG", "MPO") and any(
+            itertools.islice(_JPEG_SCAN.finditer(value), _MAX_JPEG_SCANS, None)
+        ):
+            raise ValueError(f"it has more than {_MAX_JPEG_SCANS} scans")
         image.load()
     except module.DecompressionBombError as error:
         raise InvalidRequest(f"{error} To allow it, set limit_max_image_pixels=false") from error
