@@ -9,8 +9,12 @@ static td_key_kind key_of(td_role role) {
 bool td_port_needs_key(const td_port *port, td_role role) {
     const td_settings *s = port->api->settings;
     if (role == TD_ROLE_METRICS || td_enabled(s, TD_S_DISABLE_TOKENS)) return false;
+    const td_keys *k = port->api->keys;
+    /* A key is supplied because others reach the port, and so management too if it is there. */
+    bool guards_inference =
+        port->roles & 1U << TD_ROLE_INFERENCE && k->keys[TD_KEY_INFERENCE].supplied;
     return !port->loopback || !td_enabled(s, TD_S_TRUST_LOOPBACK) ||
-           port->api->keys->keys[key_of(role)].supplied;
+           k->keys[key_of(role)].supplied || guards_inference;
 }
 
 static bool is_allowed_origin(const td_settings *s, td_str origin) {
@@ -21,17 +25,24 @@ static bool is_allowed_origin(const td_settings *s, td_str origin) {
            td_authority_is_loopback((td_str){origin.ptr + 2, origin.len - 2});
 }
 
-/* With no key to stop it, a web page could have the user's browser call us: directly, which Origin
- * shows, or through a name that it points at loopback, which Host shows. */
-static bool check_browser(const td_exchange *x, td_str host, td_error *err) {
-    td_str origin = td_exchange_header(x, "Origin");
-    bool host_ok = !host.ptr || td_authority_is_loopback(host);
-    if (host_ok && (!origin.ptr || is_allowed_origin(x->api->settings, origin))) return true;
-    td_str culprit = host_ok ? origin : host;
+static bool refuse_browser(const char *header, td_str value, td_error *err) {
     return td_fail(err, TD_FORBIDDEN,
                    "This server answers only localhost, and the request's %s is '%.*s'. Behind a "
                    "proxy, set TORCHD_INFERENCE_KEY or pass --disable-token-auth",
-                   host_ok ? "Origin" : "Host", (int)TD_MIN(culprit.len, (size_t)200), culprit.ptr);
+                   header, (int)TD_MIN(value.len, (size_t)200), value.ptr);
+}
+
+/* With no key to stop it, a web page could have the user's browser call us: through a name that it
+ * points at loopback, which Host shows, or directly, which Origin shows. The GET of an image or a
+ * link has no Origin, and runs a model all the same; Sec-Fetch-Site shows that. */
+static bool check_browser(const td_exchange *x, td_str host, td_error *err) {
+    if (host.ptr && !td_authority_is_loopback(host)) return refuse_browser("Host", host, err);
+    const td_settings *s = x->api->settings;
+    td_str origin = td_exchange_header(x, "Origin");
+    if (origin.ptr) return is_allowed_origin(s, origin) || refuse_browser("Origin", origin, err);
+    td_str site = td_exchange_header(x, "Sec-Fetch-Site");
+    return !td_str_is(site, "cross-site") || is_allowed_origin(s, TD_STR("null")) ||
+           refuse_browser("Sec-Fetch-Site", site, err);
 }
 
 static bool authorize(const td_exchange *x, td_str authorization, td_str authority, td_error *err) {

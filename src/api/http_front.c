@@ -52,6 +52,8 @@ static void *on_head(void *port, td_http_call *call) {
         td_answer_text(x, 200, "text/plain", TD_STR(""));
     } else if (!admit(x, &err)) {
         td_answer_error(x, &err);
+    } else if (x->route->flags & TD_ROUTE_OPEN) {
+        td_http_ignore_body(call); /* or anyone could fill max_buffered_size */
     }
     return http;
 }
