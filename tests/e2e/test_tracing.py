@@ -251,7 +251,8 @@ def test_requests_of_one_batch_are_tied_together(traced, call, store):
 
 
 def test_failure_gives_its_cause_and_no_secret(traced, call, collector, puppet):
-    server = traced(puppet.path, env={"TORCHD_INFERENCE_KEY": "opensesame"})
+    """The credentials are the handler's own: it never sees the server's key."""
+    server = traced(puppet.path)
     key = {"Authorization": "Bearer opensesame", "User-Agent": "\xff" * 3000}
     order = {"raise": "opensesame fails at https://me:hunter2@host/x?sig=hunter2"}
     _, spans = call(server, order, "puppet?key=hunter2", key)
@@ -259,7 +260,8 @@ def test_failure_gives_its_cause_and_no_secret(traced, call, collector, puppet):
     assert names(spans) == WHOLE
     assert [cause in outcome(span)[1] for span in spans] == [False, True, True, True]
     assert attributes_of(spans[-1])["user_agent.original"] == "\ufffd" * 341
-    reply, [refused] = call(server, {}, "%ff%00", {"Authorization": "Bearer hunter2"})
+    keyed = traced(puppet.path, env={"TORCHD_INFERENCE_KEY": "opensesame"})
+    reply, [refused] = call(keyed, {}, "%ff%00", {"Authorization": "Bearer hunter2"})
     assert attributes_of(refused)["http.response.status_code"] == reply.status == 401
     assert not re.search("opensesame|hunter2", str(collector.spans))
 
