@@ -4,11 +4,22 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* A buffer that one large frame made grow past KEEP_BYTES is given back once it is empty. */
+/* A buffer that one large frame made grow past KEEP_BYTES is given back once it is empty. Others
+ * go within KEEP_US of their use, or each idle worker would hold the most that it ever needed. */
 enum { READ_BYTES = 64 * 1024, KEEP_BYTES = 8 << 20, MAX_DRAIN_READS = 256 };
+#define KEEP_US TD_SECOND
 
-static void shrink(td_buf *b) {
+static void release(void *data) {
+    td_channel *c = data;
+    c->is_releasing = false;
+    if (!c->in.len) td_buf_fini(&c->in);
+    if (!c->out.len) td_buf_fini(&c->out);
+}
+
+static void shrink(td_channel *c, td_buf *b) {
     if (b->len == 0 && b->cap > KEEP_BYTES) td_buf_fini(b);
+    if (!c->is_releasing) td_timer_set(c->release, td_now_us() + KEEP_US);
+    c->is_releasing = true;
 }
 
 static void flush(void *data) {
@@ -20,7 +31,7 @@ static void flush(void *data) {
     if (c->written >= c->out.len - c->written) { /* moves fewer bytes than were sent */
         td_buf_consume(&c->out, c->written);
         c->written = 0;
-        shrink(&c->out);
+        shrink(c, &c->out);
     }
     td_watch_writable(c->watch, c->out.len > 0);
 }
@@ -44,7 +55,7 @@ static void deliver(td_channel *c) {
         end(c, td_frame_bytes(rest));
     } else {
         td_buf_consume(&c->in, c->in.len - rest.len);
-        shrink(&c->in);
+        shrink(c, &c->in);
     }
 }
 
@@ -72,6 +83,8 @@ void td_channel_open(td_channel *c, td_loop *loop, int fd) {
     c->fd = fd;
     c->written = 0;
     c->flush = (td_task){.run = flush, .data = c};
+    c->release = td_timer_new(loop, release, c);
+    c->is_releasing = false;
     c->watch = td_watch_new(loop, fd, on_ready, c);
 }
 
@@ -95,6 +108,7 @@ void td_channel_drain(td_channel *c) {
 void td_channel_close(td_channel *c) {
     if (!c->watch) return;
     td_task_cancel(&c->flush);
+    td_timer_free(c->release);
     td_watch_free(c->watch);
     c->watch = NULL;
     close(c->fd);

@@ -18,9 +18,10 @@ typedef struct {
     td_watch *watch; /* NULL when closed */
     int fd;
     td_task flush;
+    td_timer *release; /* of its buffers */
     td_buf in;
     size_t written;
-    bool delivering;
+    bool delivering, is_releasing;
 } td_channel;
 
 /* Takes `fd`. */

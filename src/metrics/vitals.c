@@ -1,6 +1,23 @@
 #include "metrics/vitals.h"
 
+#include <malloc.h>
+
 #include "base/log.h"
+
+/* Longer than a channel keeps its buffers. */
+enum { QUIET_SECONDS = 2 };
+#define QUIET_SHARE 0.01
+#define WORTH_TRIMMING_US (10 * TD_MS)
+
+/* Under load freed pages are kept, since faulting them in again is slow. And by itself malloc
+ * returns only the top of its heap, which one small block can hold up for good. */
+static void trim_if_quiet(td_vitals *v, double share) {
+    v->quiet_seconds = share < QUIET_SHARE ? v->quiet_seconds + 1 : 0;
+    if (v->quiet_seconds < QUIET_SECONDS || v->busy_us < v->trimmed_busy_us + WORTH_TRIMMING_US)
+        return;
+    malloc_trim(0);
+    v->trimmed_busy_us = td_loop_busy_us(v->loop);
+}
 
 static void take(void *vitals) {
     td_vitals *v = vitals;
@@ -12,6 +29,7 @@ static void take(void *vitals) {
     v->taken_us = now_us;
     v->busy_us = busy_us;
     v->dropped = dropped;
+    trim_if_quiet(v, share);
     td_timer_set(v->timer, now_us + TD_SECOND);
 }
 
