@@ -198,6 +198,22 @@ bool td_manifest_load(const char *dir, const char *folder_name, json_t **manifes
     return ok;
 }
 
+static const char *const file_keys[] = {"handler", "serializedFile", "modelFile",
+                                        "requirementsFile", "configFile"};
+
+/* The archivers write only base names. A folder's manifest may name any path. */
+static bool check_inside(const json_t *model, const char *key, td_error *err) {
+    char *text = td_manifest_text(model, key), *plain = td_plain_name(text);
+    bool ok = !text || td_path_stays_inside(plain) ||
+              td_fail(err, TD_INVALID_MODEL,
+                      "the manifest's %s, '%s', points outside the archive; pack that file, or "
+                      "serve a folder",
+                      key, text);
+    free(plain);
+    free(text);
+    return ok;
+}
+
 /* On Windows or macOS, a name finds its file in any letter case and form of accents. Handlers open
  * these files by the manifest's word, so the manifest is what must change. */
 static void respell_file(const char *dir, json_t *model, const char *key) {
@@ -216,12 +232,13 @@ static void respell_file(const char *dir, json_t *model, const char *key) {
 }
 
 bool td_manifest_read(td_package *p, td_error *err) {
-    static const char *const files[] = {"handler", "serializedFile", "modelFile",
-                                        "requirementsFile", "configFile"};
     if (!td_manifest_load(p->dir, "MAR-INF", &p->manifest, err)) return false;
 
     json_t *model = json_object_get(p->manifest, "model");
-    for (size_t i = 0; i < TD_COUNT(files); i++) respell_file(p->dir, model, files[i]);
+    for (size_t i = 0; i < TD_COUNT(file_keys); i++) {
+        if (p->unpacked.path && !check_inside(model, file_keys[i], err)) return false;
+        respell_file(p->dir, model, file_keys[i]);
+    }
     p->runtime = td_manifest_text(p->manifest, "runtime");
     p->name = td_manifest_text(model, "modelName");
     p->version = td_manifest_text(model, "modelVersion");

@@ -59,6 +59,7 @@ static void find_models_beside(td_spec *spec, const char *path, const char *stor
 bool td_bundle_open(td_bundle *b, const td_bundle_args *args, td_error *err) {
     char *path = find_archive(args, err), *scratch = td_absolute_path(td_temp_dir());
     td_unpack_limits limits = {.max_bytes = td_number(args->settings, TD_S_MAX_UNPACKED_SIZE),
+                               .max_entries = td_number(args->settings, TD_S_MAX_UNPACKED_FILES),
                                .cancelled = args->cancelled};
     bool ok = path && td_war_open(&b->war, path, scratch, &limits, err) && read_spec(b, err);
     if (ok && args->trusted && !args->is_download)
