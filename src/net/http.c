@@ -41,6 +41,7 @@ static bool runs_in_vain(td_http_listener *l) {
 static void run_daemon(void *data) {
     td_http_listener *l = data;
     MHD_run(l->daemon);
+    td_http_park_handshakes(l);
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
     if (MHD_get_timeout(l->daemon, &wait_ms) != MHD_YES) return;
     if (wait_ms) {
@@ -112,6 +113,7 @@ static void on_connection(void *data, struct MHD_Connection *mhd, void **slot,
         epoll_ctl(http->hangup_fd, EPOLL_CTL_DEL, c->fd, NULL);
         td_list_remove(&c->link);
         td_list_remove(&c->guest.link);
+        td_list_remove(&c->handshake.link);
         http->connection_count--;
         l->gate->count--;
         if (!c->hung_up) td_http_linger(l, c->fd);
@@ -127,6 +129,7 @@ static void on_connection(void *data, struct MHD_Connection *mhd, void **slot,
     l->gate->count++;
     c->guest = (td_guest){.is_busy = is_busy, .evict = evict};
     td_acceptor_note_progress(l->gate, &c->guest, now_us);
+    if (l->plain_twin) td_http_handshake_begin(l, &c->handshake, mhd);
     td_timer_advance(http->sweep, now_us + TD_SECOND);
     struct epoll_event interest = {.events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = c};
     epoll_ctl(http->hangup_fd, EPOLL_CTL_ADD, c->fd, &interest);
@@ -161,6 +164,7 @@ static td_http_listener *start_daemon(td_http *http, const td_tls_identity *tls,
     td_http_listener *l = td_calloc(1, sizeof *l);
     l->http = http;
     l->data = listener_data;
+    td_list_init(&l->handshakes);
     unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
                      (tls ? MHD_USE_TLS : 0);
 #if MHD_VERSION >= 0x01000000
@@ -231,7 +235,9 @@ size_t td_http_call_count(const td_http *http) {
 }
 
 size_t td_http_connection_count(const td_http *http) {
-    return http->connection_count;
+    size_t count = 0; /* by the gates, which count the porch too */
+    TD_EACH(td_http_listener, l, &http->listeners, link) count += l->acceptor.count;
+    return count;
 }
 
 void td_http_free(td_http *http) {
@@ -240,6 +246,7 @@ void td_http_free(td_http *http) {
     /* The daemon refuses to stop while a connection is suspended. */
     TD_EACH(td_http_connection, c, &http->connections, link) {
         if (c->call) td_http_abandon(c->call);
+        td_http_handshake_wake(&c->handshake);
     }
     TD_EACH(td_http_listener, l, &http->listeners, link) {
         td_acceptor_close(&l->acceptor);

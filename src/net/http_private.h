@@ -33,13 +33,22 @@ typedef struct td_http_listener {
     td_watch *watch;
     td_timer *timer;
     td_task run;
+    td_link handshakes; /* those that the daemon's next run takes up */
     unsigned vain_runs; /* of the daemon, since it last had news or gave any */
     void *data;
 } td_http_listener;
 
 typedef struct {
     td_link link;
+    td_http_listener *listener;
+    struct MHD_Connection *mhd;
+    td_watch *watch; /* while it is suspended */
+} td_http_handshake;
+
+typedef struct {
+    td_link link;
     td_guest guest;
+    td_http_handshake handshake;
     int fd;
     bool hung_up;
     bool cut_off;         /* it has had its last answer, past the daemon */
@@ -79,6 +88,13 @@ void td_http_sort(void *listener, int fd, const struct sockaddr *peer, socklen_t
 /* For a socket that is about to be closed: keeps it open briefly if its client is still sending. */
 void td_http_linger(td_http_listener *l, int fd);
 void td_http_clear_porch(td_http *http);
+
+/* http_handshake.c: for a new connection to a TLS daemon. */
+void td_http_handshake_begin(td_http_listener *l, td_http_handshake *h, struct MHD_Connection *mhd);
+/* After each run of the daemon. */
+void td_http_park_handshakes(td_http_listener *l);
+/* Resumes it, if it is suspended. */
+void td_http_handshake_wake(td_http_handshake *h);
 
 /* http_head.c: what the daemon lets through, and must not reach a route. */
 void *td_http_on_url(void *listener, const char *url, struct MHD_Connection *mhd);
