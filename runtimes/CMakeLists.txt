@@ -25,6 +25,7 @@ target_link_libraries(runtimes_torch PUBLIC PkgConfig::jansson PkgConfig::archiv
 torchd_shared(llama2c)
 
 torchd_runtime(llama)
+target_sources(runtime_llama PRIVATE llama/catch.cpp)
 target_link_libraries(runtime_llama PRIVATE runtimes_llama2c Threads::Threads)
 
 torchd_runtime(aoti)

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "catch.h"
+
 enum { MAX_TEMPLATES = 256, PROBE_BYTES = 2048, MARK_BYTES = 16 };
 enum { SHORT_TEXT_BYTES = 2048, STACK_BYTES_PER_BYTE = 1024 };
 
@@ -24,13 +26,21 @@ typedef struct {
     reading how;
     int32_t *ids, room;
     int32_t added; /* or minus the room that it takes */
+    lcpp_outcome outcome;
+    char thrown[128];
 } tokenizing;
 
-static void *tokenize(void *data) {
+static void call_tokenizer(void *data) {
     tokenizing *t = data;
     t->added = t->model->api.llama_tokenize(t->model->vocabulary, t->text.ptr, (int32_t)t->text.len,
                                             t->ids, t->room, t->how & WITH_START_AND_END,
                                             t->how & WITH_CONTROL_TOKENS);
+}
+
+/* A SentencePiece vocabulary with no tokens for bytes throws on any character that it lacks. */
+static void *tokenize(void *data) {
+    tokenizing *t = data;
+    t->outcome = lcpp_catch(call_tokenizer, t, t->thrown, sizeof t->thrown);
     return NULL;
 }
 
@@ -61,7 +71,8 @@ static td_plugin_status append(lcpp_model *m, token_list *list, td_plugin_bytes 
     /* A first try with too little room tells how much it takes. */
     for (int32_t room = (int32_t)text.len / 2 + 8;;) {
         make_room(host, list, (size_t)room);
-        tokenizing t = {m, text, how, list->ids + list->count, room, 0};
+        tokenizing t = {
+            .model = m, .text = text, .how = how, .ids = list->ids + list->count, .room = room};
         int error = 0;
         if (text.len <= SHORT_TEXT_BYTES)
             tokenize(&t);
@@ -71,6 +82,14 @@ static td_plugin_status append(lcpp_model *m, token_list *list, td_plugin_bytes 
             return host->fail(host, TD_PLUGIN_FAILED,
                               "cannot start a thread to tokenize %zu bytes: %s", text.len,
                               strerror(error));
+        if (t.outcome == LCPP_RAN_OUT_OF_MEMORY)
+            return host->fail(host, TD_PLUGIN_OUT_OF_MEMORY, "no memory to tokenize %zu bytes",
+                              text.len);
+        if (t.outcome == LCPP_THREW)
+            return host->fail(host, TD_PLUGIN_BAD_INPUT,
+                              "The text cannot be tokenized (%s). Leave out the characters that "
+                              "the model's vocabulary lacks",
+                              t.thrown);
         int32_t added = t.added;
         if (added >= 0) {
             list->count += (size_t)added;
