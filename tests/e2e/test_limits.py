@@ -184,7 +184,7 @@ def test_size_and_count_of_headers(serve_grpc, store):
             assert over_grpc(limit, count) == ("0", False)
             assert over_grpc(limit + 1, count) == ("8", True)
         assert over_http(0, 110) == (431, True)
-        assert over_grpc(0, 15_000) == ("8", True)
+        assert over_grpc(0, 500) == ("8", True)
 
 
 def test_decompressed_size(serve_grpc, store):

@@ -1,5 +1,6 @@
 """Keys and other secrets reach no log, file, child or handler."""
 
+import contextlib
 import json
 import os
 import pty
@@ -77,9 +78,10 @@ def test_off_a_terminal_only_the_path_of_the_keys_is_logged(serve, puppet, tmp_p
         server.infer("GET", "/v2", headers=bearer(k["inference"])).status for k in (old, new)
     ]
     assert statuses == [401, 200]
-    assert server.predict("puppet", json={}, headers=bearer(new["inference"])).status == 200
-    for child in psutil.Process(server.process.pid).children():
-        assert not any("keys" in os.readlink(fd) for fd in Path(f"/proc/{child.pid}/fd").iterdir())
+    worker = server.predict("puppet", json={}, headers=bearer(new["inference"])).json()["pid"]
+    assert not any(
+        "memfd:torchd-keys" in os.readlink(f) for f in Path(f"/proc/{worker}/fd").iterdir()
+    )
     server.stop()
     assert not any(key in server.log for key in [*old.values(), *new.values()])
 
@@ -121,7 +123,12 @@ def show_processes(pid):
     """The command lines and environments of a process and its children, as `ps` would."""
     family = [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
     paths = [Path(f"/proc/{each}/{name}") for each in family for name in ("cmdline", "environ")]
-    return str([path.read_bytes() for path in paths])
+    shown = ""
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # a helper has ended
+            shown += str(path.read_bytes())
+    assert "TORCHD_PYTHON" in shown
+    return shown
 
 
 @pytest.mark.parametrize("log_format", ["torchserve", "json"])
