@@ -66,7 +66,16 @@ DIFFERENCES = {
         Row(
             "A symbolic link in an archive", "becomes an empty file", "is left out, with a warning"
         ),
-        Row("An archive's unpacked size", "has no limit", "is at most `max_unpacked_size`"),
+        Row(
+            "An archive's unpacked size and entries",
+            "have no limit",
+            "are at most `max_unpacked_size` and `max_unpacked_files`",
+        ),
+        Row(
+            "A manifest in an archive that names a file by an absolute path or with `..`",
+            "opens that file",
+            "is refused; serve a folder instead",
+        ),
         Row(
             "`CUDA_VISIBLE_DEVICES`",
             "empty means all GPUs; UUIDs stop the start",
