@@ -26,6 +26,8 @@ json_t *td_registration_params(td_exchange *x, td_error *err) {
     json_object_foreach(doc, key, value) {
         td_buf text = {0};
         td_json_write(&text, value, JSON_COMPACT);
+        /* A spreadsheet or pandas writes 8 as 8.0. */
+        if (json_is_real(value) && td_str_ends_i(td_buf_str(&text), ".0")) text.len -= 2;
         if (!json_is_null(value))
             json_object_set_new(params, key,
                                 json_is_string(value) ? json_incref(value)

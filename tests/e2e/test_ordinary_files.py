@@ -1,6 +1,7 @@
 """Each text file that torchd reads, as Windows, macOS and editors save it."""
 
 import json
+import re
 import ssl
 import urllib.request
 
@@ -8,6 +9,7 @@ import pytest
 from harness import TORCHD, free_ports, python_of, run_torchd, write_mar, write_model
 from harness.commands import run_program
 from harness.keys import make_identity, openssl
+from harness.origin import NO_AWS, NO_PROXY, Origin, s3_authorization
 from harness.saving import HARMLESS, JSON_SLIPS, RUINOUS
 from harness.workflows import write_war
 from native import models, wire
@@ -96,6 +98,9 @@ def test_curly_quotes_in_the_models_setting_are_named(tmp_path):
 
 
 def test_suffix_that_notepad_added_is_named(tmp_path):
+    (tmp_path / "config.properties.txt").write_text(PROPERTIES)
+    for flags in ([], ["--ts-config", "config.properties"]):
+        assert "has added .txt" in survey(tmp_path, *flags)[1]
     write_model(tmp_path / "m", ECHO, configFile="c.yaml", files={"c.yaml.txt": ""})
     assert "has added .txt" in survey(tmp_path, "serve", "m")[0]["models"][0]["error"]
 
@@ -107,6 +112,38 @@ def test_key_in_a_variable_loses_its_line_end_and_is_never_shown(serve, tmp_path
     assert server.predict("m", "x", headers={"Authorization": f"Bearer {key}"}).text == "x"
     assert "TORCHD_MANAGEMENT_KEY: the quotes count" in server.log
     assert "mmmm" not in server.log
+
+
+def test_cloud_keys_lose_their_line_ends(start, tmp_path):
+    def guarded(request):
+        given = request.headers["Authorization"]
+        names = re.search("SignedHeaders=(.*?),", given)[1].split(";")
+        signed = {name: request.headers[name] for name in names}
+        if given == s3_authorization("GET", request.path, signed, "ID", "secret", "eu-west-3"):
+            request.send_file(write_mar(tmp_path / "m.mar", ECHO).read_bytes())
+        else:
+            request.reply(403, b"")
+
+    with Origin() as origin:
+        origin.paths["/bucket/m.mar"] = guarded
+        keys = {
+            "AWS_ACCESS_KEY_ID": "ID",
+            "AWS_SECRET_ACCESS_KEY": "secret",
+            "AWS_SESSION_TOKEN": "token",
+            "AWS_REGION": "eu-west-3",
+            "AWS_ENDPOINT_URL": origin.url,
+        }
+        env = {**dict.fromkeys(NO_AWS), **NO_PROXY, **{k: f"{v}\r\n" for k, v in keys.items()}}
+        assert start("--models", "s3://bucket/m.mar", env=env).predict("m", "x").text == "x"
+
+
+def test_requirements_that_pip_cannot_read_are_named(start, store, tmp_path):
+    env = {"PIP_NO_INDEX": "1", "TORCHD_REQUIREMENTS_CACHE": tmp_path / "cache"}
+    server = start(config="install_py_dep_per_model=true", env=env)
+    for save in (HARMLESS["notepad-ansi"], RUINOUS["appended"][0], RUINOUS["textedit"][0]):
+        files = {"r.txt": save("# Größe\n./dep.whl\n")}
+        write_mar(store / "m.mar", ECHO, files=files, requirementsFile="r.txt")
+        assert "r.txt is not plain text" in server.manage("POST", "/models?url=m.mar").text
 
 
 YAML = """batchSize: 7

@@ -122,7 +122,7 @@ def test_handler_gets_the_document_or_else_the_bytes(server):
 
 def test_registration_is_read_or_its_fault_is_named(server):
     def register(name, save):
-        body = save(typed({"url": "café €.mar", "model_name": name, "batch_size": 3}))
+        body = save(typed({"url": "café €.mar", "model_name": name, "batch_size": 3.0}))
         return server.manage("POST", "/models", body, headers=JSON)
 
     for name, save in HARMLESS.items():

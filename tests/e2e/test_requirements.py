@@ -175,3 +175,8 @@ def test_requirements_that_are_not_installed_are_named(start, model):
     model("m")
     log = start("--models", "m.mar").log
     assert "requirements.txt, are not installed: set install_py_dep_per_model=true" in log
+
+
+def test_requirements_as_powershell_saves_them_are_installed(installing, model):
+    model("m", files={"requirements.txt": f"# Größe\r\n./{WHEEL}\r\n".encode("utf-16")})
+    assert installing("--models", "m.mar").predict("m", "x", timeout=50).json()[0] == "one"
