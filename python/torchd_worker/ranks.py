@@ -56,9 +56,9 @@ def _take_children_along() -> None:
     if os.getpgrp() != rank or os.fork():  # an old torchrun leaves it in the worker's group
         return
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    _signal_at_parents_end(signal.SIGHUP)
+    _signal_at_parents_end(signal.SIGCONT)  # which also wakes it if the group was stopped
     while os.getppid() == rank:
-        signal.sigwait([signal.SIGHUP])
+        signal.sigwait([signal.SIGCONT])
     os.killpg(rank, signal.SIGKILL)
 
 
