@@ -103,7 +103,8 @@ def names(server, kind):
 def assert_nothing_is_left(server):
     assert names(server, "workflow") == []
     wait_until(lambda: not psutil.Process(server.process.pid).children(), "the workers to go")
-    wait_until(lambda: not list((server.folder / "tmp").glob("*/")), "the files to go")
+    # The folder for downloads stays, empty, until the server stops.
+    wait_until(lambda: not list((server.folder / "tmp").glob("*/*")), "the files to go")
     assert "torchd_workflow" not in server.metrics()
 
 
