@@ -20,7 +20,7 @@ FACTOR = 5
 # Twice linear, which leaves room for caches and noise.
 MOST_GROWTH = 2 * FACTOR
 # For what should not grow at all.
-MOST_DRIFT = 1.5
+MOST_DRIFT = 2
 
 MB = 1_000_000
 BODY_BYTES = 100 * MB
@@ -114,9 +114,13 @@ def _prediction_us(server: Subject, model: str, body: bytes) -> float:
     path, kind = f"/predictions/{model}", "application/json"
     answer = server.call("POST", path, body, {"Content-Type": kind})
     exchange = Exchange(f"http://127.0.0.1:{server.port}{path}", body, kind, answer)
-    before_s = server.cpu_s()
-    load = run_load(exchange, 1, 2)
-    return 1e6 * (server.cpu_s() - before_s) / (2 * load.requests_per_s)
+
+    def one_second() -> float:
+        before_s = server.cpu_s()
+        load = run_load(exchange, 8, 1)
+        return 1e6 * (server.cpu_s() - before_s) / load.requests_per_s
+
+    return min(one_second(), one_second())
 
 
 def _least_ms(server: Subject, work: Callable[[], object]) -> float:

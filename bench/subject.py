@@ -112,7 +112,8 @@ def start(
     port = free_ports(torchserve.PORT_COUNT)
     common = torchserve.start_args(folder, port, folder, settings or {})
     if snapshots:
-        common.remove("--ncs")
+        # It finds the file by itself, and naming one would keep it from restoring a snapshot.
+        common = [arg for arg in common[: common.index("--ts-config")] if arg != "--ncs"]
     return _run(build, folder, port, [*common, *args])
 
 
