@@ -7,30 +7,47 @@
 
 enum { PAGE_SIZE = 100 };
 
-void td_answer_page(td_exchange *x, const char *key, json_t *items) {
-    int64_t limit = PAGE_SIZE, first = 0, count = (int64_t)json_array_size(items);
+typedef struct {
+    int64_t first, end;
+} page;
+
+static page page_of(const td_exchange *x) {
+    int64_t limit = PAGE_SIZE, first = 0;
     td_str_to_int(td_str_of(td_exchange_param(x, "limit")), &limit);
     td_str_to_int(td_str_of(td_exchange_param(x, "next_page_token")), &first);
     if (limit < 0 || limit > PAGE_SIZE) limit = PAGE_SIZE;
     if (first < 0 || first > INT32_MAX) first = 0;
+    return (page){first, first + limit};
+}
 
-    json_t *page = json_array();
-    for (int64_t i = first; i < TD_MIN(first + limit, count); i++)
-        json_array_append(page, json_array_get(items, (size_t)i));
+/* Takes `shown`, the page's part of `count` items. */
+static void answer_page(td_exchange *x, page p, const char *key, json_t *shown, int64_t count) {
+    json_t *token = count >= p.end ? json_sprintf("%" PRId64, p.end) : NULL;
+    td_answer_json(x, 200, json_pack("{so* so}", "nextPageToken", token, key, shown));
+}
+
+void td_answer_page(td_exchange *x, const char *key, json_t *items) {
+    page p = page_of(x);
+    int64_t count = (int64_t)json_array_size(items);
+    json_t *shown = json_array();
+    for (int64_t i = p.first; i < TD_MIN(p.end, count); i++)
+        json_array_append(shown, json_array_get(items, (size_t)i));
     json_decref(items);
-    json_t *token = count >= first + limit ? json_sprintf("%" PRId64, first + limit) : NULL;
-    td_answer_json(x, 200, json_pack("{so* so}", "nextPageToken", token, key, page));
+    answer_page(x, p, key, shown, count);
 }
 
 void td_route_list(td_exchange *x) {
-    json_t *models = json_array();
+    page p = page_of(x);
+    int64_t count = 0;
+    json_t *shown = json_array();
     TD_EACH(td_model, m, &x->api->registry->models, link) {
-        if (!m->is_default || td_registry_hides(x->api->registry, m)) continue;
-        json_array_append_new(models,
+        if (count == p.end) break;
+        if (!m->is_default || td_registry_hides(x->api->registry, m) || count++ < p.first) continue;
+        json_array_append_new(shown,
                               json_pack("{so so}", "modelName", td_json_text(m->package.name),
                                         "modelUrl", td_json_text(m->url)));
     }
-    td_answer_page(x, "models", models);
+    answer_page(x, p, "models", shown, count);
 }
 
 static json_t *describe_worker(const td_worker *w) {

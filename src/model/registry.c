@@ -14,6 +14,8 @@ enum { MAX_NAME_BYTES = 255 };
 /* Past a few, loads only fight over the disk; and each starts several workers. */
 enum { LEAST_PARALLEL_LOADS = 2, MOST_PARALLEL_LOADS = 8 };
 #define SAVE_AGAIN_US (2 * TD_SECOND)
+/* Several times what a model adds to the cost of a snapshot. */
+enum { REST_US_PER_MODEL = 250 };
 
 typedef struct {
     td_link link;
@@ -119,10 +121,16 @@ static void save_now(td_registry *r) {
     r->unsaved = TD_SNAPSHOT_NONE;
 }
 
-/* Listing costs time for every model, so the changes made during one write share the next. */
+/* A snapshot costs time for every model. So the changes made during one write, and the rest after
+ * it, share the next, and a burst of them takes linear time. */
 static void save_when_free(void *registry) {
     td_registry *r = registry;
-    if (r->unsaved != TD_SNAPSHOT_NONE && !r->snapshots.busy) save_now(r);
+    if (r->unsaved == TD_SNAPSHOT_NONE || r->snapshots.busy) return;
+    if (td_now_us() < r->rests_until_us) {
+        td_timer_advance(r->save_again, r->rests_until_us);
+    } else {
+        save_now(r);
+    }
 }
 
 static void drop_unwanted(td_registry *r) {
@@ -137,7 +145,9 @@ static void drop_unwanted(td_registry *r) {
 
 static void on_saved(void *registry) {
     td_registry *r = registry;
-    td_timer_set(r->save_again, r->snapshots.failing ? td_now_us() + SAVE_AGAIN_US : TD_NEVER);
+    uint64_t now_us = td_now_us();
+    r->rests_until_us = now_us + listed_count(r) * REST_US_PER_MODEL;
+    td_timer_set(r->save_again, r->snapshots.failing ? now_us + SAVE_AGAIN_US : TD_NEVER);
     save_when_free(r);
     drop_unwanted(r);
     td_task_post(r->host->loop, &r->changed);
@@ -145,7 +155,8 @@ static void on_saved(void *registry) {
 
 static void save_again(void *registry) {
     td_registry *r = registry;
-    td_registry_save(r, r->snapshots.current.kind);
+    if (r->snapshots.failing) td_registry_save(r, r->snapshots.current.kind);
+    save_when_free(r);
 }
 
 void td_registry_save(td_registry *r, td_snapshot_kind kind) {

@@ -24,7 +24,8 @@ typedef struct {
     bool keeps_snapshots; /* set by the owner */
     td_snapshot_kind unsaved;
     td_task save, saved;
-    td_timer *save_again; /* after a failure */
+    td_timer *save_again; /* after a rest, or a failure */
+    uint64_t rests_until_us;
     td_snapshot_writer snapshots;
     json_t *unwanted; /* {path: url} of downloads that the snapshot on disk may still name */
     struct td_reloader *reloader; /* NULL unless `reload` is on */
