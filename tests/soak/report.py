@@ -54,6 +54,6 @@ def lines(outcome):
         yield f"  {name:<48}{before:>12,}{after:>12,}{after / before - 1:>+9.1%}"
     yield ""
     for word, text in outcome.problems[:MOST_PROBLEMS_SHOWN]:
-        yield f"{word}: {text}"
+        yield f"{word}: {' '.join(text.split())}"
     verdict = f"{len(outcome.problems):,} problems" if outcome.problems else "Passed"
     yield f"{verdict}: {outcome.ledger.sent:,} requests in {outcome.seconds:.0f} s"
