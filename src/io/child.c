@@ -73,7 +73,7 @@ typedef struct {
     bool at_chdir;
 } spawn_failure;
 
-/* Runs between fork and exec, where only async-signal-safe calls are allowed. */
+/* Runs between vfork and exec, in the server's memory: it may make only system calls. */
 static _Noreturn void become(const td_spawn *spawn, const int tether[2], pid_t server,
                              int report_fd) {
     for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
@@ -115,8 +115,12 @@ static bool start(td_child *child, const td_spawn *spawn, td_error *err) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pid_t server = getpid();
-    pid_t pid = fork();
+    /* Not fork, whose cost grows with all that the server holds; and it waits for the exec anyway.
+     * posix_spawn cannot ask for the signal at its parent's death. */
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    pid_t pid = vfork();
     if (pid == 0) become(spawn, child->tether, server, report[1]);
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
     spawn_failure failure = {.cause = errno};
     close(report[1]);
     /* The pipe closes unwritten when exec succeeds. */
