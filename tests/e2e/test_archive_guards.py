@@ -29,8 +29,8 @@ def handle(data, context):
 """
 OUTSIDE = "points outside"
 MIB = 1 << 20
-# Each input below would cost several times this if it were read whole.
-MEMORY_CAP = 100 * MIB
+# With room for ASan. The largest inputs below would cost more if they were read whole.
+MEMORY_CAP = 200 * MIB
 
 
 def entry(name, data=b"", kind=tarfile.REGTYPE, **fields):

@@ -25,6 +25,13 @@ enum { PATH_BYTES = 1000, RECORD_BYTES = 2048 };
 
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
+/* A sanitizer makes its report folder before the string functions that it replaces can run. */
+static bool has_started;
+
+__attribute__((constructor)) static void start(void) {
+    has_started = true;
+}
+
 /* A NULL `name` stands for `fd` itself. */
 static void resolve(int fd, const char *name, char path[PATH_BYTES]) {
     static const char own[] = "/proc/self/fd/";
@@ -40,6 +47,7 @@ static void resolve(int fd, const char *name, char path[PATH_BYTES]) {
 }
 
 static void note_two(const char *call, int fd, const char *name, int to_fd, const char *to_name) {
+    if (!has_started) return;
     const char *root = getenv("KILLER_ROOT"), *at = getenv("KILLER_AT");
     char path[PATH_BYTES], to[PATH_BYTES] = "", record[RECORD_BYTES] = "";
     resolve(fd, name, path);
