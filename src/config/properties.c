@@ -136,7 +136,8 @@ void td_properties_write(td_buf *out, const char *key, const char *value) {
     td_buf quoted = {0};
     json_t *string = td_json_text(value);
     td_json_write(&quoted, string, JSON_ENSURE_ASCII);
-    td_buf_printf(out, "%s=", key);
+    /* A reader skips blanks before the value. */
+    td_buf_printf(out, "%s=%s", key, quoted.ptr[1] == ' ' ? "\\" : "");
     for (size_t i = 1; i + 1 < quoted.len; i++) {
         const char *c = quoted.ptr + i;
         if (*c != '\\') {
