@@ -23,15 +23,15 @@ ROOT = Path(__file__).resolve().parent.parent
 FUZZ = ROOT / "tests/fuzz"
 # Each target's parsers. Their short strings are its dictionary, and --lines counts in them.
 SOURCES = {
-    "properties": "src/config/properties.c src/config/keys.c src/config/settings.c",
+    "properties": "src/config/properties.c src/config/keys.c src/base/text.c",
     "frames": "src/wire/wire.c src/model/frames.c src/metrics/reported.c",
     "grpc": "src/grpc/framing.c src/grpc/head.c src/grpc/status.c src/base/gzip.c",
-    "oip": "src/tensor/oip_read.c src/tensor/dtype.c",
+    "oip": "src/tensor/oip_read.c",
     "npy": "src/tensor/npy.c",
     "saved": "src/saved/*",
     "checkpoint": "runtimes/llama/checkpoint.c runtimes/llama2c/*",
-    "manifest": "src/archive/manifest.c src/archive/war.c src/archive/runner.c",
-    "archive": "src/archive/unpack.c",
+    "manifest": "src/archive/manifest.c src/archive/war.c src/base/json_load.c",
+    "archive": "src/archive/unpack.c src/archive/names.c",
     "front": "src/net/form.c src/net/multipart.c src/base/url.c src/base/json.c src/trace/context.c"
     " src/grpc/message.c src/api/grpc_contents.c src/api/grpc_infer_*.c",
     "inputs": "src/worker/job.c src/tensor/json_read.c src/language/ask.c src/language/messages.c",
@@ -40,7 +40,13 @@ SOURCES = {
     " runtimes/aoti/names.c runtimes/aoti/inputs.c",
 }
 # Where more of a target's words are.
-TABLES = {"properties": "src/config/rows/*", "documents": "src/config/rows/model.def"}
+TABLES = {
+    "properties": "src/config/rows/* src/config/settings.c",
+    "oip": "src/tensor/dtype.c",
+    "manifest": "src/archive/runner.c",
+    "front": "src/tensor/dtype.c",
+    "documents": "src/config/rows/model.def",
+}
 GENERATED = "# The rest is written by scripts/fuzz.py --merge. Seeds and past findings go above.\n"
 PLAIN = string.punctuation.replace("%", "") + " "
 FLAGS = ["-max_len=2048", "-timeout=1200", "-rss_limit_mb=2560"]  # fuzz.c limits CPU time

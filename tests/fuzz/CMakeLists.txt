@@ -30,7 +30,7 @@ torchd_fuzz(saved td_saved)
 torchd_fuzz(checkpoint runtimes_llama2c ${CMAKE_DL_LIBS})
 target_sources(fuzz_checkpoint PRIVATE ../../runtimes/llama/api.c ../../runtimes/llama/checkpoint.c)
 torchd_fuzz(manifest td_archive)
-torchd_fuzz(archive td_archive -Wl,--wrap=mkdirat,--wrap=openat,--wrap=linkat)
+torchd_fuzz(archive td_archive -Wl,--wrap=mkdirat,--wrap=openat,--wrap=linkat,--wrap=unlinkat)
 
 # Each of these holds several smaller parsers.
 torchd_fuzz(front td_api -Wl,--wrap=td_grpc_send)

@@ -1,6 +1,7 @@
 #include "fuzz.h"
 
 #include <fcntl.h>
+#include <locale.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -33,6 +34,7 @@ static void remove_folder(void) {
 
 __attribute__((constructor)) static void set_up(void) {
     signal(SIGPROF, on_too_slow);
+    setlocale(LC_CTYPE, "C.UTF-8"); /* as the server does, for the names in archives */
     signal(SIGPIPE, SIG_IGN);
     /* The log is still formatted, as that reads input too. */
     CHECK(freopen("/dev/null", "w", stdout));

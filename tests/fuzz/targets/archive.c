@@ -45,6 +45,13 @@ int __wrap_linkat(int from_dir, const char *from, int dir, const char *path, int
     check_path(path);
     return __real_linkat(from_dir, from, dir, path, flags);
 }
+
+int __real_unlinkat(int dir, const char *path, int flags);
+int __wrap_unlinkat(int dir, const char *path, int flags);
+int __wrap_unlinkat(int dir, const char *path, int flags) {
+    check_path(path);
+    return __real_unlinkat(dir, path, flags);
+}
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static int check_entry(const char *path, const struct stat *info, int kind, struct FTW *place) {

@@ -3,6 +3,7 @@
 #include "aoti/inputs.h"
 #include "aoti/names.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "config/snapshot.h"
 #include "config/sources.h"
 #include "config/yaml.h"
@@ -14,7 +15,10 @@
 
 /* It goes to a worker as JSON, and to the server's settings for that model. */
 static bool model_yaml(td_str in, td_error *err) {
-    json_t *config = td_yaml_parse(in, err);
+    td_buf notes = {0};
+    json_t *config = td_yaml_parse_noting(in, &notes, err);
+    td_notes_log(&notes, "the YAML");
+    td_buf_fini(&notes);
     if (!config) return false;
     td_buf text = {0};
     td_json_write(&text, config, JSON_COMPACT);
@@ -92,8 +96,8 @@ static bool snapshot(td_str in, td_error *err) {
 }
 
 /* A label is put into answers as it is, so it must be a JSON string. */
-static bool labels(td_str in, td_error *err) {
-    json_t *all = td_labels_read(fuzz_file("index_to_name.json", in), err);
+static bool read_labels(const char *path, td_error *err) {
+    json_t *all = td_labels_read(path, err);
     bool ok = all != NULL;
     for (size_t number = 0; ok && number < 4; number++) {
         const char *label = td_labels_find(all, number);
@@ -103,6 +107,14 @@ static bool labels(td_str in, td_error *err) {
     }
     json_decref(all);
     return ok;
+}
+
+static bool json_labels(td_str in, td_error *err) {
+    return read_labels(fuzz_file("index_to_name.json", in), err);
+}
+
+static bool text_labels(td_str in, td_error *err) {
+    return read_labels(fuzz_file("labels.txt", in), err);
 }
 
 /* A pytree, and the generated source. */
@@ -118,11 +130,6 @@ static bool compiled_model(td_str in, td_error *err) {
 }
 
 const fuzz_parser fuzz_parsers[] = {
-    {'y', model_yaml},
-    {'m', metrics_yaml},
-    {'w', workflow_spec},
-    {'s', snapshot},
-    {'l', labels},
-    {'c', compiled_model},
-    {0},
+    {'y', model_yaml},  {'m', metrics_yaml}, {'w', workflow_spec},  {'s', snapshot},
+    {'l', json_labels}, {'t', text_labels},  {'c', compiled_model}, {0},
 };

@@ -82,7 +82,8 @@ static void never_due(void *unused) {
 /* Names and values, in turn. */
 static bool head(td_str in, td_error *err) {
     static td_loop loop;
-    static td_grpc grpc = {.limits.max_head_bytes = 512};
+    static td_budget budget = {.max_bytes = 1 << 20};
+    static td_grpc grpc = {.limits = {.max_head_bytes = 512, .budget = &budget}};
     static td_grpc_connection connection = {.grpc = &grpc};
     if (!connection.timer) {
         td_loop_init(&loop);
@@ -106,6 +107,8 @@ static bool head(td_str in, td_error *err) {
         kept_bytes += pair.name.len + pair.value.len;
     }
     CHECK(kept_bytes <= grpc.limits.max_head_bytes);
+    td_grpc_release_head(&call);
+    CHECK(budget.used_bytes == 0);
     td_buf_fini(&call.metadata);
     td_arena_fini(&call.head.arena);
     return ok;
