@@ -34,19 +34,46 @@ static bool model(td_str in, td_error *err) {
     return ok;
 }
 
-static bool workflow(td_str in, td_error *err) {
-    const td_pair files[] = {{TD_STR("WAR-INF/MANIFEST.json"), in},
-                             {TD_STR("spec.yaml"), TD_STR("")},
-                             {TD_STR("handler.py"), TD_STR("")}};
-    const char *path = fuzz_file("w.war", TD_STR(""));
+static const char *pack(const td_pair *files, size_t count) {
+    const char *path = fuzz_file("packed.zip", TD_STR(""));
     td_stored_zip zip = {.fd = open(path, O_WRONLY | O_CLOEXEC), .time = 1000000000};
-    for (const td_pair *file = files; file < files + TD_COUNT(files); file++)
+    for (const td_pair *file = files; file < files + count; file++)
         CHECK(td_stored_zip_begin(&zip, file->name.ptr, file->value.len, 0100644) &&
               td_stored_zip_write(&zip, file->value.ptr, file->value.len) &&
               td_stored_zip_end(&zip));
     CHECK(td_stored_zip_finish(&zip) && close(zip.fd) == 0);
     td_stored_zip_fini(&zip);
+    return path;
+}
 
+static bool climbs(const char *path) {
+    for (td_str rest = td_str_of(path); rest.len;)
+        if (td_str_is(td_str_cut(&rest, '/'), "..")) return true;
+    return false;
+}
+
+/* The names and contents of two files. An archive's manifest may name only what is inside it. */
+static bool packed_model(td_str in, td_error *err) {
+    td_pair files[2];
+    for (size_t i = 0; i < TD_COUNT(files); i++) {
+        files[i].name = td_str_of(fuzz_text(&in));
+        files[i].value = fuzz_part(&in);
+    }
+    td_package_args args = {
+        .path = pack(files, TD_COUNT(files)), .scratch = fuzz_path("."), .limits = limits};
+    td_package p;
+    if (!td_package_open(&p, &args, err)) return false;
+    CHECK(!climbs(p.model_file) && !climbs(p.requirements));
+    bool ok = td_package_choose_runner(&p, &args, err);
+    td_package_fini(&p);
+    return ok;
+}
+
+static bool workflow(td_str in, td_error *err) {
+    const td_pair files[] = {{TD_STR("WAR-INF/MANIFEST.json"), in},
+                             {TD_STR("spec.yaml"), TD_STR("")},
+                             {TD_STR("handler.py"), TD_STR("")}};
+    const char *path = pack(files, TD_COUNT(files));
     td_war war;
     bool ok = td_war_open(&war, path, fuzz_path("."), &limits, err);
     if (ok) CHECK(td_dir_holds(war.dir, war.spec_path) && td_is_file(war.spec_path));
@@ -57,4 +84,4 @@ static bool workflow(td_str in, td_error *err) {
     return ok;
 }
 
-const fuzz_parser fuzz_parsers[] = {{'m', model}, {'w', workflow}, {0}};
+const fuzz_parser fuzz_parsers[] = {{'m', model}, {'a', packed_model}, {'w', workflow}, {0}};
