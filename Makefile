@@ -107,11 +107,15 @@ overload growth: all env-test
 	scripts/deps.sh wrk
 	$(call tool,test,python) -m bench.$@ --build '$(BUILD)' $(BENCH_ARGS)
 
+fuzz:
+	scripts/deps.sh python
+	'$(PYTHON)' scripts/fuzz.py --build '$(BUILD)-fuzz' --jobs $(JOBS) $(FUZZ_ARGS)
+
 install: all
 	cmake --install '$(BUILD)' --prefix '$(PREFIX)'
 
 clean:
-	rm -rf '$(BUILD)' '$(BUILD)-sanitize' '$(BUILD)-lint'
+	rm -rf '$(BUILD)' '$(BUILD)-sanitize' '$(BUILD)-lint' '$(BUILD)-fuzz'
 
 env-%:
 	scripts/env.sh $* >/dev/null
