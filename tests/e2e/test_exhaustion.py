@@ -142,6 +142,7 @@ class Disk:
         return sorted(path.name for path in self.path.rglob("*") if path.name != ".filler")
 
 
+@pytest.mark.full  # it needs user namespaces
 @isolated()
 def test_logs_and_snapshots_catch_up_after_a_full_disk(launch, store, tmp_path):
     disk, port = Disk(tmp_path / "logs"), free_ports()
@@ -169,6 +170,7 @@ def test_logs_and_snapshots_catch_up_after_a_full_disk(launch, store, tmp_path):
     assert server.log.count(NO_SPACE) == 2
 
 
+@pytest.mark.full  # it needs user namespaces
 @isolated()
 def test_unpack_and_download_on_a_full_disk_leave_nothing(served, store, tmp_path):
     disks = Disk(store), Disk(tmp_path / "tmp")
@@ -191,6 +193,7 @@ def test_unpack_and_download_on_a_full_disk_leave_nothing(served, store, tmp_pat
     assert server.log.count(NO_SPACE) == 4
 
 
+@pytest.mark.full  # it needs user namespaces
 @isolated()
 def test_key_file_on_a_full_disk_keeps_the_old_keys(start, store, tmp_path, ports):
     disk = Disk(tmp_path / "keys")
@@ -215,6 +218,7 @@ def test_key_file_on_a_full_disk_keeps_the_old_keys(start, store, tmp_path, port
     assert call("/models", "management").status == 400
 
 
+@pytest.mark.full  # it needs user namespaces
 @isolated()
 def test_workers_share_memory_without_dev_shm(served):
     with Disk(Path("/dev/shm")).full():
