@@ -1,6 +1,9 @@
 /* Describe with customized=true: the handler adds its own part, through the model's queue. */
 #include "api/server_span.h"
 
+/* It is parsed on the loop, into up to 70 times its size. */
+enum { MAX_METADATA_BYTES = 1 << 20 };
+
 typedef struct {
     td_request request;
     td_exchange *exchange;
@@ -10,6 +13,15 @@ typedef struct {
 static void on_reply(td_request *request, const td_reply *reply) {
     if (!reply->last) return; /* a handler that streams whatever it is asked */
     const inquiry *q = TD_CONTAINER(request, inquiry, request);
+    if (reply->body.len > MAX_METADATA_BYTES) {
+        td_error err;
+        td_fail(&err, TD_INTERNAL,
+                "The handler describes itself in %zu bytes, and the limit is %d. Return less from "
+                "describe_handle",
+                reply->body.len, MAX_METADATA_BYTES);
+        td_answer_error(q->exchange, &err);
+        return;
+    }
     json_t *own = json_loadb(reply->body.ptr, reply->body.len, JSON_ALLOW_NUL, NULL);
     if (!json_is_object(own)) {
         json_decref(own);

@@ -5,8 +5,9 @@
 typedef Inference__ModelInferResponse infer_response;
 typedef Inference__ModelInferResponse__InferOutputTensor infer_output;
 
-/* Reading a megabyte of JSON takes the loop about 30 ms. */
-enum { MAX_JSON_BYTES = 8 << 20 };
+/* Reading a megabyte of JSON takes the loop about 30 ms, and jansson makes over 200 bytes of a
+ * "{}". */
+enum { MAX_JSON_BYTES = 8 << 20, MAX_JSON_CONTAINERS = 1 << 18 };
 
 /* In place: each value becomes the object that an InferParameter is in JSON. */
 static void type_parameters(const json_t *owner) {
@@ -59,6 +60,13 @@ static json_t *read_document(const td_reply *reply, td_str *binary, td_error *er
                 "The answer has %zu bytes of JSON; typed contents are made of up to %d. Send raw "
                 "contents, and the answer has them too",
                 bytes, MAX_JSON_BYTES);
+        return NULL;
+    }
+    if (td_json_skim_containers((td_str){reply->body.ptr, bytes}) > MAX_JSON_CONTAINERS) {
+        td_fail(err, TD_INTERNAL,
+                "The answer has over %d objects and lists, the most that typed contents are made "
+                "of. Have the model give flat data, or send raw contents",
+                MAX_JSON_CONTAINERS);
         return NULL;
     }
     json_error_t syntax;

@@ -159,7 +159,7 @@ static void answer_index(td_exchange *x, json_t *store) {
         json_t *doc = describe_loaded(m, &ready);
         if (ready || store) json_array_append(list, doc);
         json_decref(doc);
-        td_str file = td_base_name(td_registry_origin(r, m)->path);
+        td_str file = td_base_name(td_registry_origin(m)->path);
         if (!td_registry_is_node(r, m->package.name)) json_object_deln(store, file.ptr, file.len);
     }
     json_t *listed = json_object();
@@ -249,7 +249,7 @@ static void start_loading(td_exchange *x, td_load_args args, const td_model *old
 
     td_settings settings;
     td_settings_copy(&settings, x->api->settings);
-    if (old) keep_settings(&settings, old, td_registry_origin(l->registry, old));
+    if (old) keep_settings(&settings, old, td_registry_origin(old));
     /* A registration may start no worker, but Triton's clients infer as soon as this is answered.
      * The model's own setting still wins. */
     if (!old && td_number(&settings, TD_S_WORKERS) == 0)
@@ -276,7 +276,7 @@ void td_route_repository_load(td_exchange *x) {
         read_store(x, load_from_store);
         return;
     }
-    const td_origin *origin = td_registry_origin(x->api->registry, old);
+    const td_origin *origin = td_registry_origin(old);
     td_load_args args = {
         .location = strstr(old->url, TD_URL_HIDDEN) ? origin->path : old->url,
         .handler = origin->handler,

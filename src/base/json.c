@@ -105,3 +105,52 @@ size_t td_json_skim_containers(td_str text) {
     }
     return count;
 }
+
+/* Makes a document of a piece that was cut off at a comma, by closing what is open there. */
+static void close_piece(td_buf *piece, td_str openers) {
+    while (openers.len) td_buf_add_char(piece, openers.ptr[--openers.len] == '[' ? ']' : '}');
+}
+
+/* What stands in for all that came before such a comma. */
+static void open_piece(td_buf *piece, td_str openers) {
+    for (size_t i = 0; i < openers.len; i++)
+        td_buf_add_str(piece, openers.ptr[i] == '[' ? TD_STR("[") : TD_STR("{\"\":"));
+    if (openers.len) td_buf_add_char(piece, '0');
+}
+
+/* Returns a comma within a container at least `least` bytes on, or else `end`. */
+static const char *find_cut(const char *at, const char *end, ptrdiff_t least, td_buf *openers) {
+    for (const char *start = at; at < end; at = *at == '"' ? skip_string(at, end) : at + 1) {
+        if (*at == ',' && openers->len && at - start >= least) break;
+        if (*at == '[' || *at == '{') td_buf_add_char(openers, *at);
+        if ((*at == ']' || *at == '}') && openers->len) openers->len--;
+    }
+    return at;
+}
+
+/* jansson builds all that it reads, at up to 70 times its size, so it is given a piece at a time.
+ */
+bool td_json_check(td_str text, json_error_t *syntax) {
+    enum { PIECE_BYTES = 64 * 1024 };
+    td_buf openers = {0}, piece = {0};
+    const char *at = text.len ? text.ptr : "", *start = at, *end = at + text.len;
+    bool ok = true;
+    do {
+        piece.len = 0;
+        open_piece(&piece, td_buf_str(&openers));
+        ptrdiff_t offset = at - start - (ptrdiff_t)piece.len;
+        const char *cut = find_cut(at, end, PIECE_BYTES, &openers);
+        td_buf_add(&piece, at, (size_t)(cut - at));
+        if (cut < end) close_piece(&piece, td_buf_str(&openers));
+        json_t *value =
+            json_loadb(td_buf_str(&piece).ptr, piece.len,
+                       JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, syntax);
+        ok = value != NULL;
+        json_decref(value);
+        syntax->position += (int)offset;
+        at = cut;
+    } while (ok && at < end);
+    td_buf_fini(&openers);
+    td_buf_fini(&piece);
+    return ok;
+}

@@ -23,4 +23,8 @@ json_t *td_json_skim_text(td_str text, const char *key);
 /* How many objects and arrays `text` opens. */
 size_t td_json_skim_containers(td_str text);
 
+/* Whether `text` is one JSON value, in memory that does not grow with its number of values. If not,
+ * `syntax` has the cause and its `position`. */
+bool td_json_check(td_str text, json_error_t *syntax);
+
 void td_json_write(td_buf *out, const json_t *value, size_t flags);

@@ -169,7 +169,8 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     };
     expect_message(call);
     td_list_append(&c->calls, &call->link);
-    c->call_count++;
+    if (c->call_count++ == 0)
+        td_acceptor_note_progress(&c->listener->acceptor, &c->guest, td_now_us());
     nghttp2_session_set_stream_user_data(session, call->stream_id, call);
     return 0;
 }
@@ -179,11 +180,13 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
                      void *connection) {
     (void)flags;
     /* One byte can repeat a header of 4 KiB, which nghttp2 checks each time. A reset of the stream
-     * would not do: the next could go on where this one stopped. */
+     * would not do: the next could go on where this one stopped. Any client may name each
+     * entry of the table once, and is then told if that is over the limit. */
     enum { MOST_GROWTH = 16 };
     td_grpc_connection *c = connection;
     c->decoded_bytes += name_bytes + value_bytes;
-    if (c->decoded_bytes > c->grpc->limits.max_head_bytes + MOST_GROWTH * frame->hd.length)
+    if (c->decoded_bytes > c->grpc->limits.max_head_bytes + NGHTTP2_DEFAULT_HEADER_TABLE_SIZE +
+                               MOST_GROWTH * frame->hd.length)
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     td_grpc_call *call = call_of(session, frame->hd.stream_id);
     if (call && is_request_head(frame))

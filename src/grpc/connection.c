@@ -201,8 +201,15 @@ static bool is_busy(const td_guest *guest) {
     return false;
 }
 
+/* A GOAWAY lets the client send a call that is on its way again, unseen by its caller. */
 static void evict(td_guest *guest) {
-    td_grpc_connection_close(TD_CONTAINER(guest, td_grpc_connection, guest));
+    td_grpc_connection *c = TD_CONTAINER(guest, td_grpc_connection, guest);
+    bool can_write = c->phase != TD_CONNECTION_NEW && c->phase != TD_CONNECTION_ENDED &&
+                     c->written == c->out.len;
+    if (can_write && nghttp2_session_terminate_session(c->session, NGHTTP2_NO_ERROR) == 0 &&
+        fill(c))
+        write_out(c);
+    td_grpc_connection_close(c);
 }
 
 void td_grpc_connection_open(void *listener, int fd, const struct sockaddr *peer,

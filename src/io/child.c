@@ -73,9 +73,10 @@ typedef struct {
     bool at_chdir;
 } spawn_failure;
 
-/* Runs between vfork and exec, in the server's memory: it may make only system calls. */
-static _Noreturn void become(const td_spawn *spawn, const int tether[2], pid_t server,
-                             int report_fd) {
+/* Runs between vfork and exec, in the server's memory: it may make only system calls. Inlined, its
+ * variables would lie in the frame that the server comes back to. */
+__attribute__((noinline)) static _Noreturn void become(const td_spawn *spawn, const int tether[2],
+                                                       pid_t server, int report_fd) {
     for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);

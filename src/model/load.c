@@ -123,7 +123,7 @@ static void set_workers(const td_load *load, td_model *m, const td_model *old) {
     } else if (old && td_source_of(&m->settings, TD_S_WORKERS) != TD_FROM_API) {
         /* The load that it meets is the old one's. Only a reload takes its limits from the files.
          */
-        bool keeps = td_registry_origin(load->registry, m)->scaled;
+        bool keeps = td_registry_origin(m)->scaled;
         if (keeps || least == 0) least = old->min_workers;
         if (keeps && td_source_of(&m->settings, TD_S_MAX_WORKERS) != TD_FROM_API)
             most = old->max_workers;
@@ -161,7 +161,7 @@ static bool yields_to_replacement(const td_load *load) {
     td_model *there =
         td_registry_find(load->registry, td_str_of(p->name), td_str_of(p->version), &absent);
     if (!load->args.at_startup || load->args.restored.entry || load->args.node || !there ||
-        !td_registry_origin(load->registry, there)->by_api || there->at_startup)
+        !td_registry_origin(there)->by_api || there->at_startup)
         return false;
     td_log(TD_INFO, "%s is not loaded: a client has put %s in its place, as %s version %s",
            load->url, there->url, p->name, p->version);
@@ -174,7 +174,7 @@ static void add_model(td_load *load) {
     const td_model *old = find_replaced(load);
     td_origin origin = origin_of(load);
     origin.on_standby = load->old_version;
-    if (old && load->args.reloaded_version) origin.scaled = td_registry_origin(r, old)->scaled;
+    if (old && load->args.reloaded_version) origin.scaled = td_registry_origin(old)->scaled;
     td_model *m = load->opened ? td_registry_add(r, &load->package, &load->settings, load->url,
                                                  &origin, &load->err)
                                : NULL;

@@ -4,7 +4,7 @@
 
 static void undo(td_load *load) {
     td_registry *r = load->registry;
-    td_origin *origin = td_registry_origin(r, load->model);
+    td_origin *origin = td_registry_origin(load->model);
     origin->owns_download = origin->downloaded_anew;
     td_registry_remove(r, load->model, 0);
 }

@@ -34,8 +34,8 @@ typedef struct {
 } td_elastic;
 
 struct td_model {
-    td_link link; /* the registry's */
-    void *entry;  /* likewise */
+    td_link link;           /* the registry's */
+    struct td_entry *entry; /* likewise */
     td_host *host;
     td_package package;
     td_settings settings;

@@ -7,163 +7,19 @@
 #include "base/json.h"
 #include "model/failures.h"
 #include "model/load.h"
+#include "model/registry_private.h"
 #include "model/reload.h"
 #include "model/worker.h"
 
 enum { MAX_NAME_BYTES = 255 };
 /* Past a few, loads only fight over the disk; and each starts several workers. */
 enum { LEAST_PARALLEL_LOADS = 2, MOST_PARALLEL_LOADS = 8 };
-#define SAVE_AGAIN_US (2 * TD_SECOND)
-/* Several times what a model adds to the cost of a snapshot. */
-enum { REST_US_PER_MODEL = 250 };
-
-typedef struct {
-    td_link link;
-    td_watcher watcher;
-    td_registry *registry;
-    td_model *model;
-    td_origin origin;
-} entry;
 
 typedef struct {
     td_registry *registry;
     td_package package;
     char *download;
 } discarded;
-
-static td_model **indexed(const td_registry *r) {
-    return (td_model **)(void *)r->index.ptr;
-}
-
-static size_t listed_count(const td_registry *r) {
-    return r->index.len / sizeof(td_model *);
-}
-
-static bool is_before(const char *listed, td_str name) {
-    size_t len = strlen(listed);
-    int order = memcmp(listed, name.ptr, TD_MIN(len, name.len));
-    return order ? order < 0 : len < name.len;
-}
-
-/* Where the versions of that name start in the index, or would. */
-static size_t place_of(const td_registry *r, td_str name) {
-    size_t low = 0, high = name.len ? listed_count(r) : 0;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (is_before(indexed(r)[middle]->package.name, name)) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
-}
-
-/* NULL once `place` is past the versions of that name. */
-static td_model *version_at(const td_registry *r, size_t place, td_str name) {
-    td_model *m = place < listed_count(r) ? indexed(r)[place] : NULL;
-    return m && td_str_is(name, m->package.name) ? m : NULL;
-}
-
-static void list_model(td_registry *r, td_model *m) {
-    td_str name = td_str_of(m->package.name);
-    size_t place = place_of(r, name), count = listed_count(r);
-    for (const td_model *other; (other = version_at(r, place, name)); place++)
-        if (strverscmp(other->package.version, m->package.version) >= 0) break;
-    td_list_insert_before(place < count ? &indexed(r)[place]->link : &r->models, &m->link);
-    td_buf_add(&r->index, (const void *)&m, sizeof(td_model *));
-    for (size_t i = count; i > place; i--) indexed(r)[i] = indexed(r)[i - 1];
-    indexed(r)[place] = m;
-}
-
-static void unlist_model(td_registry *r, td_model *m) {
-    if (!td_linked(&m->link)) return;
-    size_t place = place_of(r, td_str_of(m->package.name));
-    while (indexed(r)[place] != m) place++;
-    r->index.len -= sizeof(td_model *);
-    for (size_t i = place; i < listed_count(r); i++) indexed(r)[i] = indexed(r)[i + 1];
-    td_list_remove(&m->link);
-}
-
-/* A new reference to a snapshot's {name: {version: entry}}. */
-static json_t *list_models(const td_registry *r) {
-    json_t *models = json_deep_copy(r->skipped);
-    td_load_add_unopened(r, models);
-    TD_EACH(td_model, m, &r->models, link) {
-        json_object_del(json_object_get(models, m->package.name), m->package.version);
-    }
-    TD_EACH(entry, e, &r->entries, link) {
-        /* A start-up model only stands in for a default that is absent; a client's choice stays. */
-        if (!e->model->removed && !e->origin.on_standby)
-            td_snapshot_put(models, e->model->package.name, e->model->package.version,
-                            td_snapshot_entry(e->model, &e->origin), !e->origin.rank);
-    }
-    return models;
-}
-
-json_t *td_registry_files(const td_registry *r) {
-    json_t *models = list_models(r), *files = json_object(), *versions = NULL, *listed = NULL;
-    const char *name = NULL, *version = NULL;
-    json_object_foreach(models, name, versions) {
-        json_object_foreach(versions, version, listed) {
-            json_object_set_new(files, td_json_get_text(listed, "marName"), json_true());
-        }
-    }
-    json_decref(models);
-    return files;
-}
-
-static void save_now(td_registry *r) {
-    json_t *models = list_models(r), *is_function = NULL;
-    const char *name = NULL;
-    json_object_foreach(r->nodes, name, is_function) json_object_del(models, name);
-    td_snapshot_submit(&r->snapshots, models, r->unsaved);
-    r->unsaved = TD_SNAPSHOT_NONE;
-}
-
-/* A snapshot costs time for every model. So the changes made during one write, and the rest after
- * it, share the next, and a burst of them takes linear time. */
-static void save_when_free(void *registry) {
-    td_registry *r = registry;
-    if (r->unsaved == TD_SNAPSHOT_NONE || r->snapshots.busy) return;
-    if (td_now_us() < r->rests_until_us) {
-        td_timer_advance(r->save_again, r->rests_until_us);
-    } else {
-        save_now(r);
-    }
-}
-
-static void drop_unwanted(td_registry *r) {
-    if (r->unsaved != TD_SNAPSHOT_NONE || r->snapshots.busy) return;
-    const char *path = NULL;
-    json_t *url = NULL;
-    json_object_foreach(r->unwanted, path, url) {
-        td_registry_drop_download(r, path, json_string_value(url));
-    }
-    json_object_clear(r->unwanted);
-}
-
-static void on_saved(void *registry) {
-    td_registry *r = registry;
-    uint64_t now_us = td_now_us();
-    r->rests_until_us = now_us + listed_count(r) * REST_US_PER_MODEL;
-    td_timer_set(r->save_again, r->snapshots.failing ? now_us + SAVE_AGAIN_US : TD_NEVER);
-    save_when_free(r);
-    drop_unwanted(r);
-    td_task_post(r->host->loop, &r->changed);
-}
-
-static void save_again(void *registry) {
-    td_registry *r = registry;
-    if (r->snapshots.failing) td_registry_save(r, r->snapshots.current.kind);
-    save_when_free(r);
-}
-
-void td_registry_save(td_registry *r, td_snapshot_kind kind) {
-    if (!r->keeps_snapshots || r->stopping) return;
-    r->unsaved = TD_MAX(r->unsaved, kind);
-    td_task_post(r->host->loop, &r->save);
-}
 
 void td_registry_note_opened(td_registry *r) {
     if (--r->opening_at_startup == 0) td_registry_save(r, TD_SNAPSHOT_STARTUP);
@@ -174,12 +30,8 @@ void td_registry_init(td_registry *r, td_host *host) {
     *r = (td_registry){.host = host,
                        .skipped = json_object(),
                        .nodes = json_object(),
-                       .unwanted = json_object(),
-                       .failed_workflows = json_object(),
-                       .save = {.run = save_when_free, .data = r},
-                       .saved = {.run = on_saved, .data = r},
-                       .save_again = td_timer_new(host->loop, save_again, r),
-                       .snapshots = {.host = host, .written = &r->saved}};
+                       .failed_workflows = json_object()};
+    td_saving_init(r);
     unsigned at_once = (unsigned)td_number(host->settings, TD_S_PARALLEL_LOADS);
     if (!at_once) at_once = TD_MIN(TD_MAX(host->cpus, LEAST_PARALLEL_LOADS), MOST_PARALLEL_LOADS);
     td_turns_init(&r->turns, host->loop, at_once,
@@ -192,16 +44,12 @@ void td_registry_init(td_registry *r, td_host *host) {
 }
 
 void td_registry_stop(td_registry *r, uint64_t drain_us) {
-    if (r->keeps_snapshots && !r->stopping) {
-        td_task_cancel(&r->save);
-        r->unsaved = TD_SNAPSHOT_SHUTDOWN;
-        save_now(r);
-    }
+    if (!r->stopping) td_saving_stop(r);
     r->stopping = true;
     td_load_stop_all(r);
-    TD_EACH(entry, e, &r->entries, link) {
+    TD_EACH(td_entry, e, &r->entries, link) {
         if (td_linked(&e->model->link) && td_registry_is_node(r, e->model->package.name)) continue;
-        unlist_model(r, e->model);
+        td_roster_remove(r, e->model);
         td_model_remove(e->model, drain_us);
     }
     td_task_post(r->host->loop, &r->changed);
@@ -218,21 +66,18 @@ void td_registry_fini(td_registry *r) {
     td_load_stop_all(r);
     td_reloader_free(r->reloader);
     td_task_cancel(&r->changed);
-    td_task_cancel(&r->save);
-    td_task_cancel(&r->saved);
-    td_timer_free(r->save_again);
+    td_saving_fini(r);
     td_task_cancel(&r->turns.grant);
     td_buf_fini(&r->index);
     td_failures_fini(r);
     json_decref(r->skipped);
     json_decref(r->nodes);
-    json_decref(r->unwanted);
     json_decref(r->failed_workflows);
 }
 
 td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td_error *err) {
-    size_t first = place_of(r, name), place = first;
-    for (td_model *m; (m = version_at(r, place, name)); place++)
+    size_t first = td_roster_place_of(r, name), place = first;
+    for (td_model *m; (m = td_roster_version_at(r, place, name)); place++)
         if (version.len ? td_str_is(version, m->package.version) : m->is_default) return m;
     if (place > first) {
         td_fail(err, TD_NO_VERSION, "Model version: %.*s does not exist for model: %.*s",
@@ -288,7 +133,7 @@ void td_registry_discard(td_registry *r, td_package *package) {
 
 void td_registry_drop_download(td_registry *r, const char *path, const char *url) {
     if (td_load_wants_url(r, url)) return;
-    TD_EACH(entry, e, &r->entries, link) {
+    TD_EACH(td_entry, e, &r->entries, link) {
         /* By base name: the store's path is spelt in several ways. */
         if (!e->model->removed && td_str_eq(td_base_name(e->origin.path), td_base_name(path)))
             return;
@@ -298,7 +143,7 @@ void td_registry_drop_download(td_registry *r, const char *path, const char *url
 
 static void on_model_changed(td_watcher *watcher, td_model *m) {
     if (!m->gone) return;
-    entry *e = TD_CONTAINER(watcher, entry, watcher);
+    td_entry *e = TD_CONTAINER(watcher, td_entry, watcher);
     td_registry_discard(e->registry, &m->package);
     td_list_remove(&e->link);
     free(e->origin.path);
@@ -307,10 +152,8 @@ static void on_model_changed(td_watcher *watcher, td_model *m) {
     free(e);
 }
 
-td_origin *td_registry_origin(const td_registry *r, const td_model *m) {
-    entry *e = m->entry;
-    (void)r;
-    return &e->origin;
+td_origin *td_registry_origin(const td_model *m) {
+    return &m->entry->origin;
 }
 
 static char *copy_or_null(const char *text) {
@@ -341,14 +184,14 @@ td_model *td_registry_add(td_registry *r, td_package *package, td_settings *sett
     if (!origin->on_standby) {
         td_model *rival = td_registry_find(r, td_str_of(m->package.name), TD_STR(""), err);
         /* A start-up model that was slow to open still comes before those named after it. */
-        m->is_default =
-            !rival || (origin->rank && origin->rank < td_registry_origin(r, rival)->rank);
+        m->is_default = !rival || (origin->rank && origin->rank < td_registry_origin(rival)->rank);
         if (rival && m->is_default) rival->is_default = false;
-        list_model(r, m);
+        td_roster_add(r, m);
     }
 
-    entry *e = m->entry = td_malloc(sizeof *e);
-    *e = (entry){.watcher.changed = on_model_changed, .registry = r, .model = m, .origin = *origin};
+    td_entry *e = m->entry = td_malloc(sizeof *e);
+    *e = (td_entry){
+        .watcher.changed = on_model_changed, .registry = r, .model = m, .origin = *origin};
     e->origin.path = td_strdup(origin->path);
     e->origin.handler = copy_or_null(origin->handler);
     e->origin.runtime = copy_or_null(origin->runtime);
@@ -364,17 +207,17 @@ bool td_registry_promote(td_registry *r, td_model *m, const char *old_version, t
         return td_fail(err, TD_WITHDRAWN, "Model \"%s\" was removed while its replacement loaded",
                        m->package.name);
     if (!check_free(r, &m->package, old, err)) return false;
-    td_origin *origin = td_registry_origin(r, m);
-    if (!origin->by_api && td_registry_origin(r, old)->by_api)
+    td_origin *origin = td_registry_origin(m);
+    if (!origin->by_api && td_registry_origin(old)->by_api)
         return td_fail(err, TD_WITHDRAWN,
                        "A client registered another \"%s\" while its files loaded",
                        m->package.name);
     origin->on_standby = false;
-    origin->rank = td_registry_origin(r, old)->rank;
+    origin->rank = td_registry_origin(old)->rank;
     m->at_startup = old->at_startup;
     m->is_default = old->is_default;
     old->is_default = false;
-    list_model(r, m);
+    td_roster_add(r, m);
     if (td_model_state_of(old) != TD_STATE_READY) td_model_hand_over(old, m);
     td_registry_remove(r, old, td_number(&old->settings, TD_S_DRAIN_TIMEOUT) * TD_SECOND);
     return true;
@@ -382,35 +225,33 @@ bool td_registry_promote(td_registry *r, td_model *m, const char *old_version, t
 
 void td_registry_scale(td_registry *r, td_model *m, unsigned min_workers, unsigned max_workers,
                        uint64_t drain_us) {
-    td_registry_origin(r, m)->scaled = true;
+    td_registry_origin(m)->scaled = true;
     td_model_scale(m, min_workers, max_workers, drain_us);
     td_registry_save(r, TD_SNAPSHOT_CHANGE);
 }
 
 void td_registry_set_default(td_registry *r, td_model *m) {
-    td_registry_origin(r, m)->rank = 0;
+    td_registry_origin(m)->rank = 0;
     td_registry_save(r, TD_SNAPSHOT_CHANGE);
     td_str name = td_str_of(m->package.name);
-    size_t place = place_of(r, name);
-    for (td_model *other; (other = version_at(r, place, name)); place++)
+    size_t place = td_roster_place_of(r, name);
+    for (td_model *other; (other = td_roster_version_at(r, place, name)); place++)
         other->is_default = other == m;
 }
 
 void td_registry_remove(td_registry *r, td_model *m, uint64_t drain_us) {
-    unlist_model(r, m);
+    td_roster_remove(r, m);
     td_str name = td_str_of(m->package.name);
-    td_model *heir = version_at(r, place_of(r, name), name);
+    td_model *heir = td_roster_version_at(r, td_roster_place_of(r, name), name);
     /* Only a registration that is undone can take the default from versions that stay. */
     if (m->is_default && heir) {
         heir->is_default = true;
         m->is_default = false;
     }
     td_model_remove(m, drain_us);
-    const td_origin *origin = td_registry_origin(r, m);
+    const td_origin *origin = td_registry_origin(m);
     td_registry_save(r, TD_SNAPSHOT_CHANGE);
-    if (origin->owns_download)
-        json_object_set_new_nocheck(r->unwanted, origin->path, td_json_text(m->url));
-    drop_unwanted(r);
+    if (origin->owns_download) td_saving_drop_when_saved(r, origin->path, m->url);
 }
 
 bool td_registry_is_healthy(const td_registry *r) {
@@ -437,7 +278,7 @@ json_t *td_registry_not_ready(const td_registry *r) {
         td_model_state state = td_model_state_of(m);
         /* Loading a further version must not take a serving replica out of its balancer. */
         /* Nor must a registration that is only waiting or installing. */
-        if (m->held && !m->at_startup && !td_registry_origin(r, m)->rank) continue;
+        if (m->held && !m->at_startup && !td_registry_origin(m)->rank) continue;
         bool counts = state == TD_STATE_FAILED ||
                       (state == TD_STATE_LOADING && (m->is_default || m->at_startup));
         if (counts && !td_model_check_ready(m, &err))

@@ -57,7 +57,7 @@ static inline bool td_registry_hides(const td_registry *r, const td_model *m) {
     return json_is_true(json_object_get(r->nodes, m->package.name));
 }
 
-td_origin *td_registry_origin(const td_registry *r, const td_model *m);
+td_origin *td_registry_origin(const td_model *m);
 /* Puts a model that was on standby in the place of that version of its name, which drains. */
 bool td_registry_promote(td_registry *r, td_model *m, const char *old_version, td_error *err);
 /* These three changes are the ones that snapshots keep. */

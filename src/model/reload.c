@@ -25,13 +25,13 @@ struct td_reloader {
     bool is_polling;
 };
 
-static bool is_watchable(const td_registry *r, const td_model *m) {
-    return m->at_startup && !td_is_url(m->url) && !td_registry_origin(r, m)->by_api;
+static bool is_watchable(const td_model *m) {
+    return m->at_startup && !td_is_url(m->url) && !td_registry_origin(m)->by_api;
 }
 
 static bool is_of(const watched *w, const td_registry *r, const td_model *m) {
-    return is_watchable(r, m) && strcmp(w->name, m->package.name) == 0 &&
-           strcmp(w->path, td_registry_origin(r, m)->path) == 0;
+    return is_watchable(m) && strcmp(w->name, m->package.name) == 0 &&
+           strcmp(w->path, td_registry_origin(m)->path) == 0;
 }
 
 static void watch(td_reloader *reloader, const td_model *m) {
@@ -41,8 +41,8 @@ static void watch(td_reloader *reloader, const td_model *m) {
     }
     watched *w = td_calloc(1, sizeof *w);
     w->name = td_strdup(m->package.name);
-    w->path = td_strdup(td_registry_origin(r, m)->path);
-    w->tried = td_registry_origin(r, m)->fingerprint;
+    w->path = td_strdup(td_registry_origin(m)->path);
+    w->tried = td_registry_origin(m)->fingerprint;
     td_list_append(&reloader->watched, &w->link);
 }
 
@@ -58,7 +58,7 @@ static void on_reloaded(void *data, td_model *m, const td_error *err) {
 static void reload(td_registry *r, watched *w) {
     TD_EACH(td_model, m, &r->models, link) {
         if (!is_of(w, r, m)) continue;
-        const td_origin *origin = td_registry_origin(r, m);
+        const td_origin *origin = td_registry_origin(m);
         td_log(TD_INFO, "The files of %s have changed", w->name);
         w->is_loading = true;
         td_load_start(r, &(td_load_args){.location = m->url,
@@ -104,7 +104,7 @@ static void poll_files(void *data) {
     td_registry *r = reloader->registry;
     if (r->stopping) return;
     TD_EACH(td_model, m, &r->models, link) {
-        if (is_watchable(r, m)) watch(reloader, m);
+        if (is_watchable(m)) watch(reloader, m);
     }
     r->on_threads++;
     reloader->is_polling = true;

@@ -35,6 +35,11 @@ void td_acceptor_note_upload(td_acceptor *a, td_guest *guest, size_t bytes) {
     if (guest->upload_bytes >= PROGRESS_BYTES) td_acceptor_note_progress(a, guest, td_now_us());
 }
 
+bool td_has_unread_bytes(int fd) {
+    char unread = 0;
+    return recv(fd, &unread, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
 static td_guest *find_stalled(td_acceptor *a) {
     /* Those evicted hold their descriptors for a moment more. */
     if (a->count > a->limit + a->limit / 16) return NULL;

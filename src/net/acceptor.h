@@ -38,7 +38,9 @@ typedef struct {
 void td_acceptor_open(td_acceptor *a, td_loop *loop, int fd);
 /* Does nothing to a closed one. */
 void td_acceptor_close(td_acceptor *a);
-/* For a connection that has just opened, or ended a request. */
+/* For a connection that has just opened, or begun or ended a request. */
 void td_acceptor_note_progress(td_acceptor *a, td_guest *guest, uint64_t now_us);
 /* Every 16 KiB of a request's body is progress too. */
 void td_acceptor_note_upload(td_acceptor *a, td_guest *guest, size_t bytes);
+/* Whether a connection's client has sent what its owner is yet to read. */
+bool td_has_unread_bytes(int fd);

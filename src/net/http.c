@@ -93,8 +93,10 @@ static void sweep(void *data) {
 }
 
 static bool is_busy(const td_guest *guest) {
-    const td_http_call *call = TD_CONTAINER(guest, td_http_connection, guest)->call;
-    return call && call->dispatched;
+    const td_http_connection *c = TD_CONTAINER(guest, td_http_connection, guest);
+    if (c->call) return c->call->dispatched;
+    /* The daemon would still read a request that has just come, and serve it with no way back. */
+    return td_has_unread_bytes(c->fd);
 }
 
 static void evict(td_guest *guest) {

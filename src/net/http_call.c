@@ -67,7 +67,9 @@ static enum MHD_Result queue_response(td_http_call *call) {
 
 static enum MHD_Result receive_head(td_http_call *call, const char *version) {
     td_http *http = call->listener->http;
-    call->connection->deadline_us = td_now_us() + http->limits.upload_timeout_s * TD_SECOND;
+    uint64_t now_us = td_now_us();
+    call->connection->deadline_us = now_us + http->limits.upload_timeout_s * TD_SECOND;
+    td_acceptor_note_progress(call->listener->gate, &call->connection->guest, now_us);
     call->state = http->handler.on_head(call->listener->data, call);
     if (!td_http_check_size(call)) return MHD_NO;
     td_error err;

@@ -87,8 +87,7 @@ static void on_leftovers(void *data, bool readable, bool writable) {
 }
 
 void td_http_linger(td_http_listener *l, int fd) {
-    char unread = 0;
-    if (recv(fd, &unread, 1, MSG_PEEK | MSG_DONTWAIT) <= 0) return;
+    if (!td_has_unread_bytes(fd)) return;
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (copy < 0) return;
     shutdown(copy, SHUT_WR);

@@ -36,6 +36,14 @@ void td_pace_caller_left(td_pace *p, uint64_t arrived_us, uint64_t now_us) {
     p->patience_until_us = now_us + p->patience_us;
 }
 
+void td_pace_missed_deadline(td_pace *p, uint64_t arrived_us, uint64_t now_us) {
+    p->overloaded_until_us = now_us + (now_us - arrived_us);
+}
+
+bool td_pace_is_losing_callers(const td_pace *p, uint64_t now_us) {
+    return now_us < TD_MAX(p->patience_until_us, p->overloaded_until_us);
+}
+
 bool td_pace_is_too_late(const td_pace *p, uint64_t arrived_us, uint64_t deadline_us,
                          uint64_t now_us) {
     uint64_t margin_us = 2 * p->service_us + SLACK_US;

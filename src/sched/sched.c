@@ -294,9 +294,11 @@ static td_job *next_queued(const td_sched *s, const td_job *job) {
 }
 
 /* Under overload the oldest job is always one whose caller is about to give up. Served in order,
- * every job would be computed and none in time. Those passed over stay, until they expire. */
+ * every job would be computed and none in time. Those passed over stay, until they expire. That
+ * is a guess with a wide margin, so it is not made while the order of arrival serves everyone. */
 static td_job *first_in_time(const td_sched *s, uint64_t now_us) {
-    if (s->queued >= LONG_QUEUE + s->policy.batch_size) {
+    if (s->queued >= LONG_QUEUE + s->policy.batch_size &&
+        td_pace_is_losing_callers(&s->pace, now_us)) {
         TD_EACH(td_job, job, &s->queue, link) {
             if (!td_pace_is_too_late(&s->pace, job->arrived_us, job->deadline_us, now_us))
                 return job;
@@ -366,6 +368,8 @@ static bool dispatch(td_sched *s, uint64_t now_us, td_sched_action *action) {
 bool td_sched_next(td_sched *s, uint64_t now_us, td_sched_action *action) {
     td_job *expired = find_expired(s, now_us);
     if (expired) {
+        if (now_us >= expired->deadline_us)
+            td_pace_missed_deadline(&s->pace, expired->arrived_us, now_us);
         expire(s, expired, TD_OUT_OF_TIME, action);
         return true;
     }

@@ -5,8 +5,8 @@
  * A job waits in the queue until a lane (a worker) is free and a batch is due. A lane's batches end
  * in the order sent. A fast model's lanes are sent a few batches ahead; those are recalled when the
  * batch before them stalls or one of their jobs is removed, so being sent ahead never costs a job
- * more than waiting in the queue would. A long queue's jobs that would end too late are passed
- * over.
+ * more than waiting in the queue would. Once a long queue loses callers, its jobs that would end
+ * too late are passed over.
  *
  * Under the other kinds of `td_lanes` a lane holds several batches at once, which end in any order.
  * There, and with sequences, nothing is sent ahead.

@@ -4,14 +4,11 @@
 
 static bool check_json(td_str output, td_error *err) {
     json_error_t syntax;
-    json_t *value = json_loadb(output.ptr, output.len,
-                               JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax);
-    bool ok = value != NULL;
-    json_decref(value);
-    return ok || td_fail(err, TD_MODEL_FAILED,
-                         "a workflow with several ends needs JSON from each, but at byte %d of "
-                         "this output: %s",
-                         syntax.position, syntax.text);
+    return td_json_check(output, &syntax) ||
+           td_fail(err, TD_MODEL_FAILED,
+                   "a workflow with several ends needs JSON from each, but at byte %d of "
+                   "this output: %s",
+                   syntax.position, syntax.text);
 }
 
 /* JSON has line breaks only between its tokens. */

@@ -120,7 +120,7 @@ static void on_leaver_changed(td_watcher *watcher, td_model *m) {
 static void remove_model(td_workflow *w, td_model *m, uint64_t drain_us) {
     td_registry *r = w->registry;
     /* The next start wants the same download. */
-    if (r->stopping && w->at_startup) td_registry_origin(r, m)->owns_download = false;
+    if (r->stopping && w->at_startup) td_registry_origin(m)->owns_download = false;
     td_registry_remove(r, m, drain_us);
     leaver *l = td_malloc(sizeof *l);
     *l = (leaver){.watcher.changed = on_leaver_changed, .workflow = w};

@@ -28,14 +28,26 @@ static void finish_batch(world *w, uint64_t now_ms) {
     td_sched_finish(&w->sched, batch, SERVICE_MS * TD_MS, now_ms * TD_MS);
 }
 
-/* One job arrives in each millisecond. Its caller names a deadline, or else hangs up. */
-static world *run(bool with_deadlines) {
+static world *open_world(void) {
     world *w = td_calloc(1, sizeof *w);
     td_sched_init(&w->sched, &(td_sched_policy){.queue_size = 1024,
                                                 .batch_size = 1,
                                                 .queue_timeout_us = 600 * TD_SECOND,
                                                 .response_timeout_us = 60 * TD_SECOND});
     td_sched_open_lane(&w->sched, &w->lane);
+    return w;
+}
+
+static void close_world(world *w) {
+    for (size_t i = 0; i < JOBS; i++)
+        if (w->waits[i]) end(w, &w->jobs[i]);
+    td_sched_close_lane(&w->lane);
+    td_sched_fini(&w->sched);
+}
+
+/* One job arrives in each millisecond. Its caller names a deadline, or else hangs up. */
+static world *run(bool with_deadlines) {
+    world *w = open_world();
     for (uint64_t ms = 0; ms < JOBS; ms++) {
         uint64_t now_us = ms * TD_MS, due = ms - PATIENCE_MS;
         if (!with_deadlines && ms >= PATIENCE_MS && due != PATIENT_JOB && w->waits[due]) {
@@ -50,10 +62,7 @@ static world *run(bool with_deadlines) {
         for (td_sched_action action; td_sched_next(&w->sched, now_us, &action);)
             if (action.verb == TD_SCHED_EXPIRE) w->waits[action.job - w->jobs] = false;
     }
-    for (size_t i = 0; i < JOBS; i++)
-        if (w->waits[i]) end(w, &w->jobs[i]);
-    td_sched_close_lane(&w->lane);
-    td_sched_fini(&w->sched);
+    close_world(w);
     return w;
 }
 
@@ -76,10 +85,33 @@ static void lane_spends_its_time_on_callers_who_will_still_be_there(void **state
     check(false);
 }
 
+/* A fixed number of callers, who each ask again at once, and whose answers come just in time. */
+static void queue_that_serves_everyone_in_time_keeps_its_order(void **state) {
+    (void)state;
+    enum { CALLERS = 20, DEADLINE_MS = CALLERS * SERVICE_MS + SERVICE_MS / 2 };
+    world *w = open_world();
+    size_t asked = 0;
+    for (uint64_t ms = 0; ms < JOBS; ms++) {
+        finish_batch(w, ms);
+        for (; w->sched.outstanding < CALLERS; asked++) {
+            w->jobs[asked].deadline_us = (ms + DEADLINE_MS) * TD_MS;
+            w->waits[asked] = true;
+            td_sched_push(&w->sched, &w->jobs[asked], ms * TD_MS);
+        }
+        for (td_sched_action action; td_sched_next(&w->sched, ms * TD_MS, &action);)
+            assert_int_equal(action.verb, TD_SCHED_SEND);
+    }
+    for (size_t i = 0; i < w->answers; i++)
+        assert_int_equal(w->answered_ms[i], (i + 1) * SERVICE_MS);
+    close_world(w);
+    free(w);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lane_spends_its_time_on_jobs_that_can_meet_their_deadlines),
         cmocka_unit_test(lane_spends_its_time_on_callers_who_will_still_be_there),
+        cmocka_unit_test(queue_that_serves_everyone_in_time_keeps_its_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
