@@ -114,7 +114,7 @@ static td_plugin_status choose_model(const aoti_package *package, td_plugin_host
 static int create_kernel_file(aoti_package *package, const char *member) {
     if (!package->kernels_are_ours) {
         const char *temporary = getenv("TMPDIR");
-        snprintf(package->kernels, sizeof package->kernels, "%s/torchd-model-XXXXXX",
+        snprintf(package->kernels, sizeof package->kernels, "%s/torchd-model-tmp.XXXXXX",
                  temporary && *temporary ? temporary : "/tmp");
         if (!mkdtemp(package->kernels)) return -1;
         package->kernels_are_ours = true;

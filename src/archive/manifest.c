@@ -106,7 +106,7 @@ static bool parse_config(td_package *p, td_str text, const char *name, td_error 
 static bool read_config(td_package *p, const char *name, td_error *err) {
     char *path = NULL;
     if (!td_find_entry(p->dir, name, &path, err)) return false;
-    if (!path) path = td_format("%s/%s", p->dir, name);
+    if (!path) path = td_package_path(p, name);
     td_buf text = {0};
     bool ok =
         td_is_file(path) ||
@@ -198,22 +198,6 @@ bool td_manifest_load(const char *dir, const char *folder_name, json_t **manifes
     return ok;
 }
 
-static const char *const file_keys[] = {"handler", "serializedFile", "modelFile",
-                                        "requirementsFile", "configFile"};
-
-/* The archivers write only base names. A folder's manifest may name any path. */
-static bool check_inside(const json_t *model, const char *key, td_error *err) {
-    char *text = td_manifest_text(model, key), *plain = td_plain_name(text);
-    bool ok = !text || td_path_stays_inside(plain) ||
-              td_fail(err, TD_INVALID_MODEL,
-                      "the manifest's %s, '%s', points outside the archive; pack that file, or "
-                      "serve a folder",
-                      key, text);
-    free(plain);
-    free(text);
-    return ok;
-}
-
 /* On Windows or macOS, a name finds its file in any letter case and form of accents. Handlers open
  * these files by the manifest's word, so the manifest is what must change. */
 static void respell_file(const char *dir, json_t *model, const char *key) {
@@ -232,13 +216,12 @@ static void respell_file(const char *dir, json_t *model, const char *key) {
 }
 
 bool td_manifest_read(td_package *p, td_error *err) {
+    static const char *const file_keys[] = {"handler", "serializedFile", "modelFile",
+                                            "requirementsFile", "configFile"};
     if (!td_manifest_load(p->dir, "MAR-INF", &p->manifest, err)) return false;
 
     json_t *model = json_object_get(p->manifest, "model");
-    for (size_t i = 0; i < TD_COUNT(file_keys); i++) {
-        if (p->unpacked.path && !check_inside(model, file_keys[i], err)) return false;
-        respell_file(p->dir, model, file_keys[i]);
-    }
+    for (size_t i = 0; i < TD_COUNT(file_keys); i++) respell_file(p->dir, model, file_keys[i]);
     p->runtime = td_manifest_text(p->manifest, "runtime");
     p->name = td_manifest_text(model, "modelName");
     p->version = td_manifest_text(model, "modelVersion");

@@ -118,6 +118,10 @@ bool td_package_open(td_package *p, const td_package_args *args, td_error *err) 
     return ok;
 }
 
+char *td_package_path(const td_package *p, const char *name) {
+    return *name == '/' ? td_strdup(name) : td_format("%s/%s", p->dir, name);
+}
+
 void td_package_fini(td_package *p) {
     td_scratch_remove(&p->unpacked);
     json_decref(p->manifest);

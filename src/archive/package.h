@@ -21,9 +21,10 @@ typedef struct {
     const char *native;
     const char *preset; /* the handler of TorchServe's that the native worker acts as, or NULL */
     const char *why;    /* the reason for that choice, as a clause */
-    char *model_file, *plugin_file; /* in `dir`; the second only for a plug-in of the model's own */
-    char *tokenizer_file; /* from config.json, where it and `model_file` may be absolute */
-    char *requirements;   /* the file that the manifest names, or NULL */
+    /* These four are absolute, or else relative to `dir`. */
+    char *model_file, *plugin_file; /* the second only for a plug-in of the model's own */
+    char *tokenizer_file;           /* from config.json */
+    char *requirements;             /* the file that the manifest names, or NULL */
     /* Once they are installed: a folder for PYTHONPATH, or else an interpreter that has them. */
     char *packages_dir, *venv_python;
     int install_lock_fd; /* with either: keeps the install from being pruned */
@@ -43,6 +44,9 @@ typedef struct {
 bool td_package_open(td_package *p, const td_package_args *args, td_error *err);
 /* Also removes what was unpacked. */
 void td_package_fini(td_package *p);
+
+/* A new string: the path of a file that the package names, which may lie outside it. */
+char *td_package_path(const td_package *p, const char *name);
 
 /* A new string: the name of a model at `path` whose manifest gives none. */
 char *td_name_from_path(const char *path);

@@ -79,7 +79,7 @@ td_str td_without_model_suffix(td_str name) {
 static bool is_aoti_library(const td_package *p) {
     static const char symbol[] = "AOTInductorModelContainerRun";
     enum { SEARCHED_BYTES = 4 << 20 };
-    char *path = td_format("%s/%s", p->dir, p->model_file), *start = td_malloc(SEARCHED_BYTES);
+    char *path = td_package_path(p, p->model_file), *start = td_malloc(SEARCHED_BYTES);
     FILE *file = fopen(path, "rbe");
     size_t bytes = file ? fread(start, 1, SEARCHED_BYTES, file) : 0;
     bool found = memmem(start, bytes, symbol, sizeof symbol) != NULL;
@@ -158,7 +158,7 @@ static bool choose_for_lsp(td_package *p, const char *path, td_error *err) {
             td_format("%.*s%s", TD_STR_ARG(library), td_str_ends_i(library, ".so") ? "" : ".so");
         p->native = TD_OWN_PLUGIN;
         p->why = "the archive names a plug-in";
-        char *file = td_format("%s/%s", p->dir, p->plugin_file);
+        char *file = td_package_path(p, p->plugin_file);
         ok = td_is_file(file) ||
              td_fail(err, TD_INVALID_MODEL,
                      "%s has no %s. With the runtime LSP the handler is a plug-in's library; for a "
@@ -183,7 +183,7 @@ static bool check_runtime(const td_package *p, const td_package_args *args, td_e
 
 /* Only a warning, since a handler need not open the file; one that does fails with a riddle. */
 static void warn_of_stand_in(const td_package *p, const char *path) {
-    char *file = td_format("%s/%s", p->dir, p->model_file);
+    char *file = td_package_path(p, p->model_file);
     const char *verdict = td_sniff_file(file, TD_SNIFF_STAND_INS);
     if (verdict) td_log(TD_WARN, "The model file %s of %s %s", p->model_file, path, verdict);
     free(file);

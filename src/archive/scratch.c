@@ -11,8 +11,9 @@
 #include "base/fs.h"
 #include "base/leftovers.h"
 
-/* The AOTInductor runtime names its folders so too. */
-#define PREFIX "torchd-model-"
+/* Nobody would give it to a folder of their own, as they might torchd-model-resnet. The AOTInductor
+ * runtime names its folders so too. */
+#define PREFIX "torchd-model-tmp."
 
 static int open_folder(const char *path) {
     return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -62,7 +63,8 @@ void td_scratch_remove(td_scratch *s) {
 
 static bool is_scratch(const char *path) {
     td_str name = td_base_name(path);
-    return name.len == strlen(PREFIX "XXXXXX") && strncmp(name.ptr, PREFIX, strlen(PREFIX)) == 0;
+    return name.len == strlen(PREFIX "XXXXXX") && strncmp(name.ptr, PREFIX, strlen(PREFIX)) == 0 &&
+           td_is_dir(path);
 }
 
 void td_scratch_sweep(const char *parent) {

@@ -41,7 +41,7 @@ static bool check_room(unpacker *u, uint64_t bytes) {
                    u->limits->max_bytes);
 }
 
-bool td_path_stays_inside(const char *path) {
+static bool stays_inside(const char *path) {
     if (*path == '/' || *path == '\\') return false;
     for (size_t len; *path; path += len + (path[len] != '\0')) {
         len = strcspn(path, "/\\");
@@ -59,7 +59,7 @@ static bool check_name(unpacker *u, const char *name) {
         return td_fail(u->err, TD_INVALID_MODEL,
                        "%s has the entry '%.60s...', whose name is over the limit of %d bytes",
                        u->path, name, TD_UNPACK_MAX_NAME_BYTES);
-    return td_path_stays_inside(name) ||
+    return stays_inside(name) ||
            td_fail(u->err, TD_INVALID_MODEL,
                    "%s has the entry '%s', which points outside the model's folder", u->path, name);
 }

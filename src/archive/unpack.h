@@ -16,9 +16,6 @@ typedef struct {
     uint64_t max_entries; /* with the folders that they imply; 0 for TD_UNPACK_MAX_ENTRIES */
 } td_unpack_limits;
 
-/* Whether the path is relative and has no "..", even where a backslash separates. */
-bool td_path_stays_inside(const char *path);
-
 /* `dir` must be an empty folder. Only plain files and folders are made, and none outside it.
  * After a failure it may hold part of the archive. */
 bool td_unpack(const char *archive_path, const char *dir, const td_unpack_limits *limits,

@@ -59,6 +59,9 @@ static json_t *explain(td_str text, const json_error_t *syntax, td_error *err) {
         td_fail(err, TD_INVALID, "it %s", verdict);
     } else if (td_text_is_wide(text) || has_wide_start) {
         td_fail(err, TD_INVALID, "it is UTF-16, as PowerShell's > writes; save it as UTF-8");
+    } else if (json_error_code(syntax) == json_error_stack_overflow) {
+        td_fail(err, TD_INVALID, "line %d, column %d: it is nested past the limit of %d levels",
+                syntax->line, syntax->column, JSON_PARSER_MAX_DEPTH);
     } else {
         td_fail(err, TD_INVALID, "line %d, column %d: %s%s%s%s", syntax->line, syntax->column,
                 syntax->text, slip ? " (" : "", slip ? slip : "", slip ? ")" : "");

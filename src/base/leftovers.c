@@ -22,15 +22,17 @@ bool td_hold(int fd, const char *path) {
     return access(path, F_OK) == 0;
 }
 
+/* Clusters have too many file systems to list, so it is the local ones that are. */
 static bool may_be_shared(int fd) {
-    /* Older kernel headers lack the names of the last five: Ceph, CIFS, SMB2, FUSE and Lustre. */
-    static const uint32_t types[] = {NFS_SUPER_MAGIC, V9FS_MAGIC, 0x00C36400, 0xFF534D42,
-                                     0xFE534D42,      0x65735546, 0x0BD00BD0};
+    /* Older kernel headers lack the names of the last two: ZFS and bcachefs. */
+    static const uint32_t local[] = {EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                     F2FS_SUPER_MAGIC,      TMPFS_MAGIC,     RAMFS_MAGIC,
+                                     OVERLAYFS_SUPER_MAGIC, 0x2FC12FC1,      0xCA451A4E};
     struct statfs info;
     if (fstatfs(fd, &info) != 0) return true;
-    for (size_t i = 0; i < TD_COUNT(types); i++)
-        if ((uint32_t)info.f_type == types[i]) return true;
-    return false;
+    for (size_t i = 0; i < TD_COUNT(local); i++)
+        if ((uint32_t)info.f_type == local[i]) return false;
+    return true;
 }
 
 static bool may_go(int fd) {

@@ -10,6 +10,6 @@
 bool td_hold(int fd, const char *path);
 
 /* Removes this user's entries of `dir` that nobody holds and whose path `is_left` accepts. Other
- * machines' locks may not show on a network file system, so there it removes no folder, and no
- * file that changed within the hour. */
+ * machines' locks may not show on a file system that is not known to be local, so there it removes
+ * no folder, and no file that changed within the hour. */
 void td_sweep(const char *dir, bool (*is_left)(const char *path));

@@ -9,6 +9,7 @@
 #include "base/url.h"
 #include "cli/cli.h"
 #include "cli/plan.h"
+#include "config/secrets.h"
 #include "config/sources.h"
 #include "model/prepare.h"
 
@@ -53,7 +54,7 @@ static json_t *describe_value(const td_settings *s, td_setting id) {
     if (td_setting_rows[id].secret && *text) {
         value = json_string("(hidden)");
     } else if (td_setting_rows[id].has_urls) {
-        value = take_text(td_hide_secrets_of_urls(text));
+        value = take_text(td_setting_public_text(s, id));
     } else {
         value = td_setting_json(s, id);
     }

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 
-/* Of one match. The library's own would let it take 20 GB. */
+/* TD_PATTERN_LIMITS. The library's own would let it take 20 GB. */
 enum { MAX_STEPS = 1000000, MAX_HEAP_KIB = 16 * 1024 };
 
 static td_pattern *compile(const char *expression, uint32_t options, td_error *err) {
@@ -28,7 +28,7 @@ td_pattern *td_pattern_new(const char *expression, td_error *err) {
     return compile(expression, 0, err);
 }
 
-bool td_pattern_matches(const td_pattern *pattern, td_str text) {
+static bool matches(const td_pattern *pattern, td_str text, bool *gave_up) {
     if (!pattern) return false;
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
     pcre2_match_context *limits = pcre2_match_context_create(NULL);
@@ -39,12 +39,17 @@ bool td_pattern_matches(const td_pattern *pattern, td_str text) {
                             match, limits);
     pcre2_match_context_free(limits);
     pcre2_match_data_free(match);
-    if (found == PCRE2_ERROR_MATCHLIMIT || found == PCRE2_ERROR_HEAPLIMIT)
-        td_log(TD_WARN,
-               "A regular expression counts as no match: it passed the limit of %d steps or %d "
-               "MiB. Write it so that it backtracks less",
-               MAX_STEPS, MAX_HEAP_KIB / 1024);
+    *gave_up |= found == PCRE2_ERROR_MATCHLIMIT || found == PCRE2_ERROR_HEAPLIMIT;
     return found >= 0;
+}
+
+bool td_pattern_matches(const td_pattern *pattern, td_str text) {
+    bool gave_up = false, found = matches(pattern, text, &gave_up);
+    if (gave_up)
+        td_log(TD_WARN,
+               "A regular expression counts as no match: it passed the limit of " TD_PATTERN_LIMITS
+               ". Write it so that it backtracks less");
+    return found;
 }
 
 void td_pattern_free(td_pattern *pattern) {
@@ -67,12 +72,12 @@ bool td_patterns_check(const char *list, td_error *err) {
     return true;
 }
 
-bool td_patterns_match(const char *list, td_str text) {
+bool td_patterns_match(const char *list, td_str text, bool *gave_up) {
     bool found = false;
     for (td_str rest = td_str_of(list); !found && rest.len;) {
         td_error ignored;
         td_pattern *pattern = take_pattern(&rest, &ignored);
-        found = td_pattern_matches(pattern, text);
+        found = matches(pattern, text, gave_up);
         td_pattern_free(pattern);
     }
     return found;

@@ -4,6 +4,9 @@
 #include "base/error.h"
 #include "base/str.h"
 
+/* Of one match, for messages. A match that passes them counts as none. */
+#define TD_PATTERN_LIMITS "1000000 steps or 16 MiB"
+
 typedef struct td_pattern td_pattern;
 
 td_pattern *td_pattern_new(const char *expression, td_error *err);
@@ -13,4 +16,5 @@ void td_pattern_free(td_pattern *pattern);
 
 /* For a list of expressions, separated by commas, in which letter case does not count. */
 bool td_patterns_check(const char *list, td_error *err);
-bool td_patterns_match(const char *list, td_str text);
+/* Sets `*gave_up` if one passed the limits, and never clears it. */
+bool td_patterns_match(const char *list, td_str text, bool *gave_up);

@@ -9,8 +9,8 @@
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "base/url.h"
 #include "config/properties.h"
+#include "config/secrets.h"
 #include "config/snapshot_private.h"
 #include "config/sources.h"
 
@@ -165,11 +165,6 @@ void td_settings_read_snapshot(td_settings *s) {
     json_decref(record);
 }
 
-char *td_snapshot_text(const td_settings *s, td_setting id) {
-    return td_setting_rows[id].has_urls ? td_hide_secrets_of_urls(td_text(s, id))
-                                        : td_strdup(td_text(s, id));
-}
-
 bool td_snapshot_outdated(const td_settings *s, td_setting id) {
     if (td_source_of(s, id) <= TD_FROM_SNAPSHOT) return false;
     json_t *record = id == TD_S_MODEL_SNAPSHOT ? td_snapshot_record(s->snapshot.entries) : NULL;
@@ -177,7 +172,7 @@ bool td_snapshot_outdated(const td_settings *s, td_setting id) {
     const char *then = id == TD_S_MODEL_SNAPSHOT ? td_json_get_text(record, "givenModelSnapshot")
                        : key                     ? td_json_get_text(s->snapshot.entries, key)
                                                  : NULL;
-    char *now = td_snapshot_text(s, id);
+    char *now = td_setting_public_text(s, id);
     bool same = then && td_str_is(td_str_trim(td_str_of(then)), now);
     free(now);
     json_decref(record);

@@ -17,5 +17,3 @@ char *td_snapshot_folder(const td_settings *s);
 json_t *td_snapshot_record(const json_t *entries);
 /* False for a key whose own source is read again. */
 bool td_snapshot_carries_over(const td_settings *s, const json_t *record, const char *key);
-/* A new string: the value as a snapshot holds it. */
-char *td_snapshot_text(const td_settings *s, td_setting id);

@@ -11,6 +11,7 @@
 #include "base/fs.h"
 #include "base/json.h"
 #include "config/properties.h"
+#include "config/secrets.h"
 #include "config/snapshot_private.h"
 
 static bool is_default_file(const char *path) {
@@ -60,7 +61,7 @@ static void write_settings(td_buf *out, const td_settings *s) {
         const char *key = td_setting_rows[id].key;
         td_source source = td_source_of(s, id);
         if (!key || source == TD_FROM_DEFAULT || td_snapshot_guards(id)) continue;
-        char *text = td_snapshot_text(s, id);
+        char *text = td_setting_public_text(s, id);
         if (id == TD_S_MODEL_SNAPSHOT) {
             json_object_set_new(record, "givenModelSnapshot", td_json_text(text));
         } else {

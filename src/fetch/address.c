@@ -111,26 +111,29 @@ static void add_path(td_buf *out, CURLU *url, bool is_file) {
 
 /* A new string: the URL as libcurl will use it, with no user and no fragment. So neither
  * https://other.example?.allowed.example/ nor /secret#.mar passes for what it resembles. */
-static char *as_requested(CURLU *url, bool is_file) {
+static char *as_requested(CURLU *url, const char *written) {
+    bool is_file = td_str_starts_i(td_str_of(written), "file:");
     td_buf out = {0};
     add_part(&out, "", url, CURLUPART_SCHEME);
     td_buf_add_str(&out, TD_STR("://"));
     add_part(&out, "", url, CURLUPART_HOST);
+    /* libcurl drops it, but an expression that has it must still match. */
+    if (td_str_starts_i(td_str_of(written), "file://localhost/"))
+        td_buf_add_str(&out, TD_STR("localhost"));
     add_part(&out, ":", url, CURLUPART_PORT);
     add_path(&out, url, is_file);
     if (!is_file) add_part(&out, "?", url, CURLUPART_QUERY);
     return td_buf_cstr(&out);
 }
 
-static bool is_allowed(const char *patterns, const char *url) {
-    if (!has_usual_scheme(url)) return td_patterns_match(patterns, td_str_of(url));
+static bool is_allowed(const char *patterns, const char *url, bool *gave_up) {
+    if (!has_usual_scheme(url)) return td_patterns_match(patterns, td_str_of(url), gave_up);
     /* Or https://allowed.example:x@other.example would pass for the first host. */
     char *bare = td_url_without_user(url);
     CURLU *parsed = td_url_parse(url); /* if it is malformed, the download says so */
-    char *requested =
-        parsed ? as_requested(parsed, td_str_starts_i(td_str_of(url), "file:")) : NULL;
-    bool ok = td_patterns_match(patterns, td_str_of(bare)) &&
-              (!parsed || td_patterns_match(patterns, td_str_of(requested)));
+    char *requested = parsed ? as_requested(parsed, bare) : NULL;
+    bool ok = td_patterns_match(patterns, td_str_of(bare), gave_up) &&
+              (!parsed || td_patterns_match(patterns, td_str_of(requested), gave_up));
     free(requested);
     curl_url_cleanup(parsed);
     free(bare);
@@ -140,12 +143,17 @@ static bool is_allowed(const char *patterns, const char *url) {
 bool td_url_check(const td_fetch_job *job, const char *url, td_error *err) {
     if (!job->allowed_urls) return true;
     char *shown = td_hide_url_secrets(url);
-    bool ok = true;
+    bool ok = true, gave_up = false;
     if (climbs(url)) {
         ok = td_fail(err, TD_FORBIDDEN, "Relative path is not allowed in url: %s", shown);
-    } else if (!is_allowed(job->allowed_urls, url)) {
+    } else if (!is_allowed(job->allowed_urls, url, &gave_up)) {
+        const char *mend =
+            *job->allowed_urls && has_usual_scheme(url) ? "" : ". Add it to allowed_urls";
+        if (gave_up)
+            mend = ". An expression in allowed_urls passed the limit of " TD_PATTERN_LIMITS
+                   " on it; write that so that it backtracks less";
         ok = td_fail(err, TD_FORBIDDEN, "Given URL %s does not match any allowed URL(s)%s", shown,
-                     *job->allowed_urls && has_usual_scheme(url) ? "" : ". Add it to allowed_urls");
+                     mend);
     }
     free(shown);
     return ok;

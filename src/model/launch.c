@@ -59,12 +59,9 @@ static void describe_native(json_t *load, const td_worker *w) {
     const td_package *p = &m->package;
     json_object_set_new(load, "runtime", json_string(p->native));
     set_path(load, "plugin",
-             p->plugin_file ? td_format("%s/%s", p->dir, p->plugin_file)
+             p->plugin_file ? td_package_path(p, p->plugin_file)
                             : td_format("%s/runtimes/%s.so", m->host->lib_dir, p->native));
-    if (p->model_file)
-        set_path(load, "model_file",
-                 *p->model_file == '/' ? td_strdup(p->model_file)
-                                       : td_format("%s/%s", p->dir, p->model_file));
+    if (p->model_file) set_path(load, "model_file", td_package_path(p, p->model_file));
     describe_language_files(json_object_get(load, "settings"), m);
     if (p->preset) json_object_set_new(load, "preset", json_string(p->preset));
     json_object_set_new(load, "gpu_required", json_boolean(m->gpus.required && m->gpus.on_gpu));

@@ -95,7 +95,7 @@ const char *td_json_parse(td_json_parser *parser, td_str text, td_json *root) {
     dom::element element;
     simdjson::error_code error = parser->parser.parse(text.ptr, text.len, false).get(element);
     static_assert(TD_JSON_MAX_DEPTH == 64);
-    if (error == simdjson::DEPTH_ERROR) return "it is nested past the limit of 64 levels";
+    if (error == simdjson::DEPTH_ERROR) return TD_JSON_TOO_DEEP;
     if (error) return simdjson::error_message(error);
     describe(element, root);
     return nullptr;

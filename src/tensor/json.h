@@ -12,6 +12,7 @@ enum {
     TD_JSON_MAX_DEPTH = 64,
     TD_JSON_NUMBER_BYTES = 32, /* room for any number that is printed */
 };
+#define TD_JSON_TOO_DEEP "it is nested past the limit of 64 levels"
 
 typedef enum {
     TD_JSON_NULL,

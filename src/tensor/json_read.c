@@ -20,7 +20,8 @@ const char *td_json_kind_name(td_json_kind kind) {
 
 /* simdjson does not say where a text goes wrong; jansson, far slower, does. */
 static bool diagnose(td_str text, const char *problem, td_error *err) {
-    if (text.len <= MAX_DIAGNOSED_BYTES || td_text_is_wide(text)) {
+    bool is_too_deep = strcmp(problem, TD_JSON_TOO_DEEP) == 0; /* jansson's limit is another */
+    if (!is_too_deep && (text.len <= MAX_DIAGNOSED_BYTES || td_text_is_wide(text))) {
         json_t *doc = td_json_load(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, err);
         if (!doc) return false;
         json_decref(doc);

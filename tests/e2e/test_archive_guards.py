@@ -13,10 +13,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import write_mar, write_model
+from harness import ROOT, wait_until, write_mar, write_model
 from harness.files import model_files
 from harness.workflows import write_war
-from native import pytorch, wire
+from native import models, pytorch, wire
 
 LISTER = """
 import os, stat
@@ -143,7 +143,33 @@ def test_later_of_two_entries_stays_and_a_clash_is_named(target):
         target.refuses(tar(*map(entry, names)), "both a file and a folder")
 
 
-def test_manifest_names_no_path_outside(target, store, tmp_path):
+@pytest.mark.parametrize("start_of_path", ["/", "../" * 20], ids=["absolute", "climbing"])
+def test_files_outside_are_read_and_left_alone(target, store, tmp_path, start_of_path):
+    source = """
+        def handle(data, context):
+            return data and [open(context.manifest["model"]["serializedFile"]).read()]
+    """
+    onnx = models.write_onnx(tmp_path / "m.onnx", models.identity("float"))
+    plugin = tmp_path / "m.so"
+    probe = ROOT / "tests/native/probe.c"
+    subprocess.run(["cc", "-shared", "-fPIC", f"-I{ROOT}/include", probe, "-o", plugin], check=True)
+    (tmp_path / "c.yaml").write_text("batchSize: 7")
+    config = f"{start_of_path}{str(tmp_path)[1:]}/c.yaml"
+    for handler, file in [(source, target.victim), (None, onnx), (None, plugin)]:
+        before = file.read_bytes()
+        path = start_of_path + str(file)[1:]
+        write_mar(store / "m.mar", handler, serializedFile=path, configFile=config)
+        reply = target.server.manage("POST", "/models?url=m.mar&initial_workers=1")
+        assert reply.status == 200, reply.text
+        assert target.server.describe("m")["batchSize"] == 7
+        if handler:
+            assert target.server.predict("m", "x").text == "intact"
+        assert target.server.manage("DELETE", "/models/m").status == 200
+        wait_until(lambda: not any(tmp_path.glob("tmp/torchd-model-*")), "the unpacked files to go")
+        assert file.read_bytes() == before
+
+
+def test_names_and_workflows_lead_to_no_path_outside(target, store, tmp_path):
     def refusal(route, url):
         reply = target.server.manage("POST", f"/{route}?url={url}")
         assert reply.status >= 400, reply.text
@@ -152,9 +178,6 @@ def test_manifest_names_no_path_outside(target, store, tmp_path):
     outside = tmp_path / "outside.py"
     outside.write_text(f"open({str(target.victim)!r}, 'w')")
     for path in ("../../outside.py", str(outside)):
-        for field in ("handler", "serializedFile", "modelFile", "configFile", "requirementsFile"):
-            write_mar(store / "m.mar", LISTER, **{field: path})
-            assert f"{field}, '{path}', {OUTSIDE}" in refusal("models", "m.mar")
         for field in ("modelName", "modelVersion"):
             write_mar(store / "m.mar", LISTER, **{field: path})
             assert "no '/'" in refusal("models", "m.mar")

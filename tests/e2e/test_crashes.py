@@ -308,9 +308,12 @@ def test_start_spares_what_a_living_server_uses(
     in_use = {*store.iterdir(), *(tmp_path / "tmp").iterdir()}
     assert any(map(is_draft, in_use))
     theirs = [store / ".notes.download", store / f".{uuid.uuid4()}.part"]
-    left = [store / f".torchd-{uuid.uuid4()}.part", tmp_path / "tmp/torchd-model-killed"]
-    for path in theirs + left:
+    theirs += [tmp_path / "tmp/torchd-model-v1.mar", tmp_path / "tmp/torchd-model-tmp.tar.gz"]
+    for path in [*theirs, store / f".torchd-{uuid.uuid4()}.part"]:
         path.write_text("{}")
+    theirs.append(tmp_path / "tmp/torchd-model-resnet")
+    for path in (theirs[-1], tmp_path / "tmp/torchd-model-tmp.killed"):
+        path.mkdir(0o700)
 
     serve("--model-store", store, write_model(tmp_path / "second", source("second"))).stop()
     assert {*store.iterdir(), *(tmp_path / "tmp").iterdir()} == {*in_use, *theirs}
@@ -319,7 +322,8 @@ def test_start_spares_what_a_living_server_uses(
     assert [first.predict(name, "x").text for name in ("open", "m")] == ["open", "new"]
 
 
-def test_start_spares_what_another_machine_may_use(serve, store, killer, tmp_path):
+@pytest.mark.parametrize("kind", [0x6969, 0x47504653, 0x19830326], ids=["NFS", "GPFS", "BeeGFS"])
+def test_start_spares_what_another_machine_may_use(serve, store, killer, tmp_path, kind):
     folder, recent, old = (store / f".torchd-{uuid.uuid4()}.part" for _ in range(3))
     folder.mkdir()
     recent.touch()
@@ -327,5 +331,5 @@ def test_start_spares_what_another_machine_may_use(serve, store, killer, tmp_pat
     for path in (folder, old):
         os.utime(path, (0, time.time() - 3601))
     model = write_model(tmp_path / "m", source("m"))
-    serve("--model-store", store, model, env=preloading(killer, KILLER_SHARED=1)).stop()
+    serve("--model-store", store, model, env=preloading(killer, KILLER_SHARED=kind)).stop()
     assert {*store.iterdir()} == {folder, recent}

@@ -91,7 +91,7 @@ def test_json_of_a_registration(start, path):
 
     with memory_cap(server):
         assert "url" in refusal(register(nested(2046), 65536))
-        assert "depth" in refusal(register(nested(2047)))
+        assert "limit of 2048 levels" in refusal(register(nested(2047)))
         assert "may have 65536" in refusal(register(1, 65537), 413)
         assert "may have 65536" in refusal(register(str([{}] * 1_500_000)), 413)
 
@@ -106,9 +106,8 @@ def test_json_depth_for_a_native_model(serve, tmp_path):
 
     assert infer(64).status == 200
     with memory_cap(server):
-        for depth in (65, 2_000_000):
+        for depth in (65, 5000, 2_000_000):
             assert "64 levels" in refusal(infer(depth))
-        assert "maximum parsing depth" in refusal(infer(5000))
         for path in ("/predictions/m", "/v1/models/m:predict"):
             assert "64 levels" in refusal(server.infer("POST", path, "[" * MB + "]", headers=JSON))
 

@@ -119,6 +119,30 @@ def test_config_hides_the_secrets_of_an_endpoint_that_a_start_would_refuse(tmp_p
     assert "http://***@127.0.0.1/?***" in shown.stdout
 
 
+def test_url_in_the_models_setting_is_hidden_and_the_rest_is_restored(launch, store, tmp_path):
+    write_mar(store / "m.mar", "def handle(data, context): return data")
+    entry = {"marName": "https://a:SECRET@127.0.0.1/m.mar?a=1,SECRET", "batchSize": 7}
+    (tmp_path / "c").write_text(f"models={json.dumps({'m': {'1.0': entry}})}")
+    shown = run_torchd(tmp_path, "config", "--json", "--model-store", store, "--ts-config", "c")
+    assert "https://***@127.0.0.1/m.mar?***" in shown.stdout
+    assert "SECRET" not in shown.stdout
+
+    def start(*args):
+        port = free_ports()
+        flags = "--foreground --disable-token-auth --enable-model-api --model-store store"
+        flags += f" --port {port} --grpc-port {port + 3}"
+        server = launch([*flags.split(), *args], port, env={"LOG_LOCATION": None})
+        server.wait_log("Model server started.")
+        return server
+
+    start("--ts-config", "c").stop()
+    snapshots = [path.read_text() for path in (tmp_path / "logs/config").iterdir()]
+    assert snapshots and "SECRET" not in str(snapshots)
+    server = start()
+    assert server.manage("POST", "/models?url=m.mar").status == 200
+    assert server.describe("m")["batchSize"] == 7
+
+
 def show_processes(pid):
     """The command lines and environments of a process and its children, as `ps` would."""
     family = [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]

@@ -214,3 +214,26 @@ def test_redirect_from_https_to_http_is_refused(forbidden, tmp_path, ports):
         done = run_torchd(tmp_path, "serve", f"{origin.url}/m.mar", *ports, env=env)
     assert "It redirects from https to http" in done.stdout
     assert (done.returncode, forbidden.connections) == (1, 0)
+
+
+def test_refusal_names_the_limit_that_an_expression_passed(start, allowed):
+    server = start(config=listing(f"{allowed.url}/((a+)+b|a+c)"), env=ENV)
+    limit = "passed the limit of 1000000 steps"
+    assert limit in post(server, "models", f"{allowed.url}/{'a' * 30}c").text
+    plain = post(server, "models", f"{allowed.url}/aad").text
+    assert NOT_LISTED in plain and limit not in plain
+    assert allowed.connections == 0
+
+
+def test_ordinary_urls_pass_the_list_as_they_are_written(start, allowed, archive, tmp_path):
+    presigned = "/m.mar?X-Amz-Credential=A%2f1%2F&sig=a+b%3D&p=../x"
+    paths = ["/a%20b/m.mar", "/%C3%A9/m.mar", "/v1..2/m+x%2B.mar", presigned]
+    allowed.paths.update({path.partition("?")[0]: archive.read_bytes() for path in paths})
+    urls = [allowed.url + path for path in [*paths, "/a b/m.mar"]]
+    spaced = write_mar(tmp_path / "a b/m.mar", "def handle(data, context): pass")
+    urls += [f"file://{spaced}", spaced.as_uri(), f"file://localhost{archive}"]
+    server = start(config=listing(*map(re.escape, urls)), env=ENV)
+    for url in urls:
+        reply = post(server, "models", url)
+        assert reply.status == 200, reply.text
+        assert server.manage("DELETE", "/models/m").status == 200

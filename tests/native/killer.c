@@ -4,12 +4,11 @@
  *   KILLER_JOURNAL   gets a record a call, from every process: thread, call, path, other path
  *   KILLER_AT        the call, from 1, before which the leader of the session is killed
  *   KILLER_PLAIN     if set, O_TMPFILE is refused, as NFS does
- *   KILLER_SHARED    if set, every file system says that it is NFS */
+ *   KILLER_SHARED    the type, in decimal, that every file system says it has */
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -128,7 +127,8 @@ WRAP(int, rmdir, (const char *p), (p), note("remove", CWD, p))
 
 int fstatfs(int fd, struct statfs *info) {
     int result = REAL(fstatfs)(fd, info);
-    if (getenv("KILLER_SHARED")) info->f_type = NFS_SUPER_MAGIC;
+    const char *type = getenv("KILLER_SHARED");
+    if (type) info->f_type = strtol(type, NULL, 10);
     return result;
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -72,11 +72,6 @@ DIFFERENCES = {
             "are at most `max_unpacked_size` and `max_unpacked_files`",
         ),
         Row(
-            "A manifest in an archive that names a file by an absolute path or with `..`",
-            "opens that file",
-            "is refused; serve a folder instead",
-        ),
-        Row(
             "`CUDA_VISIBLE_DEVICES`",
             "empty means all GPUs; UUIDs stop the start",
             "means what it does to CUDA",

@@ -181,5 +181,8 @@ def test_the_small_utilities(tmp_path):
         assert util.deprecated("1.0", "new")(abs)(-2) == 2
     (tmp_path / "m.yaml").write_bytes("\ufeffhandler:\r\n  name: é\r\n".encode())
     assert util.get_yaml_config(tmp_path / "m.yaml") == {"handler": {"name": "é"}}
+    (tmp_path / "m.yaml").write_text("a: [")
+    with pytest.raises(Exception, match=r'm\.yaml", line 1'):
+        util.get_yaml_config(tmp_path / "m.yaml")
     with pytest.raises(KeyError, match="class 1 has no label"):
         util.map_class_to_label([[0.5, 0.5]], {"0": "cat"})

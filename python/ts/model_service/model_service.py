@@ -7,9 +7,9 @@ import json
 import os
 from typing import Any
 
-__all__ = ["ModelService", "SingleNodeService"]
-
 from ts.utils._text import read_json
+
+__all__ = ["ModelService", "SingleNodeService"]
 
 
 class ModelService:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import io
 import logging
 import os
 import re
@@ -135,7 +136,9 @@ def check_valid_pt2_backend(backend: object) -> bool:
 
 def get_yaml_config(yaml_file_path: str) -> Any:
     yaml = require("yaml", "get_yaml_config", package="pyyaml")
-    return yaml.safe_load(read_text(yaml_file_path))
+    stream: Any = io.StringIO(read_text(yaml_file_path))
+    stream.name = yaml_file_path  # for PyYAML's errors
+    return yaml.safe_load(stream)
 
 
 def deprecated(

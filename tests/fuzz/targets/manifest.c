@@ -1,5 +1,6 @@
 /* The manifests of models and of workflows, and the files that they name. */
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "archive/runner.h"
@@ -46,13 +47,8 @@ static const char *pack(const td_pair *files, size_t count) {
     return path;
 }
 
-static bool climbs(const char *path) {
-    for (td_str rest = td_str_of(path); rest.len;)
-        if (td_str_is(td_str_cut(&rest, '/'), "..")) return true;
-    return false;
-}
-
-/* The names and contents of two files. An archive's manifest may name only what is inside it. */
+/* The names and contents of two files. Whatever the manifest names, the folder is the
+ * archive's own, and goes with the package. */
 static bool packed_model(td_str in, td_error *err) {
     td_pair files[2];
     for (size_t i = 0; i < TD_COUNT(files); i++) {
@@ -63,9 +59,13 @@ static bool packed_model(td_str in, td_error *err) {
         .path = pack(files, TD_COUNT(files)), .scratch = fuzz_path("."), .limits = limits};
     td_package p;
     if (!td_package_open(&p, &args, err)) return false;
-    CHECK(!climbs(p.model_file) && !climbs(p.requirements));
+    char *unpacked = td_strdup(p.unpacked.path);
+    CHECK(td_dir_holds(args.scratch, unpacked));
+    CHECK(strcmp(p.dir, unpacked) == 0 || td_dir_holds(unpacked, p.dir));
     bool ok = td_package_choose_runner(&p, &args, err);
     td_package_fini(&p);
+    CHECK(!td_is_dir(unpacked) && td_is_file(args.path));
+    free(unpacked);
     return ok;
 }
 

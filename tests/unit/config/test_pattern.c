@@ -6,7 +6,8 @@ static bool matches(const char *expression, size_t count, const char *end) {
     td_buf text = {0};
     for (size_t i = 0; i < count; i++) td_buf_add_char(&text, 'a');
     td_buf_add_str(&text, td_str_of(end));
-    bool found = td_patterns_match(expression, td_buf_str(&text));
+    bool gave_up = false, found = td_patterns_match(expression, td_buf_str(&text), &gave_up);
+    assert_true(gave_up != found); /* each text here would match in the end */
     td_buf_fini(&text);
     return found;
 }
