@@ -61,14 +61,17 @@ def start(launch, store, tmp_path):
     def run(*args, config="", flags=("--disable-token-auth", "--enable-model-api"), **options):
         port = free_ports()
         properties = tmp_path / f"{port}.properties"
-        properties.write_text(
+        defaults = (
             f"inference_address=http://127.0.0.1:{port}\n"
             f"management_address=http://127.0.0.1:{port + 1}\n"
             f"metrics_address=http://127.0.0.1:{port + 2}\n"
             f"grpc_inference_port={port + 3}\ngrpc_management_port={port + 4}\n"
             "allowed_urls=file://.*|https?://127.0.0.1:.*\n"
-            f"default_workers_per_model=1\n{config}\n"
+            "default_workers_per_model=1\n"
         )
+        given = {line.partition("=")[0] for line in config.splitlines()}
+        kept = [line for line in defaults.splitlines() if line.partition("=")[0] not in given]
+        properties.write_text("\n".join([*kept, config, ""]))
         common = ["--start", "--foreground", "--ncs", "--model-store", store]
         server = launch([*common, "--ts-config", properties, *flags, *args], port, **options)
         server.wait_log("Model server started.")

@@ -136,9 +136,10 @@ void td_properties_write(td_buf *out, const char *key, const char *value) {
     td_buf quoted = {0};
     json_t *string = td_json_text(value);
     td_json_write(&quoted, string, JSON_ENSURE_ASCII);
-    /* A reader skips blanks before the value. */
-    td_buf_printf(out, "%s=%s", key, quoted.ptr[1] == ' ' ? "\\" : "");
-    for (size_t i = 1; i + 1 < quoted.len; i++) {
+    /* A reader skips blanks before the value, and takes "\ " at a line's end to continue it. */
+    bool starts_blank = quoted.ptr[1] == ' ';
+    td_buf_printf(out, "%s=%s", key, starts_blank ? "\\u0020" : "");
+    for (size_t i = starts_blank ? 2 : 1; i + 1 < quoted.len; i++) {
         const char *c = quoted.ptr + i;
         if (*c != '\\') {
             td_buf_add_char(out, *c);

@@ -29,15 +29,14 @@ static bool is_watchable(const td_model *m) {
     return m->at_startup && !td_is_url(m->url) && !td_registry_origin(m)->by_api;
 }
 
-static bool is_of(const watched *w, const td_registry *r, const td_model *m) {
+static bool is_of(const watched *w, const td_model *m) {
     return is_watchable(m) && strcmp(w->name, m->package.name) == 0 &&
            strcmp(w->path, td_registry_origin(m)->path) == 0;
 }
 
 static void watch(td_reloader *reloader, const td_model *m) {
-    const td_registry *r = reloader->registry;
     TD_EACH(watched, w, &reloader->watched, link) {
-        if (is_of(w, r, m)) return;
+        if (is_of(w, m)) return;
     }
     watched *w = td_calloc(1, sizeof *w);
     w->name = td_strdup(m->package.name);
@@ -57,7 +56,7 @@ static void on_reloaded(void *data, td_model *m, const td_error *err) {
 
 static void reload(td_registry *r, watched *w) {
     TD_EACH(td_model, m, &r->models, link) {
-        if (!is_of(w, r, m)) continue;
+        if (!is_of(w, m)) continue;
         const td_origin *origin = td_registry_origin(m);
         td_log(TD_INFO, "The files of %s have changed", w->name);
         w->is_loading = true;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 
 import pytest
 from harness import python_of, write_mar, write_model
@@ -69,8 +70,13 @@ def test_folder_with_no_manifest_gets_torchserves_name_and_the_default_handler(s
     assert server.predict("my_model_v2", "x").text == "hello"
 
 
+def forbid_large_files():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+
+
 def configuration(folder, line, **env):
-    done = run_ours(folder, f"torchd config --json {line}", env)
+    """It reads an archive's settings, and must not unpack its weights for that."""
+    done = run_ours(folder, f"torchd config --json {line}", env, preexec_fn=forbid_large_files)
     return done, json.loads(done.stdout)
 
 
@@ -82,7 +88,7 @@ def test_config_shows_each_value_with_its_source_and_no_secret(tmp_path, store):
     )
     (tmp_path / "config.properties").write_text(
         "job_queue_size=5\nkeystore_pass=SECRET\nenable_envvars_config=true\nvmargs=-Xmx1g\n"
-        'models={"m": {"1.0": {"maxBatchDelay": 4}}}\nmax_unpacked_size=10000'
+        'models={"m": {"1.0": {"maxBatchDelay": 4}}}'
     )
     line = (
         "--start --model-store store --port 9000 --models m.mar http://u:SECRET@127.0.0.1/?SECRET"
