@@ -61,6 +61,12 @@ def _send_body(build: Path, model: Path, way: str, size: int) -> tuple[float, fl
         return cpu_ms, (server.resident_bytes(workers=True, peak=True) - before) / MB
 
 
+def _least_cost(build: Path, model: Path, way: str, size: int) -> tuple[float, float]:
+    """A virtual machine's first touch of memory that its host took back counts as CPU time too."""
+    cpu_ms, memory_mb = zip(*(_send_body(build, model, way, size) for _ in range(3)), strict=True)
+    return min(cpu_ms), max(memory_mb)
+
+
 def measure_bodies(build: Path) -> Iterator[Row]:
     with subject.scratch() as folder:
         models = {
@@ -69,8 +75,8 @@ def measure_bodies(build: Path) -> Iterator[Row]:
         }
         for worker, model in models.items():
             for way in bodies.WAYS:
-                small = _send_body(build, model, way, BODY_BYTES // FACTOR)
-                large = _send_body(build, model, way, BODY_BYTES)
+                small = _least_cost(build, model, way, BODY_BYTES // FACTOR)
+                large = _least_cost(build, model, way, BODY_BYTES)
                 cells = {"Worker": worker, "Body": way}
                 for title, a, b in zip(["CPU (ms)", "Peak memory (MB)"], small, large, strict=True):
                     cells[title] = f"{number(a)} to {number(b)} ({b / a:.1f} times)"
