@@ -13,7 +13,9 @@ include(cmake/Protobuf.cmake)
 
 # A folder may use only those that it links, so dependencies point one way.
 add_subdirectory(src)
+add_subdirectory(src/trial)
 add_subdirectory(src/check)
+add_subdirectory(src/tune)
 add_subdirectory(src/doctor)
 add_subdirectory(src/export)
 add_subdirectory(src/fetch)

@@ -1,5 +1,4 @@
-torchd_require(curl libcurl>=7.88)
-torchd_component(check td_cli PkgConfig::curl m)
+torchd_component(check td_trial m)
 
 add_executable(torchd-check main.c)
 target_link_libraries(torchd-check td_check)

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "archive/package.h"
-#include "check/report.h"
 #include "config/settings.h"
+#include "trial/report.h"
 
 void td_note_server_differences(td_report *r, const td_settings *s);
 void td_note_model_differences(td_report *r, const td_package *p, const td_settings *s);

@@ -1,11 +1,8 @@
 /* torchd check. A program of its own, so that the server never loads libcurl. Its first argument is
  * the name that torchd was called by. */
 #include <curl/curl.h>
-#include <locale.h>
-#include <signal.h>
 
 #include "base/fs.h"
-#include "base/log.h"
 #include "check/differences.h"
 #include "check/model.h"
 #include "cli/cli.h"
@@ -42,19 +39,6 @@ static bool choose_door(td_invocation *in, td_check *c, int argc, char **argv, i
     return true;
 }
 
-/* The exit status, if it fails. */
-static int configure(td_invocation *in, const td_check *c) {
-    td_settings *s = &in->settings;
-    td_error ignored;
-    td_settings_set(s, TD_S_LOG_FORMAT, TD_STR("json"), TD_FROM_API, &ignored);
-    if (!td_invocation_configure(in)) return TD_EXIT_FAILURE;
-    if (td_number(s, TD_S_LOG_LEVEL) > TD_WARN)
-        td_settings_set(s, TD_S_LOG_LEVEL, TD_STR("warn"), TD_FROM_API, &ignored);
-    td_log_configure((td_level)td_number(s, TD_S_LOG_LEVEL), TD_LOG_JSON);
-    if (c->in_detail || *td_text(s, TD_S_MODEL_STORE)) return 0;
-    return td_cli_usage_error("name a model to check, or a --model-store");
-}
-
 static void check_start_up_model(void *check, const td_load_args *model) {
     td_check *c = check;
     td_str file = td_base_name(model->location);
@@ -68,38 +52,30 @@ static void check_other_model(void *check, const td_load_args *model) {
     if (!json_object_getn(c->start_up_files, file.ptr, file.len)) td_check_model(c, model);
 }
 
-/* The command's own models, and `list` in place of load_models unless it is NULL. No snapshot's. */
-static bool check_listed(td_check *c, td_invocation *in, const char *list, td_plan_visitor *visit,
-                         td_error *err) {
-    if (list) td_settings_set(&in->settings, TD_S_LOAD_MODELS, td_str_of(list), TD_FROM_API, err);
-    td_settings_set(&in->settings, TD_S_MODEL_SNAPSHOT, TD_STR(""), TD_FROM_API, err);
-    td_settings borrowed = in->settings;
-    borrowed.snapshot = (td_document){0};
-    return td_plan_models(&borrowed, in->positional, in->positional_count, visit, c, err);
-}
-
 static bool check_models(td_check *c, td_invocation *in, td_error *err) {
     td_settings *s = &in->settings;
     c->model_settings = td_settings_models_json(s, err);
     if (!c->model_settings) return false;
-    if (c->in_detail) return check_listed(c, in, "", td_check_model, err);
+    if (c->in_detail) return td_trial_plan(in, "", td_check_model, c, err);
     const char *workflows = td_text(s, TD_S_LOAD_WORKFLOWS);
     bool names_models = td_source_of(s, TD_S_LOAD_MODELS) == TD_FROM_FLAG;
     bool names_workflows = td_source_of(s, TD_S_LOAD_WORKFLOWS) == TD_FROM_FLAG;
     if (names_models || names_workflows)
-        return (!names_models || check_listed(c, in, NULL, td_check_model, err)) &&
+        return (!names_models || td_trial_plan(in, NULL, td_check_model, c, err)) &&
                (!names_workflows || td_plan_workflows(s, workflows, td_check_model, c, err));
     /* Those of a start, with its names and settings; then the rest, which clients can register. */
     return td_plan_models(s, NULL, 0, check_start_up_model, c, err) &&
-           check_listed(c, in, "all", check_other_model, err) &&
+           td_trial_plan(in, "all", check_other_model, c, err) &&
            td_plan_workflows(s, workflows, check_start_up_model, c, err) &&
            td_plan_workflows(s, "all", check_other_model, c, err);
 }
 
 static int run(td_check *c, td_invocation *in) {
-    td_report *r = &c->report;
-    int status = configure(in, c);
+    td_report *r = &c->command.report;
+    int status = td_trial_command_open(&c->command, in);
     if (status) return status;
+    if (!c->in_detail && !*td_text(&in->settings, TD_S_MODEL_STORE))
+        return td_cli_usage_error("name a model to check, or a --model-store");
     if (c->migrating) {
         const char *file = in->settings.file.path;
         td_report_heading(r, "Configuration %s", file ? file : "with no file");
@@ -128,26 +104,9 @@ static int run(td_check *c, td_invocation *in) {
     return r->failures ? TD_EXIT_FAILURE : 0;
 }
 
-static int run_in_private_folder(td_check *c, td_invocation *in) {
-    td_scratch folder = {0};
-    td_error err;
-    int status = 0;
-    if (td_scratch_make(&folder, td_temp_dir(), &err) &&
-        td_report_open(&c->report, folder.path, &err)) {
-        c->folder = folder.path;
-        status = run(c, in);
-    } else {
-        status = td_cli_fail("%s", err.message);
-    }
-    td_scratch_remove(&folder);
-    return td_report_close(&c->report) ? status : TD_EXIT_FAILURE;
-}
-
 int main(int argc, char **argv) {
-    if (argc < 2 || curl_global_init(CURL_GLOBAL_DEFAULT) != 0) return TD_EXIT_USAGE;
-    signal(SIGPIPE, SIG_IGN);
-    setlocale(LC_CTYPE, "C.UTF-8"); /* libarchive converts names to it */
-    td_check c = {.command = argv[1]};
+    if (argc < 2 || !td_trial_prepare_process()) return TD_EXIT_USAGE;
+    td_check c = {.command.name = argv[1]};
     td_invocation in = {0};
     td_error err;
     int status = 0;
@@ -157,7 +116,7 @@ int main(int argc, char **argv) {
     } else if (c.request.help) {
         fputs(usage, stdout);
     } else if (choose_door(&in, &c, argc, argv + 2, &status)) {
-        status = run_in_private_folder(&c, &in);
+        status = td_trial_command_close(&c.command, run(&c, &in));
     }
     td_invocation_fini(&in);
     td_check_request_fini(&c.request);

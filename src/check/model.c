@@ -7,9 +7,10 @@
 #include "base/url.h"
 #include "check/compare.h"
 #include "check/differences.h"
-#include "check/trial.h"
 #include "cli/plan_workflows.h"
 #include "model/prepare.h"
+#include "trial/arguments.h"
+#include "trial/trial.h"
 
 enum { BRIEF_BODY_BYTES = 400, MAX_MADE_UP_NUMBERS = 1 << 22 };
 
@@ -26,15 +27,15 @@ static void note_differences(td_check *c, const td_load_args *model) {
     td_package package;
     td_error ignored; /* the trial meets the same faults and warnings */
     if (td_prepare_to_look(model, c->model_settings, &package, &settings, &ignored))
-        td_note_model_differences(&c->report, &package, &settings);
-    td_report_log(&c->report, TD_SHOW_NOTHING);
+        td_note_model_differences(&c->command.report, &package, &settings);
+    td_report_log(&c->command.report, TD_SHOW_NOTHING);
     td_package_fini(&package);
     td_settings_fini(&settings);
 }
 
 static void compare(subject *s, td_call call, const td_answer *ours) {
     const td_check_request *q = &s->check->request;
-    td_report *r = &s->check->report;
+    td_report *r = &s->check->command.report;
     td_str base = td_str_of(q->against);
     while (td_str_ends_i(base, "/")) base.len--;
     bool has_route = strstr(q->against, "/predictions/") || strstr(q->against, "/wfpredict/");
@@ -75,8 +76,9 @@ static bool send_input(subject *s, const char *name, td_str body, const char *ty
     td_error err;
     bool whole = td_trial_call(&s->trial, call, &answer, &err), ok = whole && answer.status < 400;
     if (whole) td_fail(&err, TD_OK, "%u in %.0f ms", answer.status, answer.ms);
-    (ok || !counts ? td_report_line : td_report_failure)(&c->report, "%s: %s", name, err.message);
-    td_report_body(&c->report, td_buf_str(&answer.body),
+    (ok || !counts ? td_report_line : td_report_failure)(&c->command.report, "%s: %s", name,
+                                                         err.message);
+    td_report_body(&c->command.report, td_buf_str(&answer.body),
                    c->in_detail || !ok ? SIZE_MAX : BRIEF_BODY_BYTES);
     if (whole && c->request.against) compare(s, call, &answer);
     td_buf_fini(&answer.body);
@@ -117,7 +119,8 @@ static void send_made_up_input(subject *s, const char *escaped_name) {
     }
     if (body.len) td_buf_add_char(&body, '}');
     if (!send_input(s, body.len ? "zeros" : "an empty request", td_buf_str(&body), NULL, false))
-        td_report_line(&s->check->report, "That may be the request's fault: give one with --input");
+        td_report_line(&s->check->command.report,
+                       "That may be the request's fault: give one with --input");
     td_buf_fini(&body);
     json_decref(metadata);
     free(path);
@@ -147,7 +150,7 @@ static bool send_given_inputs(subject *s, const char *name) {
         if (input->model && strcmp(input->model, name) != 0) continue;
         input->sent = true;
         ok &= send_input(s, input->path, td_buf_str(&input->body),
-                         td_check_content_type(&c->request, input), true);
+                         td_input_type(c->request.content_type, input->path), true);
     }
     return ok;
 }
@@ -158,7 +161,7 @@ static bool send_to_workflow(subject *s) {
     const char *name = td_str_of(td_json_get_text(listed, "workflowName")).ptr;
     char *escaped = td_url_segment(name);
     s->route = td_format("/wfpredict/%s", escaped);
-    td_report_line(&s->check->report, "loads as %s", name);
+    td_report_line(&s->check->command.report, "loads as %s", name);
     bool ok = send_given_inputs(s, name);
     free(s->route);
     free(escaped);
@@ -168,16 +171,12 @@ static bool send_to_workflow(subject *s) {
 
 static bool send_inputs(subject *s, const td_settings *settings) {
     td_check *c = s->check;
-    json_t *list = td_trial_get(&s->trial, "/models");
-    const char *name =
-        td_str_of(td_json_get_text(json_array_get(json_object_get(list, "models"), 0), "modelName"))
-            .ptr;
-    char *escaped = td_url_segment(name), *path = td_format("/models/%s", escaped);
-    json_t *versions = td_trial_get(&s->trial, path), *description = json_array_get(versions, 0);
+    json_t *description = td_trial_describe(&s->trial);
+    const char *name = td_str_of(td_json_get_text(description, "modelName")).ptr;
     const char *version = td_str_of(td_json_get_text(description, "modelVersion")).ptr;
-    char *escaped_version = td_url_segment(version);
-    s->route = td_format("/predictions/%s/%s", escaped, escaped_version);
-    td_report_line(&c->report, "loads as %s %s (%s)", name, version,
+    char *escaped = td_url_segment(name);
+    s->route = td_trial_route(description);
+    td_report_line(&c->command.report, "loads as %s %s (%s)", name, version,
                    td_str_of(td_json_get_text(description, "runtime")).ptr);
     if (json_is_true(json_object_get(description, "stateful"))) open_sequence(s, settings);
 
@@ -186,10 +185,9 @@ static bool send_inputs(subject *s, const td_settings *settings) {
     bool makes_up = c->in_detail && !c->request.input_count;
     if (makes_up && language) ok = send_made_up_text(s, language);
     if (makes_up && !language) send_made_up_input(s, escaped);
-    char *texts[] = {escaped, path, escaped_version, s->route, s->sequence_id, s->sequence_start};
+    char *texts[] = {escaped, s->route, s->sequence_id, s->sequence_start};
     for (size_t i = 0; i < TD_COUNT(texts); i++) free(texts[i]);
-    json_decref(versions);
-    json_decref(list);
+    json_decref(description);
     return ok;
 }
 
@@ -197,16 +195,17 @@ void td_check_model(void *check, const td_load_args *model) {
     td_check *c = check;
     bool is_workflow = td_names_workflow(model);
     ++*(is_workflow ? &c->workflows : &c->models);
-    td_report_log(&c->report, TD_SHOW_WARNINGS);
+    td_report_log(&c->command.report, TD_SHOW_WARNINGS);
     char *shown = td_hide_url_secrets(model->location);
-    td_report_heading(&c->report, "%s %s", is_workflow ? "Workflow" : "Model", shown);
+    td_report_heading(&c->command.report, "%s %s", is_workflow ? "Workflow" : "Model", shown);
     free(shown);
     if (c->migrating && !is_workflow && !td_is_url(model->location)) note_differences(c, model);
 
     subject s = {.check = c};
-    bool loaded = td_trial_start(&s.trial, c->command, model, c->folder);
-    if (!loaded) td_report_failure(&c->report, "it does not load");
+    static const td_imposed alone[] = {{TD_S_WORKERS, "1"}, {TD_S_MAX_BATCH_DELAY, "0"}};
+    bool loaded = td_trial_start(&s.trial, &c->command, model, alone, TD_COUNT(alone));
+    if (!loaded) td_report_failure(&c->command.report, "it does not load");
     bool well = loaded && (is_workflow ? send_to_workflow(&s) : send_inputs(&s, model->settings));
     td_trial_stop(&s.trial);
-    td_report_log(&c->report, c->in_detail || !well ? TD_SHOW_MODEL : TD_SHOW_WARNINGS);
+    td_report_log(&c->command.report, c->in_detail || !well ? TD_SHOW_MODEL : TD_SHOW_WARNINGS);
 }

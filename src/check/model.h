@@ -1,15 +1,13 @@
 /* The check of one model or workflow: loads it, sends it its inputs, and compares the answers. */
 #pragma once
 
-#include "check/report.h"
 #include "check/request.h"
 #include "model/load.h"
+#include "trial/command.h"
 
 typedef struct {
     td_check_request request;
-    td_report report;
-    const char *command;    /* torchd's argv[0] */
-    const char *folder;     /* private, and removed afterwards */
+    td_trial_command command;
     json_t *model_settings; /* the `models` setting, parsed */
     json_t *start_up_files; /* a set: the base names of the start-up models */
     bool migrating;         /* with TorchServe's defaults, so differences from it are reported */

@@ -22,5 +22,3 @@ typedef struct {
 /* Takes its own flags out of `argv`, and reads the inputs. Call `_fini` whatever the result. */
 bool td_check_request_init(td_check_request *q, int *argc, char **argv, td_error *err);
 void td_check_request_fini(td_check_request *q);
-/* NULL for none. */
-const char *td_check_content_type(const td_check_request *q, const td_check_input *input);

@@ -24,6 +24,7 @@ static const struct {
     const char *name, *program;
 } programs[] = {
     {"check", "torchd-check"},
+    {"bench", "torchd-bench"},
     {"export", "torchd-export"},
     {"doctor", "torchd-doctor"},
 };

@@ -1,4 +1,4 @@
-/* What the user reads, and the log that the check and its servers write meanwhile. */
+/* What the user reads, and the log that the command and its servers write meanwhile. */
 #pragma once
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "check/report.h"
+#include "trial/report.h"
 
 #include <errno.h>
 #include <fcntl.h>

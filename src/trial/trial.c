@@ -1,4 +1,4 @@
-#include "check/trial.h"
+#include "trial/trial.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/url.h"
 #include "cli/plan_workflows.h"
 #include "cli/server.h"
@@ -19,10 +20,7 @@ static void impose(td_settings *s, td_setting id, const char *text) {
 }
 
 static void make_private(td_settings *s, const char *socket) {
-    static const struct {
-        td_setting id;
-        const char *text;
-    } imposed[] = {
+    static const td_imposed imposed[] = {
         {TD_S_ENABLE_METRICS_API, "false"},
         {TD_S_ENABLE_MODEL_API, "false"},
         {TD_S_DISABLE_TOKENS, "true"},
@@ -40,8 +38,6 @@ static void make_private(td_settings *s, const char *socket) {
         {TD_S_DISABLE_SYSTEM_METRICS, "true"},
         {TD_S_SYSTEM_METRICS_CMD, ""},
         {TD_S_EXIT_ON_LOAD_FAILURE, "true"},
-        {TD_S_WORKERS, "1"},
-        {TD_S_MAX_BATCH_DELAY, "0"},
     };
     for (size_t i = 0; i < TD_COUNT(imposed); i++) impose(s, imposed[i].id, imposed[i].text);
     char *address = td_format("unix:%s", socket);
@@ -50,11 +46,13 @@ static void make_private(td_settings *s, const char *socket) {
     free(address);
 }
 
-static _Noreturn void serve(const td_trial *t, const char *command, td_load_args model) {
+static _Noreturn void serve(const td_trial *t, const char *command, td_load_args model,
+                            const td_imposed *imposed, size_t count) {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     td_settings settings;
     td_settings_copy(&settings, model.settings);
     make_private(&settings, t->socket);
+    for (size_t i = 0; i < count; i++) impose(&settings, imposed[i].id, imposed[i].text);
     /* TorchServe refuses to download a file that the store already has. */
     if (td_is_url(model.location) && !td_names_workflow(&model))
         impose(&settings, TD_S_MODEL_STORE, "");
@@ -82,13 +80,36 @@ json_t *td_trial_get(const td_trial *t, const char *path) {
     return doc;
 }
 
-bool td_trial_start(td_trial *t, const char *command, const td_load_args *model,
-                    const char *folder) {
+json_t *td_trial_describe(const td_trial *t) {
+    json_t *list = td_trial_get(t, "/models");
+    const json_t *listed = json_array_get(json_object_get(list, "models"), 0);
+    char *name = td_url_segment(td_str_of(td_json_get_text(listed, "modelName")).ptr);
+    char *path = td_format("/models/%s", name);
+    json_t *versions = td_trial_get(t, path),
+           *description = json_incref(json_array_get(versions, 0));
+    json_decref(versions);
+    json_decref(list);
+    free(path);
+    free(name);
+    return description;
+}
+
+char *td_trial_route(const json_t *description) {
+    char *name = td_url_segment(td_str_of(td_json_get_text(description, "modelName")).ptr);
+    char *version = td_url_segment(td_str_of(td_json_get_text(description, "modelVersion")).ptr);
+    char *route = td_format("/predictions/%s/%s", name, version);
+    free(version);
+    free(name);
+    return route;
+}
+
+bool td_trial_start(td_trial *t, const td_trial_command *command, const td_load_args *model,
+                    const td_imposed *imposed, size_t count) {
     /* A socket's path has room for about 100 bytes, which a temporary folder's may use up. */
-    *t = (td_trial){.folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    *t = (td_trial){.folder_fd = open(command->folder.path, O_PATH | O_DIRECTORY | O_CLOEXEC)};
     t->socket = td_format("/proc/self/fd/%d/socket", t->folder_fd);
     t->pid = fork();
-    if (t->pid == 0) serve(t, command, *model);
+    if (t->pid == 0) serve(t, command->name, *model, imposed, count);
     /* Each stage of loading has a time limit, at which the server exits. */
     for (; t->pid > 0 && waitpid(t->pid, NULL, WNOHANG) == 0; usleep(POLL_US)) {
         json_t *ready = td_trial_get(t, "/v2/health/ready");

@@ -1,0 +1,52 @@
+#include "trial/arguments.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+enum { MAX_INPUT_BYTES = 1 << 30, READ_BYTES = 1 << 16 };
+
+bool td_own_flags_take(const td_own_flag *flags, void *request, int *argc, char **argv,
+                       td_error *err) {
+    int kept = 0;
+    for (int i = 0; i < *argc; i++) {
+        td_str typed = {argv[i], strcspn(argv[i], "=")};
+        const td_own_flag *own = flags;
+        while (own->flag && !td_str_is(typed, own->flag)) own++;
+        if (!own->flag) {
+            argv[kept++] = argv[i];
+            continue;
+        }
+        bool attached = typed.ptr[typed.len] == '=';
+        if (!attached && ++i == *argc)
+            return td_fail(err, TD_INVALID, "%s needs a value", own->flag);
+        if (!own->take(request, attached ? typed.ptr + typed.len + 1 : argv[i], err)) return false;
+    }
+    *argc = kept;
+    return true;
+}
+
+bool td_asks_for_help(int argc, char *const *argv) {
+    for (int i = 0; i < argc; i++)
+        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) return true;
+    return false;
+}
+
+bool td_input_read(const char *path, td_buf *body, td_error *err) {
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
+    for (size_t got = 1; file && got && body->len <= MAX_INPUT_BYTES; body->len += got)
+        got = fread(td_buf_reserve(body, READ_BYTES), 1, READ_BYTES, file);
+    bool ok = (file && !ferror(file)) ||
+              td_fail(err, TD_INVALID, "cannot read --input %s: %s", path, strerror(errno));
+    if (file && file != stdin) fclose(file);
+    return ok && (body->len <= MAX_INPUT_BYTES ||
+                  td_fail(err, TD_TOO_LARGE, "--input %s is over 1 GiB", path));
+}
+
+bool td_input_check_type(const char *type, td_error *err) {
+    return !strpbrk(type, "\r\n") || td_fail(err, TD_INVALID, "--content-type must be one line");
+}
+
+const char *td_input_type(const char *given, const char *path) {
+    if (given) return given;
+    return td_str_ends_i(td_str_of(path), ".json") ? "application/json" : NULL;
+}
