@@ -26,7 +26,7 @@ static void usual_setups_fit_any_machine_and_never_oversubscribe_it(void **state
 static void clients_grow_past_a_plateau_until_the_batches_can_fill(void **state) {
     (void)state;
     const td_setup setup = {.workers = 2, .batch_size = 16};
-    td_point points[8];
+    td_point points[8] = {0};
     const unsigned expected[] = {1, 4, 16, 32, 64, 0};
     for (size_t i = 0; i < TD_COUNT(expected); i++) {
         assert_int_equal(td_tune_next_clients(&setup, points, i, INFINITY), expected[i]);
@@ -38,7 +38,7 @@ static void clients_grow_past_a_plateau_until_the_batches_can_fill(void **state)
 static void clients_grow_to_the_limit_while_the_rate_does(void **state) {
     (void)state;
     const td_setup setup = {.workers = 1, .batch_size = 1};
-    td_point points[16];
+    td_point points[16] = {0};
     size_t count = 0;
     for (unsigned n; (n = td_tune_next_clients(&setup, points, count, INFINITY)); count++)
         points[count] = point('A', n, n, 1);
