@@ -49,7 +49,8 @@ TABLES = {
 }
 GENERATED = "# The rest is written by scripts/fuzz.py --merge. Seeds and past findings go above.\n"
 PLAIN = string.punctuation.replace("%", "") + " "
-FLAGS = ["-max_len=2048", "-timeout=1200", "-rss_limit_mb=2560"]  # fuzz.c limits CPU time
+# fuzz.c limits CPU time. By the wall clock, any input is slow on a busy machine.
+FLAGS = ["-max_len=2048", "-timeout=1200", "-report_slow_units=1200", "-rss_limit_mb=2560"]
 FOR_FUZZING = "CMAKE_C_COMPILER=clang CMAKE_CXX_COMPILER=clang++ TORCHD_FUZZ=ON TORCHD_SANITIZE=ON"
 FOR_LINES = "CMAKE_BUILD_TYPE=Debug CMAKE_C_FLAGS=--coverage CMAKE_EXE_LINKER_FLAGS=--coverage"
 FOR_LINES += " TORCHD_TESTS=ON"
