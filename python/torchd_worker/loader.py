@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     Entry = Callable[[Any, Context], object]
     # Waits for what a call has returned. Only a worker with an event loop has one.
     Settle = Callable[[object], None]
+    # Is told the handler's file just before that runs.
+    Found = Callable[[str], None]
 
 _CO_COROUTINE = 0x80
 
@@ -32,13 +34,17 @@ _ENVELOPES = {
 
 
 def load_handler(
-    handler: str, model_dir: str, context: Context, settle: Settle | None = None
+    handler: str,
+    model_dir: str,
+    context: Context,
+    settle: Settle | None = None,
+    found: Found = lambda path: None,
 ) -> Entry:
     """Imports and initializes the handler. Whatever it raises passes through."""
     target, colon, attribute = handler.rpartition(":")
     if not (colon and attribute.isidentifier()):
         target, attribute = handler, "handle"
-    module = _import_handler(target, model_dir)
+    module = _import_handler(target, model_dir, found)
 
     entry = getattr(module, attribute, None)
     if entry is None:
@@ -85,7 +91,7 @@ def put_in_envelope(entry: Entry, name: str) -> Entry:
     return handle
 
 
-def _import_handler(target: str, model_dir: str) -> ModuleType:
+def _import_handler(target: str, model_dir: str, found: Found) -> ModuleType:
     """Chooses the module before it runs any, so that no failure is taken for an absence."""
     stem, suffix = (target[:-3], target[-3:]) if target[-3:].lower() == ".py" else (target, ".py")
     name = os.path.basename(stem)
@@ -94,11 +100,13 @@ def _import_handler(target: str, model_dir: str) -> ModuleType:
         path = os.path.abspath(os.path.join(model_dir, relative + suffix))
         if os.path.isfile(path):
             import_path.add_folders([os.path.dirname(path), model_dir])
+            found(path)
             return import_file(path)
 
     import_path.add_folders([model_dir])
     for candidate in (name, f"ts.torch_handler.{name}"):
-        if _exists(candidate):
+        if origin := _origin(candidate):
+            found(origin)
             return importlib.import_module(candidate)
     raise ModuleNotFoundError(
         f"handler '{target}' was not found: it is no file in {model_dir}, no installed module "
@@ -106,18 +114,18 @@ def _import_handler(target: str, model_dir: str) -> ModuleType:
     )
 
 
-def _exists(name: str) -> bool:
+def _origin(name: str) -> str | None:
     if not all(name.split(".")):
-        return False
+        return None
     try:
         spec = importlib.util.find_spec(name)
     except ModuleNotFoundError as error:
         # Finding a.b runs a, whose own missing imports are the user's to see.
         if f"{name}.".startswith(f"{error.name}."):
-            return False
+            return None
         raise
     # Any folder passes for a namespace package, which has no origin.
-    return spec is not None and spec.origin is not None
+    return spec.origin if spec else None
 
 
 def _only_class(module: ModuleType, target: str, attribute: str) -> type:

@@ -56,14 +56,15 @@ def _work() -> int:
     del first
     if spec.parallel:
         return _launch_ranks(spec, load, channel)
-    gate = Gate(wire.GATE_FD)
     if spec.mode != "batches":
-        return _work_from_inbox(spec, channel, gate, None)
+        return _work_from_inbox(spec, channel, Gate(wire.GATE_FD), None)
 
     outbox = Outbox(channel)
+    os.set_inheritable(wire.GATE_FD, False)
     service = _load(spec, outbox, None, None)
     if service is None:
         return 1
+    gate = Gate(wire.GATE_FD)  # only now, as a forked worker has got one of its own in the load
     run = Runner(service, outbox).run
     for batch_id, buffer, at, end in frames:
         if gate.enter(batch_id):
@@ -123,12 +124,22 @@ def _load(spec: Spec, outbox: Outbox, settle: Settle | None, group: Group | None
     log = logging.StreamHandler(sys.stdout)
     log.setFormatter(errors.LogFormatter())
     logging.basicConfig(handlers=[log], level=_LOG_LEVELS[spec.log_level])
-    os.register_at_fork(after_in_child=outbox.disown)
+    seed = None
+    if spec.template:
+        from torchd_worker.seed import Seed
+
+        seed = Seed(spec)
+
+    def after_fork() -> None:
+        if not (seed and seed.is_forking):
+            outbox.disown()
+
+    os.register_at_fork(after_in_child=after_fork)
     torchscript.keep_loadable()
     if group:
         group.listen_to_others(outbox)
     try:
-        service = Service(spec, outbox, settle)
+        service = Service(spec, outbox, settle, seed)
     except BaseException as error:  # sys.exit() at import is a failure to load too
         failure = errors.load_failure(error)
         if spec.rank:

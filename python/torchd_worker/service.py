@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from torchd_worker.loader import Settle
     from torchd_worker.oip.reader import Reader
     from torchd_worker.outbox import Outbox
+    from torchd_worker.seed import Seed
     from torchd_worker.spec import Spec
 
     # The rows for the handler, their requests, their indexes, and the results of all others.
@@ -25,7 +26,9 @@ if TYPE_CHECKING:
 
 
 class Service:
-    def __init__(self, spec: Spec, outbox: Outbox, settle: Settle | None) -> None:
+    def __init__(
+        self, spec: Spec, outbox: Outbox, settle: Settle | None, seed: Seed | None = None
+    ) -> None:
         """Loads the handler. Whatever that raises passes through."""
         if settle and spec.service_envelope != "none":
             raise ValueError(
@@ -37,7 +40,10 @@ class Service:
         self.follows = spec.rank > 0
         self.encoder = Encoder(spec.compact_json, spec.max_response_size)
         self.context = ServedContext(spec, self.encoder, outbox)
-        entry = load_handler(spec.handler, spec.model_dir, self.context, settle)
+        if seed:
+            entry = seed.load_handler(self.context)
+        else:
+            entry = load_handler(spec.handler, spec.model_dir, self.context, settle)
         owner = getattr(entry, "__self__", None)
         if owner is None:
             owner = sys.modules.get(getattr(entry, "__module__", ""))

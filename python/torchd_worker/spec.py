@@ -22,6 +22,7 @@ class Spec:
         self.rank = rank
         self.mode: str = document.get("mode", "batches")
         self.parallel: dict[str, Any] = document.get("parallel", {})
+        self.template: str | None = document.get("template")
         self.manifest: dict[str, Any] | None = document["manifest"]
         self.model_config: dict[Any, Any] = _unescape(document["model_config"])
         self.metrics: dict[str, Any] = document.get("metrics", {})

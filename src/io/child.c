@@ -19,9 +19,9 @@ static td_child *find_child(td_reaper *reaper, pid_t pid) {
 /* PR_SET_PDEATHSIG reaches a child, but not the processes that it starts. So the server holds both
  * ends of a pipe, each set to send SIGKILL to the child's group when the other closes. The kernel
  * closes them when the server dies, and no process has to be running or awake for that. */
-static void tie_group(const int tether[2]) {
+static void tie_group(const int tether[2], pid_t leader) {
     for (int i = 0; i < 2; i++)
-        if (fcntl(tether[i], F_SETSIG, SIGKILL) == 0 && fcntl(tether[i], F_SETOWN, -getpid()) == 0)
+        if (fcntl(tether[i], F_SETSIG, SIGKILL) == 0 && fcntl(tether[i], F_SETOWN, -leader) == 0)
             fcntl(tether[i], F_SETFL, O_ASYNC);
 }
 
@@ -81,7 +81,7 @@ __attribute__((noinline)) static _Noreturn void become(const td_spawn *spawn, co
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != server) _exit(1); /* it died before the line above */
-    tie_group(tether);
+    tie_group(tether, getpid());
 
     /* Out of the way first: a source may sit on another's target. */
     report_fd = fcntl(report_fd, F_DUPFD_CLOEXEC, TD_SPAWN_FDS);
@@ -139,6 +139,21 @@ static bool start(td_child *child, const td_spawn *spawn, td_error *err) {
 
 bool td_child_spawn(td_reaper *reaper, td_child *child, const td_spawn *spawn, td_error *err) {
     if (!start(child, spawn, err)) return false;
+    td_list_append(&reaper->children, &child->link);
+    return true;
+}
+
+bool td_child_adopt(td_reaper *reaper, td_child *child, pid_t pid, td_error *err) {
+    siginfo_t info;
+    /* Only a child of ours keeps its id until we reap it, so no other may ever be signalled. */
+    if (pid <= 0 || waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+        getpgid(pid) != pid || find_child(reaper, pid))
+        return td_fail(err, TD_INTERNAL, "process %d did not pass to the server", (int)pid);
+    if (pipe2(child->tether, O_CLOEXEC) != 0)
+        return td_fail(err, TD_INTERNAL, "the server has no pipe for process %d: %s", (int)pid,
+                       strerror(errno));
+    tie_group(child->tether, pid);
+    child->pid = pid;
     td_list_append(&reaper->children, &child->link);
     return true;
 }

@@ -35,6 +35,9 @@ void td_reaper_fini(td_reaper *reaper);
 
 /* After a success, `child` must stay until `exited` is called. */
 bool td_child_spawn(td_reaper *reaper, td_child *child, const td_spawn *spawn, td_error *err);
+/* The same for an orphan that leads a group, and that has passed to the server. It must wait for a
+ * word from the server before it does anything, and exit if the server has gone. */
+bool td_child_adopt(td_reaper *reaper, td_child *child, pid_t pid, td_error *err);
 /* SIGKILL to the whole group, if the child still runs. */
 void td_child_kill(const td_child *child);
 /* Kills it if it still runs, and calls `exited`. Blocks, so it is for when the loop has ended. */

@@ -1,6 +1,7 @@
 /* What this folder's files call of each other. Private to it. */
 #pragma once
 
+#include "model/ends.h"
 #include "model/worker.h"
 
 /* model.c: something about the workers changed. */
@@ -44,6 +45,21 @@ void td_understudy_retry(td_model *m);
 /* Stops or removes it once the model has been, and has drained. They share the time limit. */
 void td_understudy_follow(td_model *m);
 
+/* template.c: whether a worker that is to start should wait to be forked. */
+bool td_template_will_fork(td_model *m);
+/* Makes the worker the seed of a new template. Returns the seed's end of their socket, which the
+ * caller closes, or -1 if the model is to have none. */
+int td_template_sow(const td_worker *w);
+/* For the seed's LOAD. */
+const char *td_template_kind(const td_model *m);
+/* The worker is ready, or will never be: if it is the seed, no template is coming any more. */
+void td_template_note_load_end(const td_worker *w);
+/* Gets the workers that wait a process, one way or the other. */
+void td_template_follow(td_model *m);
+void td_template_drop(td_model *m);
+/* Names the setting in the log, once, if it would have shortened this load. */
+void td_template_advise(const td_worker *w, uint64_t load_us);
+
 /* environment.c: a new array of strings, ending in NULL. */
 char **td_environment_new(const td_worker *w);
 void td_environment_free(char **env);
@@ -66,6 +82,9 @@ void td_worker_retire(td_worker *w, uint64_t deadline_us);
 void td_worker_retry(td_worker *w);
 /* If it is loading, kills it and starts it again, which counts as no failure. */
 void td_worker_start_over(td_worker *w);
+/* For a worker that awaits the template. On success the first takes what it needs of `ends`. */
+bool td_worker_take_fork(td_worker *w, pid_t pid, td_ends *ends, td_error *err);
+void td_worker_start_afresh(td_worker *w);
 void td_worker_loaded(td_worker *w);
 /* Its lane may have emptied. */
 void td_worker_batch_ended(td_worker *w);
@@ -74,9 +93,9 @@ void td_worker_recall(td_worker *w);
 void td_worker_abort(td_worker *w, const td_error *cause);
 
 /* launch.c: starts the process and sends LOAD. */
-bool td_launch(td_worker *w, td_error *err);
-/* Frees what `td_launch` made, once the process has exited. */
-void td_launch_release(td_worker *w);
+bool td_launch(td_worker *w, bool may_seed, td_error *err);
+/* The same for a process that the template has forked. */
+bool td_launch_forked(td_worker *w, pid_t pid, td_ends *ends, td_error *err);
 
 /* frames.c */
 void td_frames_send_batch(td_worker *w, const td_batch *batch);

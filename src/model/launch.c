@@ -2,8 +2,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fs.h"
@@ -71,7 +69,7 @@ static void describe_native(json_t *load, const td_worker *w) {
                             json_string(level));
 }
 
-static void send_load(td_worker *w, const char *python) {
+static void send_load(td_worker *w, const char *python, bool is_seed) {
     const td_model *m = w->model;
     const td_package *p = &m->package;
     json_t *load =
@@ -86,6 +84,7 @@ static void send_load(td_worker *w, const char *python) {
     } else {
         json_object_set_new(load, "handler", td_json_text(p->handler));
         describe_modes(load, w);
+        if (is_seed) json_object_set_new(load, "template", json_string(td_template_kind(m)));
         json_object_set_new(load, "metrics", td_catalog_for_workers(m->host->metrics));
     }
     size_t mark = td_frame_begin(&w->channel.out, TD_FRAME_LOAD, 0);
@@ -95,27 +94,10 @@ static void send_load(td_worker *w, const char *python) {
     json_decref(load);
 }
 
-/* Pairs, with the server's end first. */
-enum { OUT = 0, ERR = 2, SOCKET = 4, NOTHING = 6, GATE = 7, FD_COUNT = 8 };
-
-static bool open_descriptors(td_worker *w, int fds[FD_COUNT], td_error *err) {
-    fds[NOTHING] = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    fds[GATE] = memfd_create("torchd-gate", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    void *gate = MAP_FAILED;
-    /* Sealed, or a worker could shrink it and crash the server with SIGBUS. */
-    if (fds[NOTHING] >= 0 && fds[GATE] >= 0 && ftruncate(fds[GATE], TD_SHARED_BYTES) == 0 &&
-        fcntl(fds[GATE], F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0 &&
-        pipe2(fds + OUT, O_CLOEXEC) == 0 && pipe2(fds + ERR, O_CLOEXEC) == 0 &&
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds + SOCKET) == 0)
-        gate = mmap(NULL, TD_SHARED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fds[GATE], 0);
-    if (gate == MAP_FAILED)
-        return td_fail(err, TD_INTERNAL, "cannot start a worker: %s", strerror(errno));
-    w->gate = gate;
-    return true;
-}
-
-static bool spawn(td_worker *w, char *python, const int fds[FD_COUNT], td_error *err) {
+static bool spawn(td_worker *w, char *python, const td_ends *ends, int to_template, td_error *err) {
     td_model *m = w->model;
+    int input = to_template >= 0 ? to_template : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (input < 0) return td_fail(err, TD_INTERNAL, "cannot start a worker: %s", strerror(errno));
     bool native = m->package.native != NULL;
     char *program =
         td_format("%s/%s", m->host->lib_dir, native ? "torchd-worker" : "python/run_worker.py");
@@ -125,10 +107,12 @@ static bool spawn(td_worker *w, char *python, const int fds[FD_COUNT], td_error 
         .argv = native ? argv + 2 : argv,
         .env = env,
         .cwd = m->package.dir,
-        .fds = {fds[NOTHING], fds[OUT + 1],
-                fds[ERR + 1], [TD_WIRE_SOCKET_FD] = fds[SOCKET + 1], [TD_WIRE_GATE_FD] = fds[GATE]},
+        .fds = {input, ends->theirs[TD_END_OUT],
+                ends->theirs[TD_END_ERR], [TD_WIRE_SOCKET_FD] = ends->theirs[TD_END_SOCKET],
+                [TD_WIRE_GATE_FD] = ends->theirs[TD_END_GATE]},
     };
     bool ok = td_child_spawn(&m->host->reaper, &w->child, &args, err);
+    if (input != to_template) close(input);
     td_environment_free(env);
     free(program);
     return ok;
@@ -141,7 +125,21 @@ static size_t max_frame_bytes(const td_settings *s) {
     return TD_FRAME_HEAD_BYTES + TD_MIN(payload, TD_FRAME_MAX_BYTES);
 }
 
-bool td_launch(td_worker *w, td_error *err) {
+static void connect_to(td_worker *w, td_ends *ends, const char *python, bool is_seed) {
+    td_model *m = w->model;
+    td_tap_open(&w->out, m->host->loop, ends->ours[TD_END_OUT], TD_INFO, w->label);
+    td_tap_open(&w->err, m->host->loop, ends->ours[TD_END_ERR], TD_WARN, w->label);
+    td_meters_listen(&m->meters, &w->out);
+    w->channel.max_frame_bytes = max_frame_bytes(&m->settings);
+    td_channel_open(&w->channel, m->host->loop, ends->ours[TD_END_SOCKET]);
+    for (size_t i = 0; i < TD_COUNT(ends->ours); i++) ends->ours[i] = -1;
+    w->gate = ends->gate;
+    ends->gate = NULL;
+    td_pool_pin(w);
+    send_load(w, python, is_seed);
+}
+
+bool td_launch(td_worker *w, bool may_seed, td_error *err) {
     td_model *m = w->model;
     if (m->gpus.missing)
         return td_fail(err, TD_INTERNAL,
@@ -158,28 +156,19 @@ bool td_launch(td_worker *w, td_error *err) {
     bool needed = !m->package.native || *td_text(&m->settings, TD_S_PYTHON);
     if (!python && needed) return false;
 
-    int fds[FD_COUNT];
-    for (int i = 0; i < FD_COUNT; i++) fds[i] = -1;
-    bool ok = open_descriptors(w, fds, err) && spawn(w, python, fds, err);
-    if (ok) {
-        td_tap_open(&w->out, m->host->loop, fds[OUT], TD_INFO, w->label);
-        td_tap_open(&w->err, m->host->loop, fds[ERR], TD_WARN, w->label);
-        td_meters_listen(&m->meters, &w->out);
-        w->channel.max_frame_bytes = max_frame_bytes(&m->settings);
-        td_channel_open(&w->channel, m->host->loop, fds[SOCKET]);
-        fds[OUT] = fds[ERR] = fds[SOCKET] = -1;
-        td_pool_pin(w);
-        send_load(w, python);
-    } else {
-        td_launch_release(w);
-    }
-    for (int i = 0; i < FD_COUNT; i++)
-        if (fds[i] >= 0) close(fds[i]);
+    td_ends ends;
+    bool ok = td_ends_open(&ends, err);
+    int to_template = ok && may_seed ? td_template_sow(w) : -1;
+    ok = ok && spawn(w, python, &ends, to_template, err);
+    if (ok) connect_to(w, &ends, python, to_template >= 0);
+    if (to_template >= 0) close(to_template);
+    td_ends_close(&ends);
     free(python);
     return ok;
 }
 
-void td_launch_release(td_worker *w) {
-    if (w->gate) munmap(w->gate, TD_SHARED_BYTES);
-    w->gate = NULL;
+bool td_launch_forked(td_worker *w, pid_t pid, td_ends *ends, td_error *err) {
+    if (!td_child_adopt(&w->model->host->reaper, &w->child, pid, err)) return false;
+    connect_to(w, ends, NULL, false);
+    return true;
 }

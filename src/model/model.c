@@ -37,12 +37,13 @@ static void model_free(td_model *m) {
 static void review(void *model) {
     td_model *m = model;
     td_pool_reconcile(m);
+    td_template_follow(m);
     td_understudy_follow(m);
     bool all_well = true;
     TD_EACH(td_worker, w, &m->workers, link) all_well &= w->state == TD_WORKER_READY;
     if (all_well) forget_failure(m);
 
-    m->gone = m->removed && td_list_empty(&m->workers) && !m->understudy;
+    m->gone = m->removed && td_list_empty(&m->workers) && !m->understudy && !m->templates.ending;
     TD_EACH(td_watcher, watcher, &m->watchers, link) {
         if (m->gone) td_list_remove(&watcher->link);
         watcher->changed(watcher, m);

@@ -25,6 +25,14 @@ typedef struct td_watcher {
 } td_watcher;
 
 typedef struct td_understudy td_understudy;
+typedef struct td_template td_template;
+
+typedef struct {
+    td_template *current; /* or NULL */
+    unsigned ending;      /* killed, and not yet reaped */
+    bool unfit;           /* a seed has said that its workers cannot or need not fork */
+    bool advised;
+} td_templates;
 
 typedef struct {
     td_timer *timer;
@@ -51,6 +59,7 @@ struct td_model {
     bool held; /* its load waits for its turn or installs: no worker starts, and requests queue */
     td_gpu_choice gpus;
     td_link workers;
+    td_templates templates;
     td_understudy *understudy; /* NULL until a native model is asked for what needs Python */
     char *why_python;          /* once Python has taken over: what `package.why` points to */
     td_error failure; /* the latest, until every worker is well again; it owns its `detail` */

@@ -36,6 +36,8 @@ static bool note_failure(td_worker *w, const td_error *cause) {
 }
 
 static void note_load_failure(td_worker *w, const td_error *cause) {
+    /* It may hold what is wrong, such as a library that has since been mended. */
+    td_template_drop(w->model);
     w->load_failed = true;
     w->failure_kind = TD_FAILED_TO_LOAD;
     if (note_failure(w, cause)) {
@@ -107,7 +109,8 @@ static void on_exited(void *data, int wait_status) {
         td_worker_abort(w, &cause);
         free(how);
     }
-    td_launch_release(w);
+    td_gate_unmap(w->gate);
+    w->gate = NULL;
     if (w->retiring) {
         worker_free(w);
     } else if (w->starts_over) {
@@ -131,17 +134,42 @@ static void on_channel_end(void *data, size_t oversize_bytes) {
     td_timer_advance(w->timer, td_now_us() + EXIT_GRACE_US);
 }
 
-static void start(td_worker *w) {
-    w->started_wall_us = td_wall_us();
-    w->child = (td_child){.exited = on_exited, .data = w};
-    w->channel = (td_channel){.on_frame = td_frames_receive, .on_end = on_channel_end, .data = w};
+static void begin_loading(td_worker *w) {
+    enter(w, TD_WORKER_LOADING, td_now_us() + seconds_us(w, TD_S_STARTUP_TIMEOUT));
+}
+
+static void launch(td_worker *w, bool may_seed) {
     td_error err;
-    if (td_launch(w, &err)) {
-        enter(w, TD_WORKER_LOADING, td_now_us() + seconds_us(w, TD_S_STARTUP_TIMEOUT));
+    if (td_launch(w, may_seed, &err)) {
+        begin_loading(w);
     } else {
         note_load_failure(w, &err);
         plan_restart(w);
     }
+}
+
+static void start(td_worker *w) {
+    w->started_wall_us = td_wall_us();
+    w->child = (td_child){.exited = on_exited, .data = w};
+    w->channel = (td_channel){.on_frame = td_frames_receive, .on_end = on_channel_end, .data = w};
+    w->awaits_template = td_template_will_fork(w->model);
+    if (w->awaits_template) {
+        enter(w, TD_WORKER_LOADING, TD_NEVER);
+    } else {
+        launch(w, true);
+    }
+}
+
+bool td_worker_take_fork(td_worker *w, pid_t pid, td_ends *ends, td_error *err) {
+    if (!td_launch_forked(w, pid, ends, err)) return false;
+    w->awaits_template = false;
+    begin_loading(w);
+    return true;
+}
+
+void td_worker_start_afresh(td_worker *w) {
+    w->awaits_template = false;
+    launch(w, false);
 }
 
 static void on_deadline(void *data) {
@@ -188,6 +216,8 @@ void td_worker_loaded(td_worker *w) {
     td_sched_open_lane(&w->model->sched, &w->lane);
     td_log(TD_DEBUG, "%s is ready, as process %d", w->label, (int)w->child.pid);
     enter(w, TD_WORKER_READY, TD_NEVER);
+    td_template_note_load_end(w);
+    td_template_advise(w, td_wall_us() - TD_MIN(w->started_wall_us, td_wall_us()));
 }
 
 void td_worker_batch_ended(td_worker *w) {
@@ -204,20 +234,21 @@ void td_worker_recall(td_worker *w) {
 }
 
 static void stop_loading(td_worker *w) {
+    td_template_note_load_end(w);
     td_child_kill(&w->child);
     td_channel_close(&w->channel);
     enter(w, TD_WORKER_ENDING, TD_NEVER);
 }
 
 void td_worker_start_over(td_worker *w) {
-    if (w->state != TD_WORKER_LOADING) return;
+    if (w->state != TD_WORKER_LOADING || w->awaits_template) return;
     w->starts_over = true;
     stop_loading(w);
 }
 
 void td_worker_retire(td_worker *w, uint64_t deadline_us) {
     w->retiring = true;
-    if (w->state == TD_WORKER_WAITING || w->state == TD_WORKER_GIVEN_UP) {
+    if (w->state == TD_WORKER_WAITING || w->state == TD_WORKER_GIVEN_UP || w->awaits_template) {
         worker_free(w);
     } else if (w->state == TD_WORKER_LOADING) {
         stop_loading(w);

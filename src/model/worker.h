@@ -23,10 +23,11 @@ typedef struct {
     int gpu_id;
     char *label; /* for the log */
     td_worker_state state;
-    bool retiring;    /* will not be started again */
-    bool starts_over; /* its process is being replaced for no fault of its own */
-    bool has_loaded;  /* at least once */
-    bool load_failed; /* on its last try */
+    bool retiring;        /* will not be started again */
+    bool starts_over;     /* its process is being replaced for no fault of its own */
+    bool awaits_template; /* loading, with no process yet */
+    bool has_loaded;      /* at least once */
+    bool load_failed;     /* on its last try */
     unsigned restarts;
     char *last_failure; /* or NULL */
     uint64_t started_wall_us;
