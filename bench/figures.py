@@ -7,7 +7,18 @@ from dataclasses import dataclass, field
 from bench.loop import ALONE
 from bench.preprocessing import PILLOW
 from bench.servers import TORCHSERVE
-from bench.workloads import DIGITS, ECHO, EXPORTED, GRPC_ECHO, RESNET, TENSORS, TINY_AOTI
+from bench.workloads import (
+    DIGITS,
+    ECHO,
+    EIGHT,
+    EXPORTED,
+    GRPC_ECHO,
+    KILLED,
+    KILLED_UNSHARED,
+    RESNET,
+    TENSORS,
+    TINY_AOTI,
+)
 
 PYTHON_SERVER = "`llama_cpp.server`"
 LLAMA_SERVER = "`llama-server` with no AVX"
@@ -24,6 +35,7 @@ class Metric(enum.Enum):
     LONE_P50 = "lone_p50_ms"
     GENERATOR_CPU = "generator_cpu_percent"
     START = "start_s"
+    REPLACEMENT = "replacement_s"
     MEMORY = "pss_mb"
     PREPROCESSING = "images_per_cpu_s"
     TOKENS = "tokens_per_s"
@@ -60,6 +72,16 @@ FIGURES = [
     Figure("ResNet-18 archive: images/s", RESNET.name, Metric.RATE, {TORCHSERVE.name: 1.4}),
     Figure("ResNet-18 archive: memory, MB", RESNET.name, Metric.MEMORY, {TORCHSERVE.name: 0.5}),
     Figure("ResNet-18, exported: images/s", EXPORTED.name, Metric.RATE, {TORCHSERVE.name: 1.8}),
+    Figure(
+        "Replacing a killed ResNet-18 worker, s",
+        KILLED.name,
+        Metric.REPLACEMENT,
+        {TORCHSERVE.name: 0.1},
+    ),
+    Figure("The same, with no shared weights", KILLED_UNSHARED.name, Metric.REPLACEMENT),
+    Figure(
+        "Eight ResNet-50 workers: memory, MB", EIGHT.name, Metric.MEMORY, {TORCHSERVE.name: 0.333}
+    ),
     Figure("Preprocessing alone: images/s", RESNET.name, Metric.PREPROCESSING, {PILLOW: 2}),
     *(
         Figure(f"ResNet-18 from tensors, {runtime}: images/s", w.name, Metric.RATE, {ALONE: 0.95})

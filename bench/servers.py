@@ -10,16 +10,8 @@ from bench.environments import program, site_packages
 from bench.processes import Command
 from bench.workloads import Way, Workload
 
-WORKERS = 2
 # Two workers have a core each. Every server gets the same environment.
 _ENV = {"OMP_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
-# On two cores these thread counts cost TorchServe about a tenth less CPU than its defaults.
-# torchd reads the same file, and has no use for them.
-_PROPERTIES = {
-    "default_workers_per_model": WORKERS,
-    "number_of_netty_threads": 1,
-    "netty_client_threads": WORKERS,
-}
 # What TorchServe's log4j file does for it. `torchd serve` logs nothing for a request as it is.
 _ERRORS_ONLY = ["--log-level=error", "--access-log=false", "--metrics-mode=prometheus"]
 
@@ -44,8 +36,21 @@ class Server:
 
 
 def _start_args(launch: Launch) -> list[str]:
-    args = torchserve.start_args(launch.folder, launch.port, launch.archive.parent, _PROPERTIES)
+    # On two cores these thread counts cost TorchServe about a tenth less CPU than its defaults.
+    # Both servers read the same file, and pass over the keys that are the other's.
+    properties = {
+        "default_workers_per_model": launch.workload.workers,
+        "number_of_netty_threads": 1,
+        "netty_client_threads": launch.workload.workers,
+        **launch.workload.settings,
+    }
+    args = torchserve.start_args(launch.folder, launch.port, launch.archive.parent, properties)
     return [*args, "--models", launch.archive.name]
+
+
+def _handler_env(workload: Workload) -> dict[str, str]:
+    packages = workload.packages
+    return {**_ENV, "PYTHONPATH": str(site_packages(packages))} if packages else _ENV
 
 
 def _served_natively(launch: Launch) -> Path:
@@ -64,15 +69,15 @@ def _torchd(launch: Launch) -> Command:
     binary = launch.build / "bin/torchd"
     env = {**_ENV, "TORCHD_PYTHON": str(program("bench", "python"))}
     if launch.workload.way is Way.PYTHON:
+        env |= _handler_env(launch.workload)
         return Command([binary, *_start_args(launch), *_ERRORS_ONLY], env)
-    flags = [f"--port={launch.port}", f"--workers={WORKERS}", "--batch-size=1"]
+    flags = [f"--port={launch.port}", f"--workers={launch.workload.workers}", "--batch-size=1"]
     model = f"{launch.workload.name}={_served_natively(launch)}"
     return Command([binary, "serve", *flags, model], env)
 
 
 def _torchserve(launch: Launch) -> Command:
-    packages = launch.workload.packages
-    env = {**_ENV, "PYTHONPATH": str(site_packages(packages))} if packages else _ENV
+    env = _handler_env(launch.workload)
     return torchserve.quiet_command(launch.folder, _start_args(launch), env)
 
 

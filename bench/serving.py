@@ -2,6 +2,9 @@
 
 import contextlib
 import http.client
+import json
+import os
+import signal
 import tempfile
 import time
 from collections.abc import Iterator
@@ -25,11 +28,44 @@ class Serving:
     processes: ProcessTree
     exchange: Exchange
     start_s: float
-    connections: int
+    workload: Workload
+    port: int
+
+    @property
+    def connections(self) -> int:
+        return self.workload.connections
 
     def load(self, connections: int, seconds: int) -> Load:
         with _blaming(self.server, self.processes):
             return run_load(self.exchange, connections, seconds)
+
+    def await_workers(self) -> list[int]:
+        """Their process ids, once all are ready."""
+        deadline = time.monotonic() + _START_TIMEOUT_S
+        while time.monotonic() < deadline:
+            with contextlib.closing(
+                http.client.HTTPConnection("127.0.0.1", self.port + 1, 10)
+            ) as c:
+                c.request("GET", f"/models/{self.workload.name}")
+                workers = json.load(c.getresponse())[0]["workers"]
+            pids = [worker["pid"] for worker in workers if worker["status"] == "READY"]
+            if len(pids) == self.workload.workers:
+                return pids
+            time.sleep(0.1)
+        raise BenchError(f"{self.server.name}: some workers are not ready: {workers}")
+
+    def replacement_s(self) -> float:
+        """From killing its only worker to the next right answer."""
+        [pid] = self.await_workers()
+        if pid not in self.processes.pids():
+            raise BenchError(f"{self.server.name} names process {pid}, which is not its own")
+        started = time.monotonic()
+        os.kill(pid, signal.SIGKILL)
+        with _blaming(self.server, self.processes):
+            answer = _first_answer(self.processes, self.port, self.workload)
+            took_s = time.monotonic() - started
+            _check(self.workload, answer)
+        return took_s
 
 
 @contextlib.contextmanager
@@ -40,15 +76,14 @@ def serve(server: Server, workload: Workload, archive: Path, build: Path) -> Ite
         started = time.monotonic()
         with ProcessTree(command, Path(folder)) as processes:
             with _blaming(server, processes):
-                answer = _first_answer(processes, port, path, workload)
+                answer = _first_answer(processes, port, workload)
                 start_s = time.monotonic() - started
-                if not workload.is_right(workload, answer):
-                    raise BenchError(f"a wrong answer from {workload.name}: {answer[:300]!r}")
+                _check(workload, answer)
             url = f"http://127.0.0.1:{port}{path}"
             exchange = Exchange(url, workload.body, workload.content_type, answer)
             if workload.over_grpc:
                 exchange = grpc_exchange(build, port + GRPC_OFFSET, workload.name, workload.body)
-            yield Serving(server, processes, exchange, start_s, workload.connections)
+            yield Serving(server, processes, exchange, start_s, workload, port)
 
 
 def grpc_exchange(build: Path, port: int, model: str, body: bytes) -> Exchange:
@@ -71,8 +106,13 @@ def _blaming(server: Server, processes: ProcessTree) -> Iterator[None]:
         raise BenchError(f"{server.name}: {error}\nThe end of its log:\n{log}") from error
 
 
-def _first_answer(processes: ProcessTree, port: int, path: str, workload: Workload) -> bytes:
-    started = time.monotonic()
+def _check(workload: Workload, answer: bytes) -> None:
+    if not workload.is_right(workload, answer):
+        raise BenchError(f"a wrong answer from {workload.name}: {answer[:300]!r}")
+
+
+def _first_answer(processes: ProcessTree, port: int, workload: Workload) -> bytes:
+    path, started = f"/predictions/{workload.name}", time.monotonic()
     last = "nothing"
     while (waited_s := time.monotonic() - started) < _START_TIMEOUT_S:
         if processes.has_exited():

@@ -13,7 +13,7 @@ from bench.figures import FIGURES, Metric
 from bench.loop import ALONE, start_loop
 from bench.preprocessing import PILLOW, images_per_s
 from bench.results import Results
-from bench.servers import TORCHD, WORKERS, Server
+from bench.servers import TORCHD, Server
 from bench.serving import Serving, serve
 from bench.workloads import Workload, made, made_for_tensors
 
@@ -54,7 +54,10 @@ class Trials:
         with tempfile.TemporaryDirectory(prefix="torchd-bench-") as store:
             archive = workload.write_archive(Path(store))
             # Speed goes first: it leaves every server's files in the page cache for the starts.
-            self._speed(workload, archive, lone=Metric.LONE_P50 in wanted)
+            if Metric.RATE in wanted:
+                self._speed(workload, archive, lone=Metric.LONE_P50 in wanted)
+            if Metric.REPLACEMENT in wanted:
+                self._replacement(workload, archive)
             if wanted & {Metric.START, Metric.MEMORY}:
                 self._footprint(workload, archive)
         if Metric.PREPROCESSING in wanted:
@@ -67,7 +70,7 @@ class Trials:
         files = [workload.model_file(), *map(made_for_tensors, ("image.npy", "scores.npy"))]
         with (
             serve(TORCHD, workload, files[0], self.build) as serving,
-            start_loop("tensors.py", "bench", files, WORKERS) as loop,
+            start_loop("tensors.py", "bench", files, workload.workers) as loop,
         ):
             rates: dict[str, Callable[[int], float]] = {
                 TORCHD.name: lambda s: serving.load(serving.connections, s).requests_per_s,
@@ -100,10 +103,18 @@ class Trials:
                     values[Metric.LONE_P50] = serving.load(1, self.plan.lone_s).p50_ms
                 self.results.record(workload.name, serving.server.name, values)
 
+    def _replacement(self, workload: Workload, archive: Path) -> None:
+        """A new server for each kill, as both wait longer after repeated deaths."""
+        for server in take_turns(self.servers, self.plan.rounds):
+            with serve(server, workload, archive, self.build) as serving:
+                values = {Metric.REPLACEMENT: serving.replacement_s()}
+            self.results.record(workload.name, server.name, values)
+
     def _footprint(self, workload: Workload, archive: Path) -> None:
         """Each server alone, or it would share the cost of Python's own pages with the others."""
         for server in take_turns(self.servers, self.plan.rounds):
             with serve(server, workload, archive, self.build) as serving:
+                serving.await_workers()
                 memory_mb = _peak_pss_bytes(serving, self.plan.memory_s) / 1e6
             values = {Metric.START: serving.start_s, Metric.MEMORY: memory_mb}
             self.results.record(workload.name, server.name, values)

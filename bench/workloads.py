@@ -4,8 +4,8 @@ import dataclasses
 import enum
 import json
 import subprocess
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy
@@ -16,6 +16,7 @@ from bench.environments import program
 from bench.fixtures import made_by
 
 DIGITS_FILE = ROOT / "examples/digits/digits.onnx"
+WORKERS = 2
 
 
 class Way(enum.Enum):
@@ -44,6 +45,9 @@ class Workload:
     packages: str | None = None
     # Only for a model that echoes.
     over_grpc: bool = False
+    workers: int = WORKERS
+    # More lines of the properties file.
+    settings: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def body(self) -> bytes:
@@ -85,8 +89,14 @@ def made(name: str) -> Path:
     return made_by(ROOT / "bench/makers/bench_models.py", "models") / name
 
 
+def _resnet_50(name: str) -> Path:
+    return made_by(ROOT / "bench/makers/bench_resnet50.py", "models") / name
+
+
 def _is_torchs_top_5(workload: Workload, answer: bytes) -> bool:
-    got, expected = json.loads(answer), json.loads(made("top_5.json").read_bytes())
+    assert workload.model_file
+    top_5 = workload.model_file().with_name("top_5.json")
+    got, expected = json.loads(answer), json.loads(top_5.read_bytes())
     return list(got) == list(expected) and all(abs(got[k] - expected[k]) < 1e-3 for k in got)
 
 
@@ -157,9 +167,26 @@ RESNET = Workload(
     packages="models",
 )
 EXPORTED = dataclasses.replace(RESNET, name="exported", way=Way.EXPORTED)
+KILLED = dataclasses.replace(
+    RESNET, name="killed", way=Way.PYTHON, workers=1, settings={"fork_workers": "true"}
+)
+KILLED_UNSHARED = dataclasses.replace(
+    KILLED, name="killed-unshared", settings={**KILLED.settings, "share_weights": "false"}
+)
+EIGHT = dataclasses.replace(
+    RESNET,
+    name="eight",
+    request=lambda: _resnet_50("photo.jpg").read_bytes(),
+    model_file=lambda: _resnet_50("resnet.pt"),
+    way=Way.PYTHON,
+    connections=8,
+    workers=8,
+    settings={"share_weights": "true"},
+)
 TENSORS = {
     "ONNX": _resnet_from_tensors("onnx", "resnet.onnx"),
     "AOTInductor": _resnet_from_tensors("aoti", "resnet.pt2"),
     "TorchScript": _resnet_from_tensors("torchscript", "resnet.pt"),
 }
 WORKLOADS = [ECHO, GRPC_ECHO, DIGITS, TINY_AOTI, RESNET, EXPORTED, *TENSORS.values()]
+WORKLOADS += [KILLED, KILLED_UNSHARED, EIGHT]
