@@ -126,9 +126,9 @@ def _load(spec: Spec, outbox: Outbox, settle: Settle | None, group: Group | None
     logging.basicConfig(handlers=[log], level=_LOG_LEVELS[spec.log_level])
     seed = None
     if spec.template:
-        from torchd_worker.seed import Seed
+        from torchd_worker.seed import Seed, has_socket
 
-        seed = Seed(spec)
+        seed = Seed(spec) if has_socket() else None
 
     def after_fork() -> None:
         if not (seed and seed.is_forking):

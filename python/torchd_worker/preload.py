@@ -1,7 +1,8 @@
 """Imports a handler's libraries, and runs none of the model's own code.
 
 Only the `import` statements at the head of the file count. They would run first anyway, so a
-handler that sets a variable before it imports a library still does.
+handler that sets a variable before it imports a library still does. torch is the exception, for a
+BaseHandler: TorchServe has imported it before any handler.
 """
 
 from __future__ import annotations
@@ -84,7 +85,8 @@ def _statements(path: str) -> list[ast.stmt]:
 
 def _own_file(name: str, own_folders: set[str]) -> str | None:
     """Where a top-level module is, if it is the model's. For a bare folder, that folder."""
-    spec = None if name in sys.modules else importlib.util.find_spec(name)
+    loaded = sys.modules.get(name)
+    spec = getattr(loaded, "__spec__", None) if loaded else importlib.util.find_spec(name)
     if spec is None:
         return None
     for place in spec.submodule_search_locations or [spec.origin or ""]:

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import os
+import stat
 
 from torchd_worker import preload, template
 from torchd_worker.loader import load_handler
+from ts.torch_handler._device import leaving_cuda_alone
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from torchd_worker.loader import Entry
     from torchd_worker.spec import Spec
     from ts.context import Context
+
+
+def has_socket() -> bool:
+    """A script that stands in for Python may have replaced standard input."""
+    try:
+        return stat.S_ISSOCK(os.fstat(0).st_mode)
+    except OSError:
+        return False
 
 
 class Seed:
@@ -22,7 +32,8 @@ class Seed:
         nothing = os.open(os.devnull, os.O_RDONLY)
         os.dup2(nothing, 0)
         os.close(nothing)
-        self._inherited_fds = set(template.open_files())
+        # Not those that Python has opened at its start, as for a monitoring agent.
+        self._inherited_fds = set(filter(os.get_inheritable, template.open_files()))
         self._shares_weights = False
         self.is_forking = False
 
@@ -49,10 +60,12 @@ class Seed:
             and spec.gpu_id is None
         ):
             self._shares_weights = True
-        elif preload.import_libraries(path, spec.model_dir, needs_torch):
-            self._fork(context)
         else:
-            template.decline(self._server_fd, "")
+            with leaving_cuda_alone():
+                if preload.import_libraries(path, spec.model_dir, needs_torch):
+                    self._fork(context)
+                else:
+                    template.decline(self._server_fd, "")
 
     def _fork(self, context: Context) -> None:
         self.is_forking = True

@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 import warnings
+import weakref
 
 from torchd_worker import wire
 from torchd_worker.channel import Channel
@@ -34,7 +35,8 @@ def decline(server_fd: int, reason: str) -> None:
 
 def leave_template(server_fd: int, inherited_fds: set[int]) -> Spec | None:
     """Returns None at once. It returns again in each forked worker, with that worker's LOAD."""
-    reason = _why_not_to_fork(inherited_fds)
+    gc.collect()  # what is frozen below is never collected
+    reason = _why_not_to_fork({*inherited_fds, server_fd, *_WORKER_FDS})
     if reason:
         decline(server_fd, reason)
         return None
@@ -45,15 +47,19 @@ def leave_template(server_fd: int, inherited_fds: set[int]) -> Spec | None:
     try:
         pid = _fork_orphan()
     except OSError as error:
+        gc.unfreeze()
         decline(server_fd, f"it cannot fork: {error}")
         return None
     if pid == 0:
+        _keep_at_exit()
         return _serve_as_template(server_fd)
     # Counted only now: OpenBLAS, for one, stops its threads for a fork and starts them again later.
     if _has_other_threads():
         os.kill(pid, _SIGKILL)
+        gc.unfreeze()
         decline(server_fd, "a library has started threads, which a fork would lose")
     else:
+        _keep_at_exit()
         _answer(server_fd, pid)
         os.close(server_fd)
     return None
@@ -76,16 +82,25 @@ def _answer(server_fd: int, pid: int, reason: str = "") -> None:
         os.write(server_fd, _PID.pack(pid) + reason.encode(errors="replace"))
 
 
-def _why_not_to_fork(inherited_fds: set[int]) -> str | None:
+def _keep_at_exit() -> None:
+    """Or the first worker to exit would remove the TemporaryDirectory that all of them use."""
+    for finalizer in list(getattr(weakref.finalize, "_registry", ())):
+        finalizer.atexit = False
+
+
+def _why_not_to_fork(allowed_fds: set[int]) -> str | None:
     """Whatever workers would share and write to could cross their requests."""
-    if not inherited_fds:
+    if not os.path.isdir("/proc/self"):
         return "/proc is not mounted"
     for thread in threading.enumerate():
         if thread is not threading.current_thread():
             return f"the thread {thread.name!r} is running, which a fork would lose"
     for fd, target in open_files().items():
-        if fd not in inherited_fds and not _may_be_shared(fd, target):
+        if fd not in allowed_fds and not _may_be_shared(fd, target):
             return f"{target} is open, which forked workers would share"
+    with contextlib.suppress(ChildProcessError):
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return "it has started a process, which would end with the first worker"
     for permissions, path in _mappings():
         if permissions[1] == "w" and permissions[3] == "s":
             return f"{path or 'memory'} is mapped for writing, which forked workers would share"

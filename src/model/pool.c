@@ -97,6 +97,7 @@ void td_model_scale(td_model *m, unsigned min_workers, unsigned max_workers, uin
     m->target_workers = TD_MAX(min_workers, TD_MIN(m->target_workers, max_workers));
     m->drain_until_us = td_now_us() + drain_us;
     td_elastic_reset(m);
+    m->templates.unfit = false; /* the cause may have been mended, or have passed */
     TD_EACH(td_worker, w, &m->workers, link) {
         if (m->target_workers && !w->retiring) td_worker_retry(w);
     }

@@ -194,6 +194,7 @@ bool td_template_will_fork(td_model *m) {
 static const char *obstacle(const td_model *m) {
     if (m->package.native) return "the model does not run in Python";
     if (m->modes.ranks) return "the model runs under torchrun";
+    if (m->gpus.per_worker) return "each worker sees GPUs of its own";
     if (m->modes.policy.lanes != TD_LANES_IN_TURN) return "the model's batches overlap";
     return NULL;
 }

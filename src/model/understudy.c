@@ -25,6 +25,7 @@ bool td_understudy_takes_over(td_worker *failed, const td_error *cause) {
         td_format("the native runtime '%s' cannot load it: %s", p->native, cause->message);
     p->why = m->why_python;
     p->native = p->preset = NULL;
+    m->templates.unfit = false;
     TD_EACH(td_worker, w, &m->workers, link) td_worker_start_over(w);
     return true;
 }

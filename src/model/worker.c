@@ -9,6 +9,8 @@
 
 /* For a worker whose socket has closed to exit by itself, which tells its real status. */
 #define EXIT_GRACE_US (2 * TD_SECOND)
+/* In a row, with no batch finished between them. */
+enum { MAX_DEATHS_OF_FORKS = 3 };
 
 static uint64_t seconds_us(const td_worker *w, td_setting id) {
     return td_number(&w->model->settings, id) * TD_SECOND;
@@ -76,6 +78,9 @@ static void plan_restart(td_worker *w) {
     uint64_t now_us = td_now_us();
     uint64_t delay_us =
         td_backoff_failed(&w->backoff, w->failure_kind, seconds_us(w, TD_S_RETRY_WINDOW), now_us);
+    /* The template may hold the cause, such as old code or a library that a fork upsets. */
+    if (delay_us == TD_NEVER || w->backoff.failures >= MAX_DEATHS_OF_FORKS)
+        td_template_drop(w->model);
     if (delay_us != TD_NEVER) {
         td_log(TD_DEBUG, "%s starts again in %" PRIu64 " ms", w->label, delay_us / TD_MS);
         enter(w, TD_WORKER_WAITING, now_us + delay_us);

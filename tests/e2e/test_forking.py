@@ -183,8 +183,9 @@ def test_libraries_at_the_head_of_the_models_own_module_count(serve, library, tm
         ("kept = open(__file__)", "library.py is open"),
         ("import socket\nkept = socket.socketpair()", "socket:["),
         ("import mmap\nkept = mmap.mmap(-1, 4096)", "is mapped for writing"),
+        ("import subprocess\nkept = subprocess.Popen(['sleep', '99'])", "has started a process"),
     ],
-    ids=["thread", "c-thread", "file", "socket", "memory"],
+    ids=["thread", "c-thread", "file", "socket", "memory", "process"],
 )
 @pytest.mark.parametrize("sharing", [False, True])
 def test_what_a_fork_would_lose_or_share_prevents_it(serve, library, model, code, reason, sharing):
@@ -195,6 +196,90 @@ def test_what_a_fork_would_lose_or_share_prevents_it(serve, library, model, code
     said = "share_weights is ignored" if sharing else "starts each worker afresh"
     assert [reason in line for line in server.log.splitlines() if said in line] == [True]
     wait_until(lambda: not templates_of(server), "the end of the copy")
+
+
+def test_what_python_opened_at_its_start_prevents_it_too(serve, library, model):
+    (library.folder / "sitecustomize.py").write_text("import socket\nkept = socket.socket()")
+    server = serve(model, env=library.env)
+    assert "starts each worker afresh, since socket:[" in server.log
+
+
+def test_a_librarys_temporary_folder_outlasts_a_worker(start, store, library, tmp_path):
+    library.write("import tempfile\nkept = tempfile.TemporaryDirectory(prefix='kept')")
+    write_model(store / "m", HANDLER, config="forkWorkers: true\nminWorkers: 2")
+    server = start("--models", "m", env=library.env)
+    answers_of_all(server, 2)
+    assert server.manage("PUT", "/models/m?min_worker=1&synchronous=true").status == 200
+    assert len(server.describe("m")["workers"]) == len(list(tmp_path.glob("tmp/kept*"))) == 1
+
+
+def test_the_models_own_package_is_no_library(serve, library, tmp_path):
+    files = {"own/__init__.py": "", "own/part.py": "print('the part runs')"}
+    files["own/entry.py"] = f"import library\nfrom own import part\n{HANDLER}"
+    model = write_model(tmp_path / "m", None, files=files, handler="own.entry")
+    server = serve(model, "--workers", 2, env=library.env)
+    answers_of_all(server, 2)
+    assert (len(library.imports), server.log.count("the part runs")) == (1, 2)
+
+
+def test_workers_with_gpus_of_their_own_are_not_forked(serve, library, tmp_path):
+    source = f"{HANDLER}\nprint('sees', os.environ['CUDA_VISIBLE_DEVICES'], 'only')"
+    model = write_model(tmp_path / "m", source, config="parallelType: custom\nparallelLevel: 2")
+    server = serve(model, "--workers", 2, env={**library.env, "CUDA_VISIBLE_DEVICES": "0,1,2,3"})
+    server.wait_log("sees 0,1 only")
+    server.wait_log("sees 2,3 only")
+
+
+def test_forks_get_their_own_gpu_and_only_they_start_cuda(serve, library, tmp_path):
+    (library.folder / "torch.py").write_text(
+        "import os, socket, types\n"
+        "cuda = types.SimpleNamespace(get_device_capability=lambda: (8, 0))\n"
+        "cuda.is_available = lambda: vars(cuda).setdefault('driver', socket.socket())\n"
+        "set_float32_matmul_precision = lambda name: print('precision', name)\n"
+    )
+    source = """
+    import torch, library, ts.torch_handler.base_handler
+    def handle(rows, context):
+        print("uses GPU", context.system_properties["gpu_id"])
+    """
+    model = write_model(tmp_path / "m", source)
+    server = serve(model, "--workers", 2, env={**library.env, "CUDA_VISIBLE_DEVICES": "0,1"})
+    server.wait_log("uses GPU 0")
+    server.wait_log("uses GPU 1")
+    assert (len(library.imports), server.log.count("precision high")) == (1, 2)
+
+
+def test_garbage_from_the_load_is_not_kept(serve, library, model):
+    library.write(
+        "class Cycle:\n    def __del__(self): print('collected')\n"
+        "cycle = Cycle()\ncycle.me = cycle\ndel cycle"
+    )
+    serve(model, env=library.env).wait_log("collected")
+
+
+def test_a_python_that_gets_no_standard_input_starts_each_worker(serve, library, model, tmp_path):
+    script = tmp_path / "python"
+    script.write_text(f'#!/bin/sh\nexec {python_of("bare")} "$@" </dev/null\n')
+    script.chmod(0o755)
+    answers_of_all(serve(model, "--workers", 2, "--python", script, env=library.env), 2)
+    assert len(library.imports) == 2
+
+
+def test_a_worker_that_keeps_dying_starts_afresh(serve, library, model):
+    server = serve(model, "--share-weights", env=library.env)
+    pids = server.worker_pids("m")
+    for _ in range(3):
+        pids.append(replace_worker(server, pids[-1]))
+    assert library.imports == [pids[0], pids[3]]
+
+
+def test_a_model_that_was_given_up_keeps_no_template(serve, library, tmp_path):
+    model = write_model(tmp_path / "m", HANDLER, config="maxRetryTimeoutInSec: 0")
+    server = serve(model, "--share-weights", env=library.env)
+    os.kill(server.worker_pids("m")[0], signal.SIGKILL)
+    server.wait_log("is not started again")
+    assert server.manage("PUT", "/models/m?min_worker=1&synchronous=true").status == 200
+    assert server.predict("m", b"x").json()["loaded_in"] == library.imports[1]
 
 
 def test_a_log_file_may_be_shared(serve, library, model):

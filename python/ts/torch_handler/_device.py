@@ -5,25 +5,45 @@ from __future__ import annotations
 import importlib
 import logging
 import os
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from ts.utils.modules import is_installed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Iterator
 
 logger = logging.getLogger(__name__)
 
 IPEX = "intel_extension_for_pytorch"
+
+# torch, if `allow_tf32` was called within `leaving_cuda_alone`; None outside it.
+_postponed: list[Any] | None = None
 
 
 def is_on(variable: str) -> bool:
     return os.environ.get(variable, "").strip().lower() == "true"
 
 
+@contextmanager
+def leaving_cuda_alone() -> Iterator[None]:
+    """Asking about a GPU starts CUDA, after which a process cannot be forked."""
+    global _postponed
+    waiting: list[Any] = []
+    _postponed = waiting
+    try:
+        yield
+    finally:
+        _postponed = None
+    for torch in waiting:
+        allow_tf32(torch)
+
+
 def allow_tf32(torch: Any) -> None:
     """For TorchServe's speed and answers, on the GPUs that have it."""
+    if _postponed is not None:
+        _postponed.append(torch)
+        return
     if not (hasattr(torch, "set_float32_matmul_precision") and torch.cuda.is_available()):
         return
     # A GPU that does not answer is for the code that uses it to report, not for `import torch`.

@@ -1,7 +1,7 @@
 # The real src/model and src/sched. The linker sends their calls of these functions to stand-ins.
 set(replaced
     td_now_us td_timer_new td_timer_set td_timer_advance td_timer_free td_log_wants td_log_at
-    td_launch td_launch_release td_child_kill
+    td_launch td_gate_unmap td_child_kill
     td_channel_flush_soon td_channel_pause td_channel_drain td_channel_close)
 list(TRANSFORM replaced PREPEND LINKER:--wrap=)
 

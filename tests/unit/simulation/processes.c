@@ -7,7 +7,7 @@
 #include "world.h"
 
 REPLACES(td_launch);
-REPLACES(td_launch_release);
+REPLACES(td_gate_unmap);
 REPLACES(td_child_kill);
 REPLACES(td_channel_flush_soon);
 REPLACES(td_channel_pause);
@@ -214,7 +214,8 @@ static void report_exit(void *process) {
     child->exited(child->data, SIGSEGV);
 }
 
-bool stand_in_td_launch(td_worker *w, td_error *err) {
+bool stand_in_td_launch(td_worker *w, bool may_seed, td_error *err) {
+    (void)may_seed;
     sim_pool *pool = sim_pool_of(w->model);
     require(!w->retiring && !w->model->held, "%s starts, and is not wanted", w->label);
     bool is_retry = pool->failed_worker_id == w->id && pool->failed_us > pool->scaled_us;
@@ -242,10 +243,10 @@ bool stand_in_td_launch(td_worker *w, td_error *err) {
     return true;
 }
 
-void stand_in_td_launch_release(td_worker *w) {
-    sim_process *p = process_of(w);
+void stand_in_td_gate_unmap(td_gate *gate) {
+    sim_process *p = TD_CONTAINER(gate, sim_process, gate);
+    const td_worker *w = p->worker;
     require(p->dead && !w->channel.watch, "%s is let go while it runs", w->label);
-    w->gate = NULL;
     td_list_remove(&p->link);
     td_timer_free(p->work);
     td_timer_free(p->delivery);
