@@ -13,12 +13,14 @@ import importlib.util
 import os
 import sys
 import warnings
+from functools import partial
 
 from ts.utils.modules import is_installed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Iterator
+    from types import TracebackType
+    from typing import Any
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
@@ -44,7 +46,12 @@ def import_libraries(path: str, model_dir: str, needs_torch: bool) -> bool:
     """Whether any of them is more than Python's own or ours. What they raise passes through."""
     if is_built_in(path):
         importlib.import_module(f"ts.torch_handler.{os.path.basename(path)[:-3]}")
-    names = list(_run_head(path, {os.path.dirname(path), model_dir}, set()))
+    names: list[str] = []
+    try:
+        _run_head(path, {os.path.dirname(path), model_dir}, set(), names)
+    except BaseException as error:
+        _drop_own_frames(error.__traceback__)
+        raise
     for ours, library in _IMPLIED.items():
         if needs_torch and ours in sys.modules and is_installed(library):
             importlib.import_module(library)
@@ -52,8 +59,8 @@ def import_libraries(path: str, model_dir: str, needs_torch: bool) -> bool:
     return any(map(_is_library, names))
 
 
-def _run_head(path: str, own_folders: set[str], seen: set[str]) -> Iterator[str]:
-    """Yields what it has imported. At one of the model's own modules it goes on with that head."""
+def _run_head(path: str, own_folders: set[str], seen: set[str], imported: list[str]) -> None:
+    """At one of the model's own modules it goes on with that one's head."""
     seen.add(path)
     for statement in _statements(path):
         if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
@@ -67,11 +74,29 @@ def _run_head(path: str, own_folders: set[str], seen: set[str]) -> Iterator[str]
         own = [_own_file(name.partition(".")[0], own_folders) for name in names]
         if any(own):
             if own[0] and own[0] not in seen:
-                yield from _run_head(own[0], own_folders, seen)
+                descend = partial(_run_head, own[0], own_folders, seen, imported)
+                _run(_call_in_place_of(statement), path, {"call": descend})
             return
-        # Under the file's name and line, for the traceback.
-        exec(compile(ast.Module([statement], []), path, "exec", dont_inherit=True), {})
-        yield from names
+        _run(statement, path, {})
+        imported += names
+
+
+def _run(statement: ast.stmt, path: str, variables: dict[str, object]) -> None:
+    """Under the file's name and line, so that a traceback reads as that of a real import."""
+    exec(compile(ast.Module([statement], []), path, "exec", dont_inherit=True), variables)
+
+
+def _call_in_place_of(statement: ast.stmt) -> ast.stmt:
+    call = ast.Expr(ast.Call(ast.Name("call", ast.Load()), [], []))
+    return ast.fix_missing_locations(ast.copy_location(call, statement))
+
+
+def _drop_own_frames(frames: TracebackType | None) -> None:
+    while frames and frames.tb_next:
+        if frames.tb_next.tb_frame.f_globals is globals():
+            frames.tb_next = frames.tb_next.tb_next
+        else:
+            frames = frames.tb_next
 
 
 def _statements(path: str) -> list[ast.stmt]:

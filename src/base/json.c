@@ -108,8 +108,9 @@ size_t td_json_skim_containers(td_str text) {
 
 /* Makes a document of a piece that was cut off at a comma, by closing what is open there. */
 static void close_piece(td_buf *piece, td_str openers) {
+    bool in_array = openers.len && openers.ptr[openers.len - 1] == '[';
     /* The comma and a value too, or "[," would pass as "[]". */
-    td_buf_add_str(piece, openers.ptr[openers.len - 1] == '[' ? TD_STR(",0") : TD_STR(",\"\":0"));
+    td_buf_add_str(piece, in_array ? TD_STR(",0") : TD_STR(",\"\":0"));
     while (openers.len) td_buf_add_char(piece, openers.ptr[--openers.len] == '[' ? ']' : '}');
 }
 

@@ -56,6 +56,9 @@ static td_understudy *understudy_new(td_model *m) {
     td_settings_copy(&settings, &m->settings);
     td_error ignored; /* a ticket would be refused for as long as the worker loads */
     td_settings_set(&settings, TD_S_JOB_TICKETS, TD_STR("false"), TD_FROM_API, &ignored);
+    /* One worker that seldom runs is not worth a template. */
+    td_settings_set(&settings, TD_S_FORK_WORKERS, TD_STR("false"), TD_FROM_API, &ignored);
+    td_settings_set(&settings, TD_S_SHARE_WEIGHTS, TD_STR("false"), TD_FROM_API, &ignored);
     u->principal = m;
     u->model = td_model_new(m->host, &borrowed, &settings, m->url);
     u->watcher.changed = on_changed;
