@@ -36,7 +36,7 @@ class Plan:
 
 
 FULL = Plan(rounds=3, load_s=8, lone_s=3, memory_s=5, warm_up_limit_s=60, close_rounds=7, close_s=4)
-QUICK = Plan(rounds=1, load_s=2, lone_s=1, memory_s=1, warm_up_limit_s=1, close_rounds=1, close_s=1)
+QUICK = Plan(rounds=1, load_s=2, lone_s=1, memory_s=4, warm_up_limit_s=1, close_rounds=1, close_s=1)
 
 
 @dataclass(frozen=True)
