@@ -3,8 +3,10 @@
 import argparse
 from pathlib import Path
 
-from bench import ROOT
+from bench import ROOT, BenchError
+from bench.chart import draw
 from bench.command import run_command
+from bench.figures import FIGURES
 from bench.language import measure_language
 from bench.report import render, rewrite_page
 from bench.results import Results, describe_machine
@@ -14,6 +16,7 @@ from bench.workloads import WORKLOADS
 
 PUBLISHED = ROOT / "bench/results.json"
 PAGE = ROOT / "docs/benchmarks.md"
+CHARTS = ROOT / "docs/benchmarks.svg"
 
 
 def parse_options() -> argparse.Namespace:
@@ -27,17 +30,17 @@ def parse_options() -> argparse.Namespace:
     )
     add("--server", action="append", choices=servers, help="only this one; may be repeated")
     add("--workload", action="append", choices=workloads, help="only this one; may be repeated")
-    add("--save", action="store_true", help="write bench/results.json, and redraw the docs' table")
-    add("--redraw", action="store_true", help="only redraw that table from bench/results.json")
+    add("--save", action="store_true", help="put the samples in bench/results.json, and redraw")
+    add("--redraw", action="store_true", help="only redraw the docs' tables and charts from that file")
     options = parser.parse_args()
-    if options.save and (options.quick or options.server or options.workload):
-        parser.error("--save is for a whole run: leave out --quick, --server and --workload")
+    if options.save and (options.quick or options.server):
+        parser.error("--save needs every server in full rounds: leave out --quick and --server")
     return options
 
 
 def measure(options: argparse.Namespace) -> Results:
     plan = QUICK if options.quick else FULL
-    how = "One quick round" if options.quick else "Median (and range) of the rounds"
+    how = "One quick round" if options.quick else "Median of the rounds, with their range, or half of it as ±"
     results = Results(f"{how}.\n{describe_machine()}.")
     servers = [s for s in SERVERS if not options.server or s.name.lower() in options.server]
     trials = Trials(plan, servers, options.build.resolve(), results)
@@ -49,15 +52,28 @@ def measure(options: argparse.Namespace) -> Results:
     return results
 
 
+def publish(results: Results, is_whole: bool) -> None:
+    """A workload's samples are replaced together, so each ratio stays that of one run."""
+    if not is_whole:
+        earlier = Results.read(PUBLISHED)
+        if earlier.setting != results.setting:
+            raise BenchError(f"{PUBLISHED} is from another machine or version: save a whole run")
+        results = Results(results.setting, earlier.samples | results.samples)
+    results.write(PUBLISHED)
+
+
 def run(options: argparse.Namespace) -> None:
     if not options.redraw:
-        results = measure(options)
-        path = PUBLISHED if options.save else options.build / "bench-results.json"
+        results, path = measure(options), options.build / "bench-results.json"
         print(f"\n{render(results)}")
         results.write(path)
         print(f"Every sample is in {path}")
+        if options.save:
+            publish(results, is_whole=not options.workload)
     if options.save or options.redraw:
-        rewrite_page(PAGE, Results.read(PUBLISHED))
+        published = Results.read(PUBLISHED)
+        rewrite_page(PAGE, published)
+        CHARTS.write_text(draw(published, [figure for figure in FIGURES if figure.is_charted]))
 
 
 if __name__ == "__main__":

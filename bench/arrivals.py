@@ -1,4 +1,4 @@
-"""Requests at a fixed rate, whatever the server does, to a model that echoes.
+"""Requests at a fixed rate, whatever the server does.
 
 wrk and grpc-load wait for an answer before they ask again, so they can never overload a server.
 """
@@ -12,14 +12,17 @@ import socket
 import struct
 import time
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 import hpack
 
 from bench import BenchError, grpc_echo, http2
+from bench.load import Exchange
 
 _MOST_CONNECTIONS = 4000
 # One takes 1,024 calls, which a queue can hold.
 _GRPC_CONNECTIONS = 4
+_LAST_ANSWER_S = 10
 
 
 class Outcome(enum.Enum):
@@ -30,8 +33,9 @@ class Outcome(enum.Enum):
 
 @dataclass
 class Call:
-    # A body of its own, which must come back.
+    # A body of its own, for a model that echoes.
     body: bytes
+    due_s: float
     sent_s: float
     ended_s: float = 0
     # None while it waits.
@@ -57,7 +61,10 @@ class _Client:
         return fd
 
     def receive(self, timeout_s: float) -> None:
-        for fd, _ in self._poll.poll(timeout_s):
+        # epoll itself would wait for whole milliseconds.
+        if timeout_s and not select.select([self._poll], [], [], timeout_s)[0]:
+            return
+        for fd, _ in self._poll.poll(0):
             data = self._sockets[fd].recv(1 << 16)
             if not data:
                 raise BenchError("the server closed a connection")
@@ -75,8 +82,8 @@ class _Client:
         """Returns what is not yet whole."""
         raise NotImplementedError
 
-    def check(self) -> None:
-        """For what is too slow to read while the clock runs."""
+    def finish(self) -> None:
+        """After the last request: for what is too slow to do while the clock runs."""
 
 
 class HttpClient(_Client):
@@ -97,9 +104,16 @@ class HttpClient(_Client):
             del self._waiting[fd]
             self._sockets.pop(fd).close()
         fd = self._free.pop() if self._free else self._connect()
-        head = f"POST /predictions/{self._model} HTTP/1.1\r\nHost: localhost\r\nContent-Length: "
-        self._sockets[fd].sendall(f"{head}{len(call.body)}\r\n\r\n".encode() + call.body)
+        self._sockets[fd].sendall(self._request(call))
         self._waiting[fd] = call
+
+    def _request(self, call: Call) -> bytes:
+        return _post(f"/predictions/{self._model}", {}, call.body)
+
+    def _judge(self, call: Call, status: int, body: bytes) -> Outcome | None:
+        if status == 200 and body == call.body:
+            return Outcome.ANSWERED
+        return Outcome.REFUSED if status in (429, 503) and b"is full" in body else None
 
     def _take(self, fd: int, data: bytes) -> bytes:
         head, whole, body = data.partition(b"\r\n\r\n")
@@ -108,14 +122,45 @@ class HttpClient(_Client):
             return data
         call = self._waiting.pop(fd)
         call.ended_s = time.monotonic()
-        if head[9:12] == b"200" and body == call.body:
-            call.outcome = Outcome.ANSWERED
-        elif head[9:12] in (b"429", b"503") and b"is full" in body:
-            call.outcome = Outcome.REFUSED
-        else:
+        call.outcome = self._judge(call, int(head[9:12]), body)
+        if not call.outcome:
             raise BenchError(f"a wrong answer: {data[:400]!r}")
         self._free.append(fd)
         return b""
+
+
+class _ExchangeClient(HttpClient):
+    """Repeats one request, and waits for every answer."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        url = urlsplit(exchange.url)
+        super().__init__(url.port or 80, "", None)
+        headers = {"Content-Type": exchange.content_type, **exchange.headers}
+        self._exchange, self._bytes = exchange, _post(url.path, headers, exchange.body)
+        self._answers: set[bytes] = set()
+
+    def _request(self, call: Call) -> bytes:
+        return self._bytes
+
+    def _judge(self, call: Call, status: int, body: bytes) -> Outcome | None:
+        self._answers.add(body)
+        return Outcome.ANSWERED if status == 200 else None
+
+    def finish(self) -> None:
+        deadline_s = time.monotonic() + _LAST_ANSWER_S
+        while self._waiting and time.monotonic() < deadline_s:
+            self.receive(0.1)
+        if self._waiting:
+            raise BenchError(f"{len(self._waiting)} requests got no answer")
+        for answer in self._answers - {self._exchange.answer}:
+            if not self._exchange.is_right(answer):
+                raise BenchError(f"a wrong answer: {answer[:400]!r}")
+
+
+def _post(path: str, headers: dict[str, str], body: bytes) -> bytes:
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\n{lines}Content-Length: {len(body)}\r\n\r\n"
+    return head.encode() + body
 
 
 class GrpcClient(_Client):
@@ -157,7 +202,7 @@ class GrpcClient(_Client):
                 raise BenchError(f"a call was reset, with the code {payload.hex()}")
         return data[at:]
 
-    def check(self) -> None:
+    def finish(self) -> None:
         decoders = {fd: hpack.Decoder() for fd in self._sockets}
         for place, block in self._blocks:
             headers = {str(h[0]): str(h[1]) for h in decoders[place[0]].decode(block)}
@@ -178,10 +223,16 @@ def send_steadily(client: HttpClient | GrpcClient, per_s: float, seconds: float)
     with contextlib.closing(client):
         began_s = time.monotonic()
         while (now_s := time.monotonic()) < began_s + seconds:
-            wait_s = began_s + len(calls) / per_s - now_s
-            if wait_s <= 0:
-                calls.append(Call(b"request %d" % len(calls), now_s))
+            due_s = began_s + len(calls) / per_s
+            if due_s <= now_s:
+                calls.append(Call(b"request %d" % len(calls), due_s, now_s))
                 client.send(calls[-1])
-            client.receive(max(wait_s, 0))
-    client.check()
+            client.receive(max(due_s - now_s, 0))
+        client.finish()
     return calls
+
+
+def latencies_ms(exchange: Exchange, per_s: float, seconds: float) -> list[float]:
+    """Each counts from when its request was due, so a stall shows in all that it held up."""
+    calls = send_steadily(_ExchangeClient(exchange), per_s, seconds)
+    return [(call.ended_s - call.due_s) * 1000 for call in calls]

@@ -3,7 +3,8 @@
 import json
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,12 +15,15 @@ _ANSWER_TIMEOUT_S = 10
 
 @dataclass(frozen=True)
 class Exchange:
-    """A request, and the one answer that counts as right."""
+    """A request, and an answer that is known to be right."""
 
     url: str
     body: bytes
     content_type: str
     answer: bytes
+    headers: Mapping[str, str] = field(default_factory=dict)
+    # Judges other answers: the last bits of a float depend on the batch that it was part of.
+    is_right: Callable[[bytes], bool] = lambda answer: False
     # The build's grpc-load, if it is a gRPC call.
     grpc_load: Path | None = None
 
@@ -47,6 +51,7 @@ def run_load(exchange: Exchange, connections: int, seconds: int) -> Load:
             text=True,
             timeout=seconds + 30,
         )
+        others = {path.name: path.read_bytes() for path in Path(folder).glob("answer-*")}
 
     name = Path(command[0]).name
 
@@ -56,7 +61,11 @@ def run_load(exchange: Exchange, connections: int, seconds: int) -> Load:
     if done.returncode != 0:
         raise failure(f"{name} ended with status {done.returncode}")
     counts = json.loads(done.stdout.splitlines()[-1])
-    if wrong := counts["answers"] - counts["right"]:
+    # Each file's name ends in how often its answer came.
+    right = counts["right"] + sum(
+        int(file.rpartition("-")[2]) for file, other in others.items() if exchange.is_right(other)
+    )
+    if wrong := counts["answers"] - right:
         raise failure(f"{wrong} of {counts['answers']} answers were wrong")
     if counts["socket_errors"]:
         raise failure(f"{counts['socket_errors']} socket errors")
@@ -73,5 +82,6 @@ def _command(exchange: Exchange, body: Path, answer: Path, calls: int, seconds: 
         args = [exchange.grpc_load, url.port, url.path, body, answer, calls, seconds]
         return list(map(str, args))
     flags = ["-t1", f"-c{calls}", f"-d{seconds}s", f"--timeout={_ANSWER_TIMEOUT_S}s"]
+    flags += [f"-H{name}: {value}" for name, value in exchange.headers.items()]
     script = [f"-s{ROOT}/bench/wrk.lua", exchange.url, "--"]
     return ["wrk", *flags, *script, str(body), exchange.content_type, str(answer)]

@@ -89,7 +89,19 @@ class ProcessTree:
                 total_kb += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
         return total_kb * 1024
 
+    def freeze(self) -> None:
+        self._signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    def _signal(self, number: int) -> None:
+        for pid in self.pids():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+
     def stop(self) -> None:
+        self.thaw()
         # A descriptor names one process for good, where its id could be given to another.
         handles = []
         for pid in self.pids():

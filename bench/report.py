@@ -1,4 +1,4 @@
-"""Results as one table, which reads as well in a terminal as it does in Markdown."""
+"""Results as tables, which read as well in a terminal as they do in Markdown."""
 
 import math
 import statistics
@@ -6,30 +6,52 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench import BenchError
-from bench.figures import FIGURES, Figure
+from bench.figures import BESIDE_ALL, COLUMNS, FIGURES, GROUPS, Figure
 from bench.results import Results
-from bench.servers import TORCHD
+from bench.servers import TORCHD, UNBATCHED
 
 BEGIN, END = "<!-- results -->\n", "<!-- /results -->\n"
 
 
 def render(results: Results) -> str:
-    """A row for each figure and each peer that was measured on it."""
+    tables = [rows for rows in (_every_server(results), _ratios(results)) if len(rows) > 1]
+    return "\n".join([*map(table, tables), f"{results.setting}\n"])
+
+
+def _every_server(results: Results) -> list[list[str]]:
+    rows = [["", *COLUMNS]]
+    for figure in BESIDE_ALL:
+        cells = [
+            "".join(_median_and_spread(results.get(figure.workload, n, figure.metric)) for n in names)
+            for names in COLUMNS.values()
+        ]
+        if any(cells):
+            rows.append([figure.title, *cells])
+    return rows
+
+
+def _ratios(results: Results) -> list[list[str]]:
+    """A row for each target, and for each other peer of a figure that has but a few."""
     rows = [["", TORCHD.name, "Beside", "Its figure", "Ratio"]]
     for figure in FIGURES:
         names = results.samples.get(figure.workload, {})
-        peers = {name: results.get(figure.workload, name, figure.metric) for name in names}
-        ours = peers.pop(TORCHD.name, [])
-        beside = [
-            [peer, _median_and_range(theirs), _ratio(figure, peer, ours, theirs)]
-            for peer, theirs in peers.items()
-            if theirs
-        ]
+        samples = {name: results.get(figure.workload, name, figure.metric) for name in names}
+        ours = samples.pop(TORCHD.name, [])
+        has_many = figure in BESIDE_ALL or UNBATCHED.name in samples
         start = [figure.title, _median_and_range(ours)]
-        for cells in beside or ([["", "", ""]] if ours else []):
-            rows.append([*start, *cells])
+        for peer in figure.targets if has_many else samples:
+            measured = [name for name in GROUPS.get(peer, [peer]) if samples.get(name)]
+            if not measured:
+                continue
+            choose = max if figure.metric.more_is_better else min
+            best = choose(measured, key=lambda name: statistics.median(samples[name]))
+            label = f"{peer}: {best}" if peer in GROUPS else peer
+            theirs = samples[best]
+            rows.append([*start, label, _median_and_range(theirs), _ratio(figure, peer, ours, theirs)])
             start = ["", ""]
-    return f"{table(rows)}\n{results.setting}\n"
+        if start[0] and ours and figure not in BESIDE_ALL:
+            rows.append([*start, "", "", ""])
+    return rows
 
 
 def rewrite_page(page: Path, results: Results) -> None:
@@ -53,6 +75,13 @@ def _median_and_range(values: Sequence[float]) -> str:
     return number(statistics.median(values)) + spread
 
 
+def _median_and_spread(values: Sequence[float]) -> str:
+    if len(values) < 2:
+        return "".join(f"{value:,.0f}" if value in range(1000) else number(value) for value in values)
+    median = statistics.median(values)
+    return f"{number(median)} ±{(max(values) - min(values)) / 2 / median:.0%}"
+
+
 def _ratio(figure: Figure, peer: str, ours: Sequence[float], theirs: Sequence[float]) -> str:
     if not ours or not theirs:
         return ""
@@ -64,7 +93,7 @@ def _ratio(figure: Figure, peer: str, ours: Sequence[float], theirs: Sequence[fl
         bound, met = "at least", ratio >= target
     else:
         bound, met = "at most", ratio <= target
-    return f"{number(ratio)} ({bound} {target:g}: {'met' if met else 'missed'})"
+    return f"{number(ratio)} ({bound} {round(target, 3):g}: {'met' if met else 'missed'})"
 
 
 def table(rows: list[list[str]]) -> str:

@@ -1,6 +1,7 @@
 """Brings a server up on a workload, as far as its first right answer."""
 
 import contextlib
+import functools
 import http.client
 import json
 import os
@@ -11,11 +12,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import grpc
+
 from bench import BenchError, grpc_echo
+from bench.arrivals import latencies_ms
+from bench.dialects import Request
+from bench.launch import Launch, Server
 from bench.load import Exchange, Load, run_load
 from bench.ports import free_ports
 from bench.processes import ProcessTree
-from bench.servers import Launch, Server
 from bench.torchserve import GRPC_OFFSET, PORT_COUNT
 from bench.workloads import Workload
 
@@ -28,28 +33,32 @@ class Serving:
     processes: ProcessTree
     exchange: Exchange
     start_s: float
-    workload: Workload
-    port: int
+    launch: Launch
 
     @property
     def connections(self) -> int:
-        return self.workload.connections
+        return self.launch.workload.connections
 
     def load(self, connections: int, seconds: int) -> Load:
         with _blaming(self.server, self.processes):
-            return run_load(self.exchange, connections, seconds)
+            load = run_load(self.exchange, connections, seconds)
+            self._ask()  # behind what is still queued, which would run in the next turn's time
+        return load
+
+    def latencies_ms(self, per_s: int, seconds: int) -> list[float]:
+        with _blaming(self.server, self.processes):
+            return latencies_ms(self.exchange, per_s, seconds)
 
     def await_workers(self) -> list[int]:
         """Their process ids, once all are ready."""
-        deadline = time.monotonic() + _START_TIMEOUT_S
+        workload, deadline = self.launch.workload, time.monotonic() + _START_TIMEOUT_S
         while time.monotonic() < deadline:
-            with contextlib.closing(
-                http.client.HTTPConnection("127.0.0.1", self.port + 1, 10)
-            ) as c:
-                c.request("GET", f"/models/{self.workload.name}")
-                workers = json.load(c.getresponse())[0]["workers"]
+            connection = http.client.HTTPConnection("127.0.0.1", self.launch.port + 1, 10)
+            with contextlib.closing(connection):
+                connection.request("GET", f"/models/{workload.name}")
+                workers = json.load(connection.getresponse())[0]["workers"]
             pids = [worker["pid"] for worker in workers if worker["status"] == "READY"]
-            if len(pids) == self.workload.workers:
+            if len(pids) == workload.workers:
                 return pids
             time.sleep(0.1)
         raise BenchError(f"{self.server.name}: some workers are not ready: {workers}")
@@ -62,39 +71,66 @@ class Serving:
         started = time.monotonic()
         os.kill(pid, signal.SIGKILL)
         with _blaming(self.server, self.processes):
-            answer = _first_answer(self.processes, self.port, self.workload)
+            reply = self._ask()
             took_s = time.monotonic() - started
-            _check(self.workload, answer)
+            _check(self.server, self.launch.workload, reply)
         return took_s
+
+    def _ask(self) -> bytes:
+        request = self.server.dialect.request(self.launch.workload)
+        return _first_reply(self.processes, self.launch.port, request)
 
 
 @contextlib.contextmanager
-def serve(server: Server, workload: Workload, archive: Path, build: Path) -> Iterator[Serving]:
+def serve(
+    server: Server, workload: Workload, batch_size: int, build: Path, store: Path
+) -> Iterator[Serving]:
     with tempfile.TemporaryDirectory(prefix="torchd-bench-") as folder:
-        port, path = free_ports(PORT_COUNT), f"/predictions/{workload.name}"
-        command = server.command(Launch(workload, archive, build, Path(folder), port))
+        port = free_ports(PORT_COUNT)
+        launch = Launch(workload, batch_size, build, store, Path(folder), port)
+        command, request = server.command(launch), server.dialect.request(workload)
         started = time.monotonic()
         with ProcessTree(command, Path(folder)) as processes:
             with _blaming(server, processes):
-                answer = _first_answer(processes, port, workload)
+                reply = _first_reply(processes, port, request)
                 start_s = time.monotonic() - started
-                _check(workload, answer)
-            url = f"http://127.0.0.1:{port}{path}"
-            exchange = Exchange(url, workload.body, workload.content_type, answer)
-            if workload.over_grpc:
-                exchange = grpc_exchange(build, port + GRPC_OFFSET, workload.name, workload.body)
-            yield Serving(server, processes, exchange, start_s, workload, port)
+                _check(server, workload, reply)
+                exchange = Exchange(
+                    f"http://127.0.0.1:{port}{request.path}",
+                    request.body,
+                    request.content_type,
+                    reply,
+                    request.headers,
+                    functools.partial(_is_right, server, workload),
+                )
+                if workload.over_grpc:
+                    exchange = _first_call(server, launch)
+            yield Serving(server, processes, exchange, start_s, launch)
 
 
 def grpc_exchange(build: Path, port: int, model: str, body: bytes) -> Exchange:
-    """For a model that echoes."""
-    return Exchange(
-        f"http://127.0.0.1:{port}{grpc_echo.METHOD}",
-        grpc_echo.request(model, body),
-        "application/grpc",
-        grpc_echo.answer(body),
-        grpc_load=build / "tools/grpc-load",
-    )
+    """For a model that echoes, on torchd."""
+    request, answer = grpc_echo.request(model, body), grpc_echo.answer(body)
+    return _over_grpc(build, port, grpc_echo.METHOD, request, answer)
+
+
+def _over_grpc(build: Path, port: int, method: str, request: bytes, answer: bytes) -> Exchange:
+    url, program = f"http://127.0.0.1:{port}{method}", build / "tools/grpc-load"
+    return Exchange(url, request, "application/grpc", answer, grpc_load=program)
+
+
+def _first_call(server: Server, launch: Launch) -> Exchange:
+    assert server.dialect.grpc
+    port, (method, request) = launch.port + GRPC_OFFSET, server.dialect.grpc(launch.workload)
+    with grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as channel:
+        try:
+            call = channel.unary_unary(method)
+            answer = call(grpc_echo.unframed(request), _START_TIMEOUT_S, wait_for_ready=True)
+        except grpc.RpcError as error:
+            raise BenchError(f"its first call failed: {error}") from error
+    if answer.count(launch.workload.body) != 1:
+        raise BenchError(f"a wrong answer over gRPC: {answer[:300]!r}")
+    return _over_grpc(launch.build, port, method, request, grpc_echo.framed(answer))
 
 
 @contextlib.contextmanager
@@ -106,20 +142,27 @@ def _blaming(server: Server, processes: ProcessTree) -> Iterator[None]:
         raise BenchError(f"{server.name}: {error}\nThe end of its log:\n{log}") from error
 
 
-def _check(workload: Workload, answer: bytes) -> None:
-    if not workload.is_right(workload, answer):
-        raise BenchError(f"a wrong answer from {workload.name}: {answer[:300]!r}")
+def _is_right(server: Server, workload: Workload, reply: bytes) -> bool:
+    try:
+        return workload.is_right(workload, server.dialect.unwrap(reply))
+    except (ValueError, LookupError, TypeError):
+        return False
 
 
-def _first_answer(processes: ProcessTree, port: int, workload: Workload) -> bytes:
-    path, started = f"/predictions/{workload.name}", time.monotonic()
-    last = "nothing"
+def _check(server: Server, workload: Workload, reply: bytes) -> None:
+    if not _is_right(server, workload, reply):
+        raise BenchError(f"a wrong answer from {workload.name}: {reply[:300]!r}")
+
+
+def _first_reply(processes: ProcessTree, port: int, request: Request) -> bytes:
+    started, last = time.monotonic(), "nothing"
+    headers = {"Content-Type": request.content_type, **request.headers}
     while (waited_s := time.monotonic() - started) < _START_TIMEOUT_S:
         if processes.has_exited():
-            raise BenchError("it exited before its first answer")
+            raise BenchError("it has exited")
         connection = http.client.HTTPConnection("127.0.0.1", port, _START_TIMEOUT_S - waited_s)
         try:
-            connection.request("POST", path, workload.body, {"Content-Type": workload.content_type})
+            connection.request("POST", request.path, request.body, headers)
             response = connection.getresponse()
             body = response.read()
             if response.status == 200:

@@ -1,6 +1,8 @@
 """The order in which things are measured. Servers take turns, so that drift hits them alike."""
 
 import contextlib
+import functools
+import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -10,17 +12,23 @@ from pathlib import Path
 from typing import TypeVar
 
 from bench.figures import FIGURES, Metric
-from bench.loop import ALONE, start_loop
+from bench.launch import Server
+from bench.loop import ALONE, Loop, start_loop
 from bench.preprocessing import PILLOW, images_per_s
 from bench.results import Results
-from bench.servers import TORCHD, Server
+from bench.servers import TORCHD
 from bench.serving import Serving, serve
-from bench.workloads import Workload, made, made_for_tensors
+from bench.workloads import Workload, made
 
 _WARM_UP_STEP_S = 5
 _CLIMBING = 1.03
+# Every peer keeps up with this.
+ARRIVALS_PER_S = 500
 
 T = TypeVar("T")
+# From a server and a batch size.
+Start = Callable[[Server, int], contextlib.AbstractContextManager[Serving]]
+Values = dict[Metric, float]
 
 
 @dataclass(frozen=True)
@@ -30,13 +38,15 @@ class Plan:
     lone_s: int
     memory_s: int
     warm_up_limit_s: int
+    # For a heavy model or a trial of batch sizes, where a JIT's last gains change nothing.
+    short_warm_up_limit_s: int
     # For rivals that are a few percent apart, which is less than a shared machine drifts.
     close_rounds: int
     close_s: int
 
 
-FULL = Plan(rounds=3, load_s=8, lone_s=3, memory_s=5, warm_up_limit_s=60, close_rounds=7, close_s=4)
-QUICK = Plan(rounds=1, load_s=2, lone_s=1, memory_s=4, warm_up_limit_s=1, close_rounds=1, close_s=1)
+FULL = Plan(5, 3, 2, 4, warm_up_limit_s=60, short_warm_up_limit_s=5, close_rounds=7, close_s=3)
+QUICK = Plan(1, 2, 1, 4, warm_up_limit_s=1, short_warm_up_limit_s=1, close_rounds=1, close_s=2)
 
 
 @dataclass(frozen=True)
@@ -47,82 +57,98 @@ class Trials:
     results: Results
 
     def measure(self, workload: Workload) -> None:
-        if not workload.handler:
-            self._beside_loop(workload)
-            return
         wanted = {figure.metric for figure in FIGURES if figure.workload == workload.name}
+        servers = [server for server in self.servers if server.takes(workload)]
         with tempfile.TemporaryDirectory(prefix="torchd-bench-") as store:
-            archive = workload.write_archive(Path(store))
+
+            def start(server: Server, size: int) -> contextlib.AbstractContextManager[Serving]:
+                return serve(server, workload, size, self.build, Path(store))
+
             # Speed goes first: it leaves every server's files in the page cache for the starts.
             if Metric.RATE in wanted:
-                self._speed(workload, archive, lone=Metric.LONE_P50 in wanted)
-            if Metric.REPLACEMENT in wanted:
-                self._replacement(workload, archive)
-            if wanted & {Metric.START, Metric.MEMORY}:
-                self._footprint(workload, archive)
+                self._speed(workload, servers, start, wanted)
+            for server in take_turns(servers, self.plan.rounds):
+                if Metric.REPLACEMENT in wanted:
+                    # A new server for each kill, as both wait longer after repeated deaths.
+                    with start(server, 1) as serving:
+                        values = {Metric.REPLACEMENT: serving.replacement_s()}
+                    self.results.record(workload.name, server.name, values)
+                if wanted & {Metric.START, Metric.MEMORY}:
+                    self.results.record(workload.name, server.name, self._footprint(server, start))
         if Metric.PREPROCESSING in wanted:
             for name in take_turns([TORCHD.name, PILLOW], self.plan.rounds):
                 rate = images_per_s(made("photo.jpg"), None if name == PILLOW else self.build)
                 self.results.record(workload.name, name, {Metric.PREPROCESSING: rate})
 
-    def _beside_loop(self, workload: Workload) -> None:
-        assert workload.model_file
-        files = [workload.model_file(), *map(made_for_tensors, ("image.npy", "scores.npy"))]
-        with (
-            serve(TORCHD, workload, files[0], self.build) as serving,
-            start_loop("tensors.py", "bench", files, workload.workers) as loop,
-        ):
-            rates: dict[str, Callable[[int], float]] = {
-                TORCHD.name: lambda s: serving.load(serving.connections, s).requests_per_s,
-                ALONE: lambda s: sum(loop.ask(s)),
-            }
-            for rate in rates.values():
-                rate(1)
-            for name in take_turns(list(rates), self.plan.close_rounds):
-                values = {Metric.RATE: rates[name](self.plan.close_s)}
-                self.results.record(workload.name, name, values)
-
-    def _speed(self, workload: Workload, archive: Path, lone: bool) -> None:
-        """All servers stay up, and so stay warm; one at a time is under load."""
+    def _speed(
+        self, workload: Workload, servers: Sequence[Server], start: Start, wanted: set[Metric]
+    ) -> None:
+        """All servers stay up, and so stay warm. They are frozen between turns, as some poll."""
+        plan, is_close = self.plan, workload.is_heavy or workload.compares_batching
+        seconds = plan.close_s if is_close else plan.load_s
+        limit_s = plan.short_warm_up_limit_s if workload.is_heavy else plan.warm_up_limit_s
+        turns: dict[str, Callable[[], Values]] = {}
         with contextlib.ExitStack() as stack:
-            servings = []
-            for server in self.servers:
+            for server in servers:
                 print(f"{workload.name}, {server.name}: warming up", file=sys.stderr, flush=True)
-                servings.append(stack.enter_context(serve(server, workload, archive, self.build)))
-                warm_up(servings[-1], self.plan.warm_up_limit_s)
-            for serving in take_turns(servings, self.plan.rounds):
-                load = serving.load(serving.connections, self.plan.load_s)
-                values = {
-                    Metric.RATE: load.requests_per_s,
-                    Metric.P50: load.p50_ms,
-                    Metric.P99: load.p99_ms,
-                }
-                if load.generator_cpu is not None:
-                    values[Metric.GENERATOR_CPU] = load.generator_cpu
-                if lone:
-                    values[Metric.LONE_P50] = serving.load(1, self.plan.lone_s).p50_ms
-                self.results.record(workload.name, serving.server.name, values)
+                size = self._best_batch_size(workload, server, start)
+                serving = stack.enter_context(start(server, size))
+                if server.lists_workers:
+                    serving.await_workers()
+                warm_up(serving, limit_s)
+                serving.processes.freeze()
+                turns[server.name] = functools.partial(self._turn, serving, seconds, wanted)
+            if workload.loop_files and workload.model_file:
+                files: list[str | Path] = [workload.model_file(), *workload.loop_files(), str(max(workload.batch_sizes))]
+                loop = stack.enter_context(start_loop("tensors.py", "bench", files, workload.workers))
+                loop.ask(1)
+                turns[ALONE] = functools.partial(_loop_turn, loop, seconds)
+            for name in take_turns(list(turns), plan.close_rounds if is_close else plan.rounds):
+                self.results.record(workload.name, name, turns[name]())
 
-    def _replacement(self, workload: Workload, archive: Path) -> None:
-        """A new server for each kill, as both wait longer after repeated deaths."""
-        for server in take_turns(self.servers, self.plan.rounds):
-            with serve(server, workload, archive, self.build) as serving:
-                values = {Metric.REPLACEMENT: serving.replacement_s()}
-            self.results.record(workload.name, server.name, values)
+    def _best_batch_size(self, workload: Workload, server: Server, start: Start) -> int:
+        if len(workload.batch_sizes) == 1:
+            return workload.batch_sizes[0]
+        rates = {}
+        for size in workload.batch_sizes:
+            with start(server, size) as serving:
+                warm_up(serving, min(server.warm_up_s, self.plan.short_warm_up_limit_s))
+                rates[size] = serving.load(serving.connections, self.plan.lone_s).requests_per_s
+        best = max(rates, key=rates.__getitem__)
+        self.results.record(workload.name, server.name, {Metric.BATCH_SIZE: best})
+        return best
 
-    def _footprint(self, workload: Workload, archive: Path) -> None:
+    def _turn(self, serving: Serving, seconds: int, wanted: set[Metric]) -> Values:
+        serving.processes.thaw()
+        load = serving.load(serving.connections, seconds)
+        values = {Metric.RATE: load.requests_per_s, Metric.P99: load.p99_ms}
+        if load.generator_cpu is not None:
+            values[Metric.GENERATOR_CPU] = load.generator_cpu
+        if Metric.LONE_P50 in wanted:
+            values[Metric.LONE_P50] = serving.load(1, self.plan.lone_s).p50_ms
+        if Metric.STEADY_P99 in wanted:
+            latencies = serving.latencies_ms(ARRIVALS_PER_S, self.plan.lone_s)
+            values[Metric.STEADY_P50] = statistics.median(latencies)
+            values[Metric.STEADY_P99] = statistics.quantiles(latencies, n=100)[-1]
+        serving.processes.freeze()
+        return values
+
+    def _footprint(self, server: Server, start: Start) -> Values:
         """Each server alone, or it would share the cost of Python's own pages with the others."""
-        for server in take_turns(self.servers, self.plan.rounds):
-            with serve(server, workload, archive, self.build) as serving:
+        with start(server, 1) as serving:
+            if server.lists_workers:
                 serving.await_workers()
-                memory_mb = _peak_pss_bytes(serving, self.plan.memory_s) / 1e6
-            values = {Metric.START: serving.start_s, Metric.MEMORY: memory_mb}
-            self.results.record(workload.name, server.name, values)
+            memory_mb = _peak_pss_bytes(serving, self.plan.memory_s) / 1e6
+        return {Metric.START: serving.start_s, Metric.MEMORY: memory_mb}
+
+
+def _loop_turn(loop: Loop, seconds: int) -> Values:
+    return {Metric.RATE: sum(loop.ask(seconds))}
 
 
 def take_turns(items: Sequence[T], rounds: int) -> Iterator[T]:
     """Every item once a round, with another one first each time."""
-    for round_number in range(rounds):
+    for round_number in range(rounds if items else 0):
         first = round_number % len(items)
         yield from (*items[first:], *items[:first])
 

@@ -4,7 +4,7 @@ import dataclasses
 import enum
 import json
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,7 +20,7 @@ WORKERS = 2
 
 
 class Way(enum.Enum):
-    """What torchd is given. The other servers always get the archive."""
+    """What torchd is given."""
 
     PYTHON = "the archive, under TorchServe's start"
     ARCHIVE = "the archive, under torchd serve"
@@ -31,7 +31,7 @@ class Way(enum.Enum):
 @dataclass(frozen=True)
 class Workload:
     name: str
-    # Without one there is no archive, and torchd's only peer is its runtime in a loop.
+    # Its archive's, which TorchServe runs too, unless there is other `work` than an echo.
     handler: Path | str | None
     # Both are functions, since some files are made only when they are needed.
     request: Callable[[], bytes]
@@ -48,13 +48,25 @@ class Workload:
     workers: int = WORKERS
     # More lines of the properties file.
     settings: Mapping[str, str] = field(default_factory=dict)
+    # The kind of peers/work.py that does the same. Without one, TorchServe is the only peer.
+    work: str | None = None
+    # Each server gets the one that is best for it.
+    batch_sizes: Sequence[int] = (1,)
+    # The model takes far longer than any server's own work.
+    is_heavy: bool = False
+    # The inputs and the first output, for the runtime in a loop.
+    loop_files: Callable[[], Sequence[Path]] | None = None
+    # Its rivals are torchd's other ways to batch.
+    compares_batching: bool = False
 
     @property
     def body(self) -> bytes:
         return self.request()
 
-    def write_archive(self, store: Path) -> Path:
-        """Packs the model with the real torch-model-archiver."""
+    def archive(self, store: Path) -> Path:
+        """Packs the model with the real torch-model-archiver, unless the store has it."""
+        if (store / f"{self.name}.mar").exists():
+            return store / f"{self.name}.mar"
         store.mkdir(parents=True, exist_ok=True)
         archiver = program("torchserve", "torch-model-archiver")
         args = [f"--model-name={self.name}", "--version=1.0", f"--handler={self.handler}"]
@@ -93,9 +105,25 @@ def _resnet_50(name: str) -> Path:
     return made_by(ROOT / "bench/makers/bench_resnet50.py", "models") / name
 
 
+def _made_request(name: str) -> Path:
+    return made_by(ROOT / "bench/makers/bench_requests.py", "models") / name
+
+
 def _is_torchs_top_5(workload: Workload, answer: bytes) -> bool:
     assert workload.model_file
-    top_5 = workload.model_file().with_name("top_5.json")
+    return _matches_top_5(workload.model_file().with_name("top_5.json"), answer)
+
+
+def _is_torchs_vectors(workload: Workload, answer: bytes) -> bool:
+    return _is_close(_made_request("vectors.npy"), answer)
+
+
+def _is_close(array: Path, answer: bytes) -> bool:
+    got, expected = json.loads(answer), numpy.load(array)
+    return numpy.shape(got) == expected.shape and numpy.allclose(got, expected, 0, 1e-3)
+
+
+def _matches_top_5(top_5: Path, answer: bytes) -> bool:
     got, expected = json.loads(answer), json.loads(top_5.read_bytes())
     return list(got) == list(expected) and all(abs(got[k] - expected[k]) < 1e-3 for k in got)
 
@@ -109,21 +137,34 @@ def made_for_tensors(name: str) -> Path:
     return made_by(ROOT / "bench/makers/bench_resnets.py", "export") / name
 
 
-def _is_resnets_scores(workload: Workload, answer: bytes) -> bool:
-    got, expected = json.loads(answer), numpy.load(made_for_tensors("scores.npy"))
-    return numpy.shape(got) == expected.shape and numpy.allclose(got, expected, 0, 1e-3)
-
-
-def _resnet_from_tensors(runtime: str, file: str) -> Workload:
+def _resnet_from_tensors(runtime: str, file: str, work: str | None = None) -> Workload:
     return Workload(
         name=f"{runtime}-tensors",
         handler=None,
         request=lambda: made_for_tensors("image.npy").read_bytes(),
         model_file=lambda: made_for_tensors(file),
         content_type="application/octet-stream",
-        is_right=_is_resnets_scores,
+        is_right=lambda _, answer: _is_close(made_for_tensors("scores.npy"), answer),
         way=Way.FILE,
         connections=4,
+        work=work,
+        is_heavy=True,
+        loop_files=lambda: [made_for_tensors("image.npy"), made_for_tensors("scores.npy")],
+    )
+
+
+def _resnet_from_jpeg(width: int) -> Workload:
+    return Workload(
+        name=f"jpeg-{width}",
+        handler="image_classifier",
+        request=lambda: _made_request(f"{width}.jpg").read_bytes(),
+        model_file=lambda: made_for_tensors("resnet.onnx"),
+        content_type="image/jpeg",
+        is_right=lambda _, answer: _matches_top_5(_made_request(f"{width}.json"), answer),
+        way=Way.ARCHIVE,
+        connections=4,
+        work="jpeg",
+        is_heavy=True,
     )
 
 
@@ -134,17 +175,51 @@ ECHO = Workload(
     model_file=None,
     content_type="application/octet-stream",
     is_right=_is_the_request,
+    work="echo",
 )
+BATCHED_ECHO = dataclasses.replace(ECHO, name="batches", batch_sizes=(16,))
+# As large as ResNet's input.
+LARGE_ECHO = dataclasses.replace(ECHO, name="large", request=lambda: ECHO.body * 9408)
 GRPC_ECHO = dataclasses.replace(ECHO, name="grpc", over_grpc=True)
 DIGITS = Workload(
     name="digits",
-    handler=ROOT / "bench/handlers/onnx_json.py",
+    handler=None,
     request=(ROOT / "examples/digits/seven.json").read_bytes,
     model_file=lambda: DIGITS_FILE,
     content_type="application/json",
     is_right=_is_what_onnxruntime_gives,
     way=Way.FILE,
+    work="json",
+    batch_sizes=(1, 8, 16),
+    loop_files=lambda: [DIGITS_FILE.with_name("seven.json"), _made_request("seven.npy")],
 )
+MINILM = Workload(
+    name="minilm",
+    handler=None,
+    request=lambda: _made_request("tokens.json").read_bytes(),
+    model_file=lambda: _made_request("minilm.onnx"),
+    content_type="application/json",
+    is_right=_is_torchs_vectors,
+    way=Way.FILE,
+    work="json",
+    batch_sizes=(8,),
+    is_heavy=True,
+    loop_files=lambda: [_made_request("tokens.json"), _made_request("vectors.npy")],
+)
+JPEGS = {"451x300": _resnet_from_jpeg(451), "1920x1280": _resnet_from_jpeg(1920)}
+# The clients do not fill a whole number of batches.
+ADAPTIVE = {
+    title: dataclasses.replace(
+        workload,
+        name=f"adaptive-{workload.name}",
+        connections=48,
+        work=None,
+        batch_sizes=(32,),
+        loop_files=None,
+        compares_batching=True,
+    )
+    for title, workload in (("tiny model", DIGITS), ("MiniLM", MINILM))
+}
 TINY_AOTI = Workload(
     name="aoti",
     handler=ROOT / "bench/handlers/aoti_json.py",
@@ -162,8 +237,8 @@ RESNET = Workload(
     content_type="image/jpeg",
     is_right=_is_torchs_top_5,
     way=Way.ARCHIVE,
-    # TorchServe goes on computing what is queued when a round ends, in its rival's time.
     connections=4,
+    is_heavy=True,
     packages="models",
 )
 EXPORTED = dataclasses.replace(RESNET, name="exported", way=Way.EXPORTED)
@@ -184,9 +259,10 @@ EIGHT = dataclasses.replace(
     settings={"share_weights": "true"},
 )
 TENSORS = {
-    "ONNX": _resnet_from_tensors("onnx", "resnet.onnx"),
+    "ONNX": _resnet_from_tensors("onnx", "resnet.onnx", "npy"),
     "AOTInductor": _resnet_from_tensors("aoti", "resnet.pt2"),
     "TorchScript": _resnet_from_tensors("torchscript", "resnet.pt"),
 }
-WORKLOADS = [ECHO, GRPC_ECHO, DIGITS, TINY_AOTI, RESNET, EXPORTED, *TENSORS.values()]
+WORKLOADS = [ECHO, BATCHED_ECHO, LARGE_ECHO, GRPC_ECHO, DIGITS, MINILM, *JPEGS.values()]
+WORKLOADS += [*TENSORS.values(), *ADAPTIVE.values(), TINY_AOTI, RESNET, EXPORTED]
 WORKLOADS += [KILLED, KILLED_UNSHARED, EIGHT]

@@ -1,5 +1,8 @@
 -- Posts one body again and again, and compares every answer with the right one.
 -- Arguments: the body's file, its content type, the right answer's file.
+-- Other answers of status 200 are left beside that file, as FILE-NUMBER-COUNT, to be judged later.
+
+local MOST_OTHERS = 64
 
 local threads = {}
 
@@ -15,28 +18,43 @@ function setup(thread)
 end
 
 local expected
+local others, other_count = {}, 0
 
 function init(args)
     wrk.method = "POST"
     wrk.body = read(args[1])
     wrk.headers["Content-Type"] = args[2]
     expected = read(args[3])
-    right = 0 -- global, as is first_wrong, so that done() can read it from its own Lua state
+    -- Global, as is first_other, so that done() can read them from its own Lua state.
+    right, counts, answer_path = 0, {}, args[3]
 end
 
 function response(status, _, body)
     if status == 200 and body == expected then
         right = right + 1
-    elseif not first_wrong then
-        first_wrong = status .. " " .. body:sub(1, 300):gsub("[^ -~]", "?")
+        return
     end
+    first_other = first_other or status .. " " .. body:sub(1, 300):gsub("[^ -~]", "?")
+    if status ~= 200 or (not others[body] and other_count == MOST_OTHERS) then return end
+    if not others[body] then
+        other_count = other_count + 1
+        others[body] = other_count
+        local file = assert(io.open(answer_path .. "." .. other_count, "wb"))
+        file:write(body)
+        file:close()
+    end
+    counts[others[body]] = (counts[others[body]] or 0) + 1
 end
 
 function done(summary, latency)
     local all_right = 0
     for _, thread in ipairs(threads) do
         all_right = all_right + thread:get("right")
-        if thread:get("first_wrong") then print("First wrong answer: " .. thread:get("first_wrong")) end
+        if thread:get("first_other") then print("First other answer: " .. thread:get("first_other")) end
+        local path = thread:get("answer_path")
+        for number, count in ipairs(thread:get("counts")) do
+            os.rename(path .. "." .. number, path .. "-" .. number .. "-" .. count)
+        end
     end
     local errors = summary.errors
     print(string.format(
