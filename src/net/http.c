@@ -1,6 +1,6 @@
 /* Listeners and connections.
  *
- * libmicrohttpd stops watching a connection while its answer is awaited, so it would never notice
+ * libmicrohttpd does not read a connection while its answer is awaited, so it would never notice
  * the client leave. Each connection therefore also sits in an epoll set of ours, from its start to
  * its end, which costs no system call per request. Its time-out only measures silence, so a sweep
  * adds deadlines that a trickle of bytes cannot extend. */
@@ -23,7 +23,7 @@ enum { MAX_VAIN_RUNS = 64 };
 /* A long answer takes many runs, of which we hear nothing. */
 static bool can_send(const td_http *http) {
     TD_EACH(td_http_connection, c, &http->connections, link) {
-        if (c->call && c->call->sending && !c->call->suspended &&
+        if (c->call && c->call->sending && c->call->pace == TD_HTTP_MOVING &&
             poll(&(struct pollfd){c->fd, POLLOUT, 0}, 1, 0) > 0)
             return true;
     }
@@ -40,11 +40,15 @@ static bool runs_in_vain(td_http_listener *l) {
 
 static void run_daemon(void *data) {
     td_http_listener *l = data;
+    l->run_us = td_now_us();
+    l->may_have_input = false;
     MHD_run(l->daemon);
     td_http_park_handshakes(l);
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
     if (MHD_get_timeout(l->daemon, &wait_ms) != MHD_YES) return;
-    if (wait_ms) {
+    if (l->calls[TD_HTTP_STANDING_BY] && !l->calls[TD_HTTP_MOVING] && !l->may_have_input) {
+        td_timer_advance(l->timer, l->run_us + TD_HTTP_STANDBY_US);
+    } else if (wait_ms) {
         l->vain_runs = 0;
         td_timer_advance(l->timer, td_now_us() + wait_ms * TD_MS);
     } else if (runs_in_vain(l)) {

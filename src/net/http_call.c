@@ -17,18 +17,6 @@ static const char *find_header(const td_http_call *call, const char *name) {
     return MHD_lookup_connection_value(call->mhd, MHD_HEADER_KIND, name);
 }
 
-void td_http_suspend(td_http_call *call) {
-    call->suspended = true;
-    MHD_suspend_connection(call->mhd);
-}
-
-void td_http_resume(td_http_call *call) {
-    if (!call->suspended) return;
-    call->suspended = false;
-    MHD_resume_connection(call->mhd);
-    td_task_post(call->listener->http->loop, &call->listener->run);
-}
-
 static bool tell_left(td_http_call *call) {
     if (!call->dispatched || call->answered) return false;
     call->answered = true;
@@ -131,7 +119,7 @@ static enum MHD_Result receive_end(td_http_call *call) {
     }
     if (call->response) return queue_response(call);
     if (call->answered) return MHD_NO; /* no response could be made */
-    td_http_suspend(call);
+    td_http_await(call);
     return MHD_YES;
 }
 
@@ -153,6 +141,7 @@ enum MHD_Result td_http_on_request(void *listener, struct MHD_Connection *mhd, c
         };
         td_list_init(&call->chunks);
         call->connection->call = call;
+        call->listener->calls[TD_HTTP_MOVING]++;
         call->listener->http->call_count++;
         return receive_head(call, version);
     }
@@ -174,6 +163,8 @@ void td_http_on_completed(void *listener, struct MHD_Connection *mhd, void **cal
         how != MHD_REQUEST_TERMINATED_DAEMON_SHUTDOWN)
         td_http_send_bare(listener, mhd, TD_HTTP_CLIENT_LEFT, WHY_DROPPED);
     call->connection->call = NULL;
+    call->listener->calls[call->pace]--;
+    call->listener->may_have_input = true;
     uint64_t now_us = td_now_us();
     call->connection->deadline_us = now_us + http->limits.idle_timeout_s * TD_SECOND;
     td_acceptor_note_progress(call->listener->gate, &call->connection->guest, now_us);

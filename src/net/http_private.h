@@ -9,6 +9,11 @@
 /* How long a refused client may go on sending, so that it gets to read why. */
 #define TD_HTTP_LINGER_US (2 * TD_SECOND)
 
+/* The longest that a call stands by, and so the longest that it can hide the daemon's other work. */
+#define TD_HTTP_STANDBY_US (2 * TD_MS)
+
+typedef enum { TD_HTTP_MOVING, TD_HTTP_STANDING_BY, TD_HTTP_SUSPENDED, TD_HTTP_PACES } td_http_pace;
+
 struct td_http {
     td_loop *loop;
     td_net_limits limits;
@@ -35,6 +40,9 @@ typedef struct td_http_listener {
     td_task run;
     td_link handshakes; /* those that the daemon's next run takes up */
     unsigned vain_runs; /* of the daemon, since it last had news or gave any */
+    uint64_t run_us;    /* when its last run began */
+    size_t calls[TD_HTTP_PACES];
+    bool may_have_input; /* a connection became free in that run, and may hold its next request */
     void *data;
 } td_http_listener;
 
@@ -51,6 +59,7 @@ typedef struct {
     td_http_handshake handshake;
     int fd;
     bool hung_up;
+    bool was_slow; /* its last answer, so its next call is suspended at once */
     bool cut_off;         /* it has had its last answer, past the daemon */
     bool url_has_control; /* of the request at hand, as is the next */
     size_t url_bytes;     /* as sent, up to the first NUL */
@@ -69,7 +78,10 @@ struct td_http_call {
     uint64_t received_bytes; /* those thrown away too */
     uint64_t held_bytes;     /* its part of the budget */
     bool chunked, ignores_body;
-    bool dispatched, suspended, sending;
+    td_http_pace pace;
+    unsigned visits; /* by the daemon, for an answer that had not come */
+    uint64_t awaited_us;
+    bool dispatched, sending;
     bool answered; /* the handler is done with it */
 
     unsigned status;
@@ -113,6 +125,9 @@ void td_http_on_completed(void *listener, struct MHD_Connection *mhd, void **cal
                           enum MHD_RequestTerminationCode how);
 /* Tells the handler, if it is still at work, that the client has gone. */
 void td_http_abandon(td_http_call *call);
+
+/* http_wait.c. The first two are for the daemon's callbacks only. */
+void td_http_await(td_http_call *call);
 void td_http_suspend(td_http_call *call);
 void td_http_resume(td_http_call *call);
 
