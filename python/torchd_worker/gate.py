@@ -13,7 +13,8 @@ _RECALLED = 1
 class Gate:
     def __init__(self, fd: int) -> None:
         """Takes over `fd`. The map keeps a duplicate of its own, which closes on exec."""
-        self._words = memoryview(mmap.mmap(fd, 16)).cast("Q")
+        self.shared = memoryview(mmap.mmap(fd, 0))
+        self._words = self.shared[:16].cast("Q")
         os.close(fd)
         self._fence = threading.Lock()
         self._fence.acquire()

@@ -13,6 +13,7 @@ from torchd_worker.gate import Gate
 from torchd_worker.outbox import Outbox
 from torchd_worker.runner import Runner
 from torchd_worker.service import Service
+from torchd_worker.shelf import Shelf
 from torchd_worker.spec import Spec
 
 TYPE_CHECKING = False
@@ -65,6 +66,7 @@ def _work() -> int:
     if service is None:
         return 1
     gate = Gate(wire.GATE_FD)  # only now, as a forked worker has got one of its own in the load
+    service.shelf = outbox.shelf = Shelf(gate.shared)
     run = Runner(service, outbox).run
     for batch_id, buffer, at, end in frames:
         if gate.enter(batch_id):

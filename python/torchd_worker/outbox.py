@@ -15,12 +15,14 @@ from torchd_worker import wire
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from torchd_worker.channel import Channel
+    from torchd_worker.shelf import Shelf
 
 _MAX_HELD_METRICS = 1024
 
 
 class Outbox:
     def __init__(self, channel: Channel) -> None:
+        self.shelf: Shelf | None = None
         self._channel = channel
         self._lock = threading.Lock()
         self._ready = False
@@ -108,6 +110,9 @@ class Outbox:
     def _send(self, frame_type: int, results: list[wire.Result]) -> None:
         busy_us = (monotonic_ns() - self._began_ns) // 1000
         parts, size = wire.pack_results(frame_type, self._batch_id, busy_us, results)
+        if size >= wire.MIN_SHELVED_BYTES and frame_type == wire.RESULTS and self.shelf:
+            results = self.shelf.put(self._batch_id, results)
+            parts, size = wire.pack_results(frame_type, self._batch_id, busy_us, results)
         if self._metrics:
             # First, so that a client that has its answer finds them in /metrics.
             parts[:0] = self._metrics

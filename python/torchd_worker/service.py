@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from torchd_worker.oip.reader import Reader
     from torchd_worker.outbox import Outbox
     from torchd_worker.seed import Seed
+    from torchd_worker.shelf import Shelf
     from torchd_worker.spec import Spec
 
     # The rows for the handler, their requests, their indexes, and the results of all others.
@@ -36,6 +37,7 @@ class Service:
                 "set 'serviceEnvelope: none' for this model"
             )
         self.spec = spec
+        self.shelf: Shelf | None = None
         # Under torchrun only the first rank answers; what the others return is not looked at.
         self.follows = spec.rank > 0
         self.encoder = Encoder(spec.compact_json, spec.max_response_size)
@@ -67,7 +69,7 @@ class Service:
 
     def read_requests(self, buffer: bytearray, at: int, end: int) -> Batch:
         decode = self.spec.decode_input_request
-        rows, requests, inferences = wire.read_requests(buffer, at, end, decode)
+        rows, requests, inferences = wire.read_requests(buffer, at, end, decode, self.shelf)
         if not inferences:
             return rows, requests, range(len(rows)), []
         refusals = {}

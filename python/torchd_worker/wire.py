@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Dict, List, Optional, Tuple, Union
 
     from torchd_worker.oip.answer import Ask
+    from torchd_worker.shelf import Shelf
 
     Bytes = Union[bytes, bytearray]
     Row = Dict[str, object]
@@ -40,6 +41,8 @@ MAX_HEADERS_BYTES = 8 * 1024
 MAX_MESSAGE_BYTES = 64 * 1024
 MAX_PAYLOAD_BYTES = 1 << 31
 MAX_BODY_BYTES = MAX_PAYLOAD_BYTES - 2 * MAX_MESSAGE_BYTES
+MIN_SHELVED_BYTES = 32 * 1024
+SHELVED = 1 << 31  # in an input's length, or a result's outcome
 
 FRAME_HEAD = Struct("<IIQ")
 BATCH_HEAD_BYTES = 4
@@ -59,9 +62,10 @@ _TEXT = b"text"
 
 
 def read_requests(
-    buffer: bytearray, at: int, end: int, decode: bool
+    buffer: bytearray, at: int, end: int, decode: bool, shelf: Shelf | None
 ) -> tuple[list[Row], list[Request], list[int]]:
-    """The records that begin from `at` to before `end`. Nothing returned refers to `buffer`.
+    """The records that begin from `at` to before `end`. Nothing returned refers to `buffer`
+    or the shelf.
 
     The last list has the places of the Open Inference Protocol's requests, which are not decoded.
 
@@ -89,7 +93,14 @@ def read_requests(
             name = "body" if raw_name == _BODY else raw_name.decode("utf-8", "replace")
             types[name] = content_type = buffer[type_at:value_at]
             at = value_at + value_bytes
-            if decode and (content_type == _JSON or content_type[:4] == _TEXT) and not kind:
+            is_text = decode and (content_type == _JSON or content_type[:4] == _TEXT) and not kind
+            if shelf and value_bytes >= SHELVED:
+                at = value_at + 4
+                offset = read_index(buffer[value_at:at])
+                value = shelf.bytes[offset : offset + value_bytes - SHELVED]
+                is_json = content_type == _JSON
+                row[name] = _decode_value(value, is_json) if is_text else bytearray(value)
+            elif is_text:
                 row[name] = _decode_value(memoryview(buffer)[value_at:at], content_type == _JSON)
             else:
                 row[name] = buffer[value_at:at]

@@ -9,6 +9,8 @@
 #define STALL_US (10 * TD_MS)
 /* Jobs beyond one batch. A shorter queue keeps its order. */
 enum { LONG_QUEUE = 8 };
+/* A worker's shelf has room for two batches, and a third would have to take the socket. */
+enum { LARGE_JOB_BYTES = 32 << 10, LARGE_JOB_DEPTH = 2 };
 
 void td_sched_init(td_sched *s, const td_sched_policy *policy) {
     *s = (td_sched){.policy = *policy, .next_expiry_us = TD_NEVER};
@@ -347,7 +349,9 @@ static bool dispatch(td_sched *s, uint64_t now_us, td_sched_action *action) {
     /* Only a full batch goes ahead: a short one can still grow while the workers are busy. */
     bool full = s->queued >= TD_MIN(s->policy.batch_size, s->policy.queue_size);
     bool ahead = full && !s->policy.never_ahead;
-    td_lane *lane = find_lane(s, ahead ? td_pace_depth(&s->pace) : 1, now_us);
+    uint32_t depth = ahead ? td_pace_depth(&s->pace) : 1;
+    if (td_sched_first_queued(s)->bytes >= LARGE_JOB_BYTES) depth = TD_MIN(depth, LARGE_JOB_DEPTH);
+    td_lane *lane = find_lane(s, depth, now_us);
     if (!lane) return false;
     if (!full) {
         if (now_us < td_short_batch_due_us(s, td_sched_first_queued(s))) return false;

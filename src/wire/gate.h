@@ -10,6 +10,7 @@
 typedef struct {
     _Atomic uint64_t started;  /* written by the worker */
     _Atomic uint64_t recalled; /* written by the server */
+    _Atomic uint64_t answered; /* by the server: the last batch that it has done with */
 } td_gate;
 
 /* Worker: whether the batch may run. */

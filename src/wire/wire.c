@@ -11,7 +11,7 @@ typedef struct {
 
 static_assert(sizeof(frame_head) == TD_FRAME_HEAD_BYTES, "the head has no padding");
 
-/* In a value's length, which is under 2 GiB. */
+/* In a value's length, which is under 2 GiB, or a result's outcome. */
 #define SHELVED (UINT32_C(1) << 31)
 
 size_t td_frame_begin(td_buf *out, td_frame_type type, uint64_t batch_id) {
@@ -157,6 +157,15 @@ bool td_wire_take_result(td_str *in, td_wire_result *r) {
     r->outcome = head[1];
     r->status = head[2];
     return take_view(in, head[3], &r->headers) && take_view(in, head[4], &r->body);
+}
+
+bool td_wire_unshelve_result(td_wire_result *r, td_str shelf) {
+    if (!(r->outcome & SHELVED)) return true;
+    r->outcome &= ~SHELVED;
+    uint32_t place[2];
+    td_str before;
+    return take_copy(&r->body, place, sizeof place) && take_view(&shelf, place[0], &before) &&
+           take_view(&shelf, place[1], &r->body);
 }
 
 bool td_wire_take_metric(td_str *in, td_wire_metric *m) {

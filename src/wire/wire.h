@@ -99,4 +99,6 @@ bool td_wire_take_pair(td_str *block, td_pair *pair);
 bool td_wire_take_request(td_str *in, td_wire_request *request);
 bool td_wire_take_input(td_str *in, td_str shelf, td_input *input);
 bool td_wire_take_result(td_str *in, td_wire_result *result);
+/* If the result's body lies on the shelf, points to it there. False if it names no such place. */
+bool td_wire_unshelve_result(td_wire_result *result, td_str shelf);
 bool td_wire_take_metric(td_str *in, td_wire_metric *metric);

@@ -50,10 +50,31 @@ static void gate_bars_only_what_was_recalled(void **state) {
     assert_true(td_gate_enter(&gate, 4));
 }
 
+static void shelved_result_must_lie_on_the_shelf(void **state) {
+    (void)state;
+    static const struct {
+        uint32_t place[2];
+        size_t place_bytes;
+        const char *body;
+    } CASES[] = {
+        {{1, 2}, 8, "bc"},          {{4, 0}, 8, ""},
+        {{3, 2}, 8, NULL},          {{UINT32_MAX, 2}, 8, NULL},
+        {{1, UINT32_MAX}, 8, NULL}, {{1, 2}, 7, NULL},
+    };
+    for (size_t i = 0; i < TD_COUNT(CASES); i++) {
+        td_wire_result result = {.outcome = TD_OUTCOME_CHUNK | UINT32_C(1) << 31,
+                                 .body = {(const char *)CASES[i].place, CASES[i].place_bytes}};
+        assert_int_equal(td_wire_unshelve_result(&result, TD_STR("abcd")), CASES[i].body != NULL);
+        assert_int_equal(result.outcome, TD_OUTCOME_CHUNK);
+        if (CASES[i].body) assert_str(result.body, CASES[i].body);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(frame_is_taken_only_when_whole),
         cmocka_unit_test(pair_without_its_last_nul_is_refused),
+        cmocka_unit_test(shelved_result_must_lie_on_the_shelf),
         cmocka_unit_test(gate_bars_only_what_was_recalled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
