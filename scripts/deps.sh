@@ -25,6 +25,7 @@ build   libarchive-dev     have_library libarchive
 build   zlib1g-dev         have_library zlib
 build   libcurl4-gnutls-dev  have_library libcurl
 build   libsimdjson-dev    have_library simdjson
+build   libdragonbox-dev   have_headers dragonbox
 build   libjpeg-dev        have_library libjpeg
 build   libpng-dev         have_library libpng
 build   libwebp-dev        have_library libwebp
@@ -44,6 +45,7 @@ java    openjdk-17-jre-headless  have_java 17
 
 have_command() { command -v "$1"; }
 have_library() { pkg-config --exists "$1"; }
+have_headers() { compgen -G "/usr/include/$1*" || compgen -G "/usr/local/include/$1*"; }
 have_venv() { "${PYTHON:-python3}" -c 'import ensurepip, venv'; }
 have_libfuzzer() { compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*"; }
 have_java() {

@@ -140,10 +140,6 @@ size_t td_json_length(const td_json *array) {
     return count;
 }
 
-char *td_json_print_float(char *to, float value) {
-    return print(to, value);
-}
-
 char *td_json_print_double(char *to, double value) {
     return print(to, value);
 }

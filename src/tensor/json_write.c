@@ -73,14 +73,35 @@ static void write_key(td_writer *w, const td_tensor *keys, size_t at) {
     td_writer_char(w, ':');
 }
 
+/* Most of a large answer's time is spent here. */
+static void write_floats(td_writer *w, const char *data, size_t count) {
+    enum { RUN = 64, MOST_BYTES = TD_JSON_NUMBER_BYTES + sizeof ",.0" };
+    for (size_t i = 0; i < count;) {
+        char *to = td_writer_reserve(w, (size_t)RUN * MOST_BYTES);
+        for (size_t end = TD_MIN(count, i + RUN); i < end; i++) {
+            float value = 0;
+            memcpy(&value, data + i * sizeof value, sizeof value);
+            *to = ',';
+            to += i > 0;
+            bool has_fraction = fabsf(value) < 1e5F && value != (float)(int)value;
+            to = has_fraction ? td_json_print_float(to, value) : print_real(to, value, TD_FP32);
+        }
+        td_writer_commit(w, to);
+    }
+}
+
 static void write_row(td_writer *w, const td_tensor *t, const td_tensor *keys, size_t first,
                       size_t count) {
     size_t bytes = td_dtype_about(t->dtype)->bytes;
     td_writer_char(w, keys ? '{' : '[');
-    for (size_t i = 0; i < count; i++) {
-        if (i) td_writer_char(w, ',');
-        if (keys) write_key(w, keys, i);
-        write_element(w, t, bytes, first + i);
+    if (t->dtype == TD_FP32 && !keys && count) {
+        write_floats(w, (const char *)t->data + first * bytes, count);
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            if (i) td_writer_char(w, ',');
+            if (keys) write_key(w, keys, i);
+            write_element(w, t, bytes, first + i);
+        }
     }
     td_writer_char(w, keys ? '}' : ']');
 }

@@ -1,3 +1,6 @@
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "fixture.h"
 
 /* The tensor printed again, or the error. */
@@ -22,6 +25,8 @@ static void tensors_print_as_they_were_read(void **state) {
         {TD_UINT64, "[18446744073709551615]"},
         {TD_BOOL, "true"},
         {TD_FP32, "[0.1,-0.0,1e-45,16777216.0,\"-Infinity\",\"NaN\"]"},
+        {TD_FP32, "[[0.001,0.0009999999,1e-04,-0.0012345679,0.99999994,-1.0000001,10.5],"
+                  "[100.125,99999.99,1e+05,100000.01,0.100000024,3.0,-0.5]]"},
         {TD_FP64, "[0.30000000000000004,-2.2250738585072014e-308]"},
         {TD_BYTES, "[\"\",\"a\\\"\\\\\\u0000\\u000a\xC3\xA9\"]"},
     };
@@ -100,9 +105,24 @@ static void past_its_limit_a_writer_only_counts(void **state) {
     assert_true(f->out.len <= 10);
 }
 
+static void floats_print_in_the_fewest_digits_that_read_back(void **state) {
+    (void)state;
+    for (uint32_t bits = 0x3A000000; bits < 0x48000000; bits += 9973) {
+        float value = 0;
+        memcpy(&value, &bits, sizeof value);
+        char text[TD_JSON_NUMBER_BYTES + 1], shorter[TD_JSON_NUMBER_BYTES];
+        *td_json_print_float(text, value) = '\0';
+        assert_true(strtof(text, NULL) == value);
+        if (!strchr(text, '.') || strchr(text, 'e')) continue;
+        snprintf(shorter, sizeof shorter, "%.*f", (int)strlen(strchr(text, '.')) - 2, value);
+        assert_true(strtof(shorter, NULL) != value);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(tensors_print_as_they_were_read),
+        TEST(floats_print_in_the_fewest_digits_that_read_back),
         TEST(rows_take_a_type_that_holds_them_all),
         TEST(errors_name_the_place),
         TEST(a_long_first_row_does_not_size_the_allocation),
