@@ -96,7 +96,7 @@ format: env-test
 	$(call tool,test,ruff) check --quiet --select I --fix
 	$(call tool,test,ruff) format
 
-bench: env-torch all env-torchserve env-bench env-llm
+bench: env-torch all env-torchserve env-bench env-triton env-mosec env-litserve env-mlserver env-llm
 	scripts/deps.sh wrk java
 	$(call tool,bench,python) -m bench --build '$(BUILD)' $(BENCH_ARGS)
 

@@ -31,7 +31,11 @@ def parse_options() -> argparse.Namespace:
     add("--server", action="append", choices=servers, help="only this one; may be repeated")
     add("--workload", action="append", choices=workloads, help="only this one; may be repeated")
     add("--save", action="store_true", help="put the samples in bench/results.json, and redraw")
-    add("--redraw", action="store_true", help="only redraw the docs' tables and charts from that file")
+    add(
+        "--redraw",
+        action="store_true",
+        help="only redraw the docs' tables and charts from that file",
+    )
     options = parser.parse_args()
     if options.save and (options.quick or options.server):
         parser.error("--save needs every server in full rounds: leave out --quick and --server")
@@ -40,7 +44,11 @@ def parse_options() -> argparse.Namespace:
 
 def measure(options: argparse.Namespace) -> Results:
     plan = QUICK if options.quick else FULL
-    how = "One quick round" if options.quick else "Median of the rounds, with their range, or half of it as ±"
+    how = (
+        "One quick round"
+        if options.quick
+        else "Median of the rounds, with their range, or half of it as ±"
+    )
     results = Results(f"{how}.\n{describe_machine()}.")
     servers = [s for s in SERVERS if not options.server or s.name.lower() in options.server]
     trials = Trials(plan, servers, options.build.resolve(), results)

@@ -1,7 +1,9 @@
 /* bare-echo PORT
  *
- * The least that an HTTP echo with one process hop can do: a limit for the benchmark, and no server.
- * It trusts its client, and reads nothing of a request but its length. */
+ * The least that an HTTP echo with one process hop can do: a limit for the benchmark, and no
+ * server. It trusts its client, and reads nothing of a request but its length. Requests are read
+ * into shared memory, where the child copies each into an answer; the socket carries only
+ * descriptors' numbers. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -10,24 +12,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/buf.h"
+#include "base/mem.h"
+#include "base/str.h"
 
-enum { MAX_FDS = 1024, READ_BYTES = 64 * 1024, HOP_BYTES = 4 << 20 };
-
-typedef struct {
-    td_buf in, out;
-    size_t sent;
-    /* Tells a client from an earlier one that had its descriptor. */
-    uint32_t generation;
-} peer;
+enum { MAX_FDS = 512, MAX_BYTES = 1 << 20 };
 
 typedef struct {
-    uint32_t fd, generation, body_bytes;
-} hop_head;
+    size_t received, body_at, answer_bytes, sent;
+    bool is_away; /* with the child, so its descriptor must not be used again yet */
+    char request[MAX_BYTES], answer[MAX_BYTES + 64];
+} client;
 
-static peer peers[MAX_FDS];
+static client *clients; /* by descriptor */
 
 static void must(bool ok, const char *what) {
     if (ok) return;
@@ -35,10 +34,19 @@ static void must(bool ok, const char *what) {
     exit(1);
 }
 
-static _Noreturn void echo(int fd) {
-    static char bytes[1 << 18];
-    for (ssize_t count; (count = read(fd, bytes, sizeof bytes)) > 0;)
-        must(write(fd, bytes, (size_t)count) == count, "write");
+static _Noreturn void echo(int hop) {
+    int fds[MAX_FDS];
+    for (ssize_t count; (count = read(hop, fds, sizeof fds)) > 0;) {
+        for (size_t i = 0; i < (size_t)count / sizeof *fds; i++) {
+            client *c = &clients[fds[i]];
+            size_t bytes = c->received - c->body_at;
+            int at =
+                snprintf(c->answer, 64, "HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n", bytes);
+            memcpy(c->answer + at, c->request + c->body_at, bytes);
+            c->answer_bytes = (size_t)at + bytes;
+        }
+        must(write(hop, fds, (size_t)count) == count, "write");
+    }
     exit(0);
 }
 
@@ -49,68 +57,40 @@ static void watch(int epoll, int fd) {
     must(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &interest) == 0, "epoll_ctl");
 }
 
-/* Returns false once the peer has left. */
-static bool fill(int fd) {
-    td_buf *in = &peers[fd].in;
-    for (;;) {
-        char *at = td_buf_reserve(in, READ_BYTES);
-        size_t room = in->cap - in->len;
-        ssize_t count = read(fd, at, room);
-        if (count <= 0) return count < 0 && errno == EAGAIN;
-        in->len += (size_t)count;
-        if ((size_t)count < room) return true;
-    }
+static void send_answer(int fd) {
+    client *c = &clients[fd];
+    if (c->sent == c->answer_bytes) return;
+    ssize_t count = write(fd, c->answer + c->sent, c->answer_bytes - c->sent);
+    if (count > 0) c->sent += (size_t)count;
 }
 
-static void flush(int fd) {
-    peer *p = &peers[fd];
-    if (!p->out.len) return;
-    ssize_t count = write(fd, p->out.ptr + p->sent, p->out.len - p->sent);
-    if (count > 0) p->sent += (size_t)count;
-    if (p->sent < p->out.len - p->sent) return;
-    td_buf_consume(&p->out, p->sent);
-    p->sent = 0;
-}
-
-static void take_request(int fd, td_buf *to_child) {
+/* Returns whether a request is now whole. */
+static bool receive(int fd) {
     static const char field[] = "Content-Length:";
-    td_buf *in = &peers[fd].in;
-    const char *end = memmem(in->ptr, in->len, "\r\n\r\n", 4);
-    const char *length = end ? memmem(in->ptr, (size_t)(end - in->ptr), field, strlen(field)) : end;
-    if (!length) return;
-    size_t bytes = strtoul(length + strlen(field), NULL, 10);
-    if (end + 4 + bytes > in->ptr + in->len) return;
-    hop_head head = {(uint32_t)fd, peers[fd].generation, (uint32_t)bytes};
-    td_buf_add(to_child, &head, sizeof head);
-    td_buf_add(to_child, end + 4, bytes);
-    in->len = 0;
+    client *c = &clients[fd];
+    ssize_t count = read(fd, c->request + c->received, MAX_BYTES - c->received);
+    if (count == 0 || (count < 0 && errno != EAGAIN)) {
+        close(fd);
+        c->received = c->answer_bytes = c->sent = 0;
+    }
+    if (count <= 0) return false;
+    c->received += (size_t)count;
+    const char *end = memmem(c->request, c->received, "\r\n\r\n", 4);
+    if (!end) return false;
+    c->body_at = (size_t)(end - c->request) + 4;
+    const char *length = memmem(c->request, c->body_at, field, strlen(field));
+    return length && c->received - c->body_at >= strtoul(length + strlen(field), NULL, 10);
 }
 
-static void take_answers(td_buf *in) {
-    size_t at = 0;
-    for (hop_head head; in->len - at >= sizeof head; at += sizeof head + head.body_bytes) {
-        memcpy(&head, in->ptr + at, sizeof head);
-        if (in->len - at < sizeof head + head.body_bytes) break;
-        peer *client = &peers[head.fd];
-        if (client->generation != head.generation) continue;
-        td_buf_printf(&client->out, "HTTP/1.1 200 OK\r\nContent-Length: %u\r\n\r\n",
-                      head.body_bytes);
-        td_buf_add(&client->out, in->ptr + at + sizeof head, head.body_bytes);
-        flush((int)head.fd);
+static void take_answers(int hop) {
+    int fds[MAX_FDS];
+    ssize_t count = read(hop, fds, sizeof fds);
+    for (ssize_t i = 0; i < count / (ssize_t)sizeof *fds; i++) {
+        client *c = &clients[fds[i]];
+        c->received = c->sent = 0;
+        c->is_away = false;
+        send_answer(fds[i]);
     }
-    td_buf_consume(in, at);
-}
-
-static void serve_client(int fd, td_buf *to_child) {
-    peer *client = &peers[fd];
-    if (fill(fd)) {
-        take_request(fd, to_child);
-        flush(fd);
-        return;
-    }
-    close(fd);
-    client->in.len = client->out.len = client->sent = 0;
-    client->generation++;
 }
 
 static int listen_on(int64_t port) {
@@ -130,8 +110,9 @@ int main(int argc, char **argv) {
     int hop[2];
     must(argc == 2 && td_str_to_int(td_str_of(argv[1]), &port), "usage: bare-echo PORT");
     must(socketpair(AF_UNIX, SOCK_STREAM, 0, hop) == 0, "socketpair");
-    for (int i = 0; i < 2; i++)
-        setsockopt(hop[i], SOL_SOCKET, SO_SNDBUF, &(int){HOP_BYTES}, sizeof(int));
+    clients = mmap(NULL, MAX_FDS * sizeof *clients, PROT_READ | PROT_WRITE,
+                   MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    must(clients != MAP_FAILED, "mmap");
     bool is_child = fork() == 0;
     close(hop[!is_child]);
     if (is_child) echo(hop[1]);
@@ -141,19 +122,20 @@ int main(int argc, char **argv) {
     watch(epoll, child);
     watch(epoll, listener);
     for (struct epoll_event events[64];;) {
-        int count = epoll_wait(epoll, events, TD_COUNT(events), -1);
+        int count = epoll_wait(epoll, events, TD_COUNT(events), -1), whole[TD_COUNT(events)];
+        size_t whole_count = 0;
         for (int i = 0; i < count; i++) {
             int fd = events[i].data.fd;
             if (fd == listener) {
-                for (int client; (client = accept(listener, NULL, NULL)) >= 0;)
-                    watch(epoll, client);
+                for (int other; (other = accept(listener, NULL, NULL)) >= 0;) watch(epoll, other);
             } else if (fd == child) {
-                must(fill(child), "the child has left");
-                take_answers(&peers[child].in);
-            } else {
-                serve_client(fd, &peers[child].out);
+                take_answers(child);
+            } else if (!clients[fd].is_away) {
+                send_answer(fd);
+                clients[fd].is_away = events[i].events & EPOLLIN && receive(fd);
+                if (clients[fd].is_away) whole[whole_count++] = fd;
             }
         }
-        flush(child);
+        if (whole_count) must(write(child, whole, whole_count * sizeof *whole) > 0, "write");
     }
 }

@@ -89,9 +89,7 @@ BESIDE_ALL = [
         _charted(f"ResNet-18, {size} JPEG: images/s", workload.name, Metric.RATE, 1, 1)
         for size, workload in JPEGS.items()
     ),
-    Figure(
-        "ResNet-18, tensors: images/s", TENSORS["ONNX"].name, Metric.RATE, {ALONE: 0.95}, True
-    ),
+    Figure("ResNet-18, tensors: images/s", TENSORS["ONNX"].name, Metric.RATE, {ALONE: 0.95}, True),
     _charted("Echo, a lone client: p50, ms", ECHO.name, Metric.LONE_P50, 1 / 3, 0.7),
     Figure("Echo, 500 arrivals/s: p50, ms", ECHO.name, Metric.STEADY_P50),
     Figure("Echo, 500 arrivals/s: p99, ms", ECHO.name, Metric.STEADY_P99),

@@ -57,12 +57,14 @@ def triton(launch: Launch) -> Command:
 
 def mosec(launch: Launch) -> Command:
     flags = f"--address=127.0.0.1 --port={launch.port} --log-level=error --timeout=30000".split()
-    command = [program("mosec", "python"), "-m", "bench.peers.on_mosec"]
-    return Command([*command, *flags], launch.work_env)
+    python = program("mosec", "python")
+    return Command([python, "-m", "bench.peers.on_mosec", *flags], launch.work_env)
 
 
 def litserve(launch: Launch) -> Command:
-    return Command([program("litserve", "python"), "-m", "bench.peers.on_litserve"], launch.work_env)
+    return Command(
+        [program("litserve", "python"), "-m", "bench.peers.on_litserve"], launch.work_env
+    )
 
 
 def mlserver(launch: Launch) -> Command:

@@ -22,7 +22,9 @@ def _every_server(results: Results) -> list[list[str]]:
     rows = [["", *COLUMNS]]
     for figure in BESIDE_ALL:
         cells = [
-            "".join(_median_and_spread(results.get(figure.workload, n, figure.metric)) for n in names)
+            "".join(
+                _median_and_spread(results.get(figure.workload, n, figure.metric)) for n in names
+            )
             for names in COLUMNS.values()
         ]
         if any(cells):
@@ -47,7 +49,9 @@ def _ratios(results: Results) -> list[list[str]]:
             best = choose(measured, key=lambda name: statistics.median(samples[name]))
             label = f"{peer}: {best}" if peer in GROUPS else peer
             theirs = samples[best]
-            rows.append([*start, label, _median_and_range(theirs), _ratio(figure, peer, ours, theirs)])
+            rows.append(
+                [*start, label, _median_and_range(theirs), _ratio(figure, peer, ours, theirs)]
+            )
             start = ["", ""]
         if start[0] and ours and figure not in BESIDE_ALL:
             rows.append([*start, "", "", ""])
@@ -77,7 +81,9 @@ def _median_and_range(values: Sequence[float]) -> str:
 
 def _median_and_spread(values: Sequence[float]) -> str:
     if len(values) < 2:
-        return "".join(f"{value:,.0f}" if value in range(1000) else number(value) for value in values)
+        return "".join(
+            f"{value:,.0f}" if value in range(1000) else number(value) for value in values
+        )
     median = statistics.median(values)
     return f"{number(median)} ±{(max(values) - min(values)) / 2 / median:.0%}"
 
@@ -85,7 +91,8 @@ def _median_and_spread(values: Sequence[float]) -> str:
 def _ratio(figure: Figure, peer: str, ours: Sequence[float], theirs: Sequence[float]) -> str:
     if not ours or not theirs:
         return ""
-    ratio = statistics.median(ours) / statistics.median(theirs)
+    # Round by round, since the machine drifts more between rounds than within one.
+    ratio = statistics.median(a / b for a, b in zip(ours, theirs, strict=True))
     target = figure.targets.get(peer)
     if target is None:
         return number(ratio)

@@ -116,6 +116,6 @@ BARE = Server(
 UNBATCHED = _variant("batch size 1", functools.partial(_torchd, more_flags=("--batch-size=1",)))
 FIXED_DELAYS = [
     _variant(f"{delay_ms} ms", functools.partial(_torchd_with_fixed_delay, delay_ms))
-    for delay_ms in (0, 1, 5, 20, 100)
+    for delay_ms in (0, 1, 5, 20)
 ]
 SERVERS = [TORCHD, TORCHSERVE, *OTHER_PEERS, BARE, UNBATCHED, *FIXED_DELAYS]

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import grpc
-
 from bench import BenchError, grpc_echo
 from bench.arrivals import latencies_ms
 from bench.dialects import Request

@@ -16,7 +16,7 @@ from bench.launch import Server
 from bench.loop import ALONE, Loop, start_loop
 from bench.preprocessing import PILLOW, images_per_s
 from bench.results import Results
-from bench.servers import TORCHD
+from bench.servers import FIXED_DELAYS, TORCHD
 from bench.serving import Serving, serve
 from bench.workloads import Workload, made
 
@@ -45,7 +45,7 @@ class Plan:
     close_s: int
 
 
-FULL = Plan(5, 3, 2, 4, warm_up_limit_s=60, short_warm_up_limit_s=5, close_rounds=7, close_s=3)
+FULL = Plan(5, 3, 1, 4, warm_up_limit_s=60, short_warm_up_limit_s=5, close_rounds=11, close_s=2)
 QUICK = Plan(1, 2, 1, 4, warm_up_limit_s=1, short_warm_up_limit_s=1, close_rounds=1, close_s=2)
 
 
@@ -99,8 +99,14 @@ class Trials:
                 serving.processes.freeze()
                 turns[server.name] = functools.partial(self._turn, serving, seconds, wanted)
             if workload.loop_files and workload.model_file:
-                files: list[str | Path] = [workload.model_file(), *workload.loop_files(), str(max(workload.batch_sizes))]
-                loop = stack.enter_context(start_loop("tensors.py", "bench", files, workload.workers))
+                files: list[str | Path] = [
+                    workload.model_file(),
+                    *workload.loop_files(),
+                    str(max(workload.batch_sizes)),
+                ]
+                loop = stack.enter_context(
+                    start_loop("tensors.py", "bench", files, workload.workers)
+                )
                 loop.ask(1)
                 turns[ALONE] = functools.partial(_loop_turn, loop, seconds)
             for name in take_turns(list(turns), plan.close_rounds if is_close else plan.rounds):
@@ -113,7 +119,7 @@ class Trials:
         for size in workload.batch_sizes:
             with start(server, size) as serving:
                 warm_up(serving, min(server.warm_up_s, self.plan.short_warm_up_limit_s))
-                rates[size] = serving.load(serving.connections, self.plan.lone_s).requests_per_s
+                rates[size] = serving.load(serving.connections, self.plan.close_s).requests_per_s
         best = max(rates, key=rates.__getitem__)
         self.results.record(workload.name, server.name, {Metric.BATCH_SIZE: best})
         return best
@@ -124,10 +130,10 @@ class Trials:
         values = {Metric.RATE: load.requests_per_s, Metric.P99: load.p99_ms}
         if load.generator_cpu is not None:
             values[Metric.GENERATOR_CPU] = load.generator_cpu
-        if Metric.LONE_P50 in wanted:
+        if Metric.LONE_P50 in wanted and serving.server not in FIXED_DELAYS:
             values[Metric.LONE_P50] = serving.load(1, self.plan.lone_s).p50_ms
         if Metric.STEADY_P99 in wanted:
-            latencies = serving.latencies_ms(ARRIVALS_PER_S, self.plan.lone_s)
+            latencies = serving.latencies_ms(ARRIVALS_PER_S, seconds)
             values[Metric.STEADY_P50] = statistics.median(latencies)
             values[Metric.STEADY_P99] = statistics.quantiles(latencies, n=100)[-1]
         serving.processes.freeze()

@@ -179,7 +179,9 @@ ECHO = Workload(
 )
 BATCHED_ECHO = dataclasses.replace(ECHO, name="batches", batch_sizes=(16,))
 # As large as ResNet's input.
-LARGE_ECHO = dataclasses.replace(ECHO, name="large", request=lambda: ECHO.body * 9408)
+LARGE_ECHO = dataclasses.replace(
+    ECHO, name="large", request=lambda: ECHO.body * 9408, settings={"max_head_size": "131072"}
+)
 GRPC_ECHO = dataclasses.replace(ECHO, name="grpc", over_grpc=True)
 DIGITS = Workload(
     name="digits",
@@ -202,7 +204,7 @@ MINILM = Workload(
     is_right=_is_torchs_vectors,
     way=Way.FILE,
     work="json",
-    batch_sizes=(8,),
+    batch_sizes=(16,),
     is_heavy=True,
     loop_files=lambda: [_made_request("tokens.json"), _made_request("vectors.npy")],
 )

@@ -37,7 +37,9 @@ class _Model:
         self._outputs = [port.name for port in self._session.get_outputs()]
         deviations = numpy.array([0.229, 0.224, 0.225], numpy.float32).reshape(3, 1, 1)
         self._scale = 1 / (255 * deviations)
-        self._shift = numpy.array([0.485, 0.456, 0.406], numpy.float32).reshape(3, 1, 1) / deviations
+        self._shift = (
+            numpy.array([0.485, 0.456, 0.406], numpy.float32).reshape(3, 1, 1) / deviations
+        )
 
     def from_json(self, bodies: Sequence[bytes]) -> list[bytes]:
         """Each body has one row, and the batch is one call of the model."""

@@ -1,13 +1,16 @@
 """The benchmark times no answer that it has not checked."""
 
 import contextlib
+import dataclasses
 import http.server
 import itertools
 import threading
+import time
 
 import pytest
 
 from bench import BenchError
+from bench.arrivals import latencies_ms
 from bench.load import Exchange, run_load
 
 BODY = b"bytes \x00 of \xff every kind"
@@ -67,3 +70,24 @@ def test_right_answers_give_figures():
 def test_one_bad_answer_fails_the_run(twentieth, message):
     with echo_server(twentieth) as exchange, pytest.raises(BenchError, match=message):
         run_load(exchange, connections=2, seconds=1)
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [lambda e: run_load(e, 2, 1), lambda e: latencies_ms(e, 100, 0.5)],
+    ids=["wrk", "rate"],
+)
+def test_an_answer_of_other_bytes_is_judged_anew(measure):
+    def with_twentieth(other):
+        with echo_server(lambda body: (200, other)) as exchange:
+            return measure(dataclasses.replace(exchange, is_right=b"close\0".__eq__))
+
+    assert with_twentieth(b"close\0")
+    with pytest.raises(BenchError, match="wrong"):
+        with_twentieth(b"far")
+
+
+def test_at_a_fixed_rate_a_stall_is_waited_for_and_holds_no_request_back():
+    with echo_server(lambda body: time.sleep(1) or (200, body)) as exchange:
+        latencies = latencies_ms(exchange, 100, 0.5)
+    assert len(latencies) > 20 and max(latencies) >= 1000

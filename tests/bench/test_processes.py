@@ -39,3 +39,12 @@ def test_an_exit_is_noticed(tmp_path):
     with ProcessTree(Command(["echo", "last words"]), tmp_path) as tree:
         wait_until(tree.has_exited)
         assert tree.log_tail() == "last words\n"
+
+
+def test_a_frozen_tree_is_stopped_whole_and_still_ends(tmp_path):
+    with ProcessTree(Command([sys.executable, "-c", FAMILY]), tmp_path, grace_s=0.1) as tree:
+        wait_until(tree.log_tail)
+        family = [psutil.Process(pid) for pid in tree.pids()]
+        tree.freeze()
+        wait_until(lambda: {member.status() for member in family} == {psutil.STATUS_STOPPED})
+    wait_until(lambda: not any(member.is_running() for member in family))

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 from harness import BUILD, ROOT, python_of
 
-from bench.figures import FIGURES
+from bench.figures import FIGURES, GROUPS
 from bench.load import Load
 from bench.results import Results
 from bench.servers import TORCHD, TORCHSERVE
@@ -54,7 +54,7 @@ def test_a_reference_answer_must_be_what_python_computes():
 
 
 @pytest.mark.full
-@pytest.mark.timeout(2400)
+@pytest.mark.timeout(3600)
 def test_a_quick_run_gives_every_figure_for_every_server(tmp_path):
     # A build folder of its own keeps the results of a real run from being overwritten.
     for part in ("bin", "lib", "tools"):
@@ -65,4 +65,6 @@ def test_a_quick_run_gives_every_figure_for_every_server(tmp_path):
     for figure in FIGURES:
         assert figure.title in output
         for name in (TORCHD.name, *figure.targets):
-            assert min(results.get(figure.workload, name, figure.metric)) > 0
+            members = GROUPS.get(name, [name])
+            found = [v for m in members for v in results.get(figure.workload, m, figure.metric)]
+            assert min(found) > 0
