@@ -12,11 +12,11 @@ limit_mb=60
 rm -rf "${folder:?}"/{bin,include,lib}
 cmake --install "$build" --prefix "$folder" --strip >/dev/null
 # The checks start no other program of ours, and those have large libraries.
-find "$folder/lib/torchd" -maxdepth 1 -name 'torchd-*' ! -name torchd-worker -delete
+find "$folder/lib/torchd" -maxdepth 1 -name 'torchd-*' ! -name torchd-worker ! -name torchd-doctor -delete
 cp "$root"/tests/gpu/check_gpu.py "$root"/examples/digits/{digits.onnx,seven.json} "$folder"
 
 # The C and C++ libraries stay the machine's own, as its torch and its driver need those.
-ldd "$folder"/bin/torchd "$folder"/lib/torchd/torchd-worker "$folder"/lib/torchd/runtimes/*.so |
+ldd "$folder"/bin/torchd "$folder"/lib/torchd/{torchd-*,*.so,runtimes/*.so} |
     awk '$2 == "=>" && $3 ~ /^\// && $1 !~ /^lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|torch.*|c10)\.so/ { print $3 }' |
     sort -u | xargs cp -L -t "$folder/lib"
 

@@ -9,7 +9,8 @@
 /* How long a refused client may go on sending, so that it gets to read why. */
 #define TD_HTTP_LINGER_US (2 * TD_SECOND)
 
-/* The longest that a call stands by, and so the longest that it can hide the daemon's other work. */
+/* The longest that a call stands by, and so the longest that it can hide the daemon's other work.
+ */
 #define TD_HTTP_STANDBY_US (2 * TD_MS)
 
 typedef enum { TD_HTTP_MOVING, TD_HTTP_STANDING_BY, TD_HTTP_SUSPENDED, TD_HTTP_PACES } td_http_pace;
@@ -59,7 +60,7 @@ typedef struct {
     td_http_handshake handshake;
     int fd;
     bool hung_up;
-    bool was_slow; /* its last answer, so its next call is suspended at once */
+    bool was_slow;        /* its last answer, so its next call is suspended at once */
     bool cut_off;         /* it has had its last answer, past the daemon */
     bool url_has_control; /* of the request at hand, as is the next */
     size_t url_bytes;     /* as sent, up to the first NUL */

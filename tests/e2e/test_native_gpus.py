@@ -127,4 +127,4 @@ def test_gpu_checks_pass_on_the_cpu_from_a_bundle_that_was_moved(tmp_path):
     script = shutil.move(tmp_path / "made", tmp_path / "moved") / "check_gpu.py"
     done = subprocess.run([python_of("models"), script, "--cpu"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "Ran 4 tests" in done.stderr and "OK (skipped=1)" in done.stderr
+    assert "Ran 12 tests" in done.stderr and "OK (skipped=6)" in done.stderr
