@@ -43,6 +43,7 @@ class Outbox:
     def disown(self) -> None:
         """In a forked child, whose writes would land in the middle of the worker's."""
         self._disowned = True
+        self.shelf = None
         self._channel.close()
 
     def send_ready(self, about: dict[str, object]) -> None:

@@ -3,35 +3,10 @@
 
 #include "base/json.h"
 #include "model/internal.h"
+#include "model/shelving.h"
 #include "model/spans.h"
 
-/* The part of a worker's shelf that a batch may still fill. */
-typedef struct {
-    size_t at, end;
-} shelf_room;
-
-static shelf_room room_for(const td_worker *w, const td_batch *batch) {
-    const td_model *m = w->model;
-    /* Only in turn is the one other batch sure to have the other half. */
-    bool in_turn = m->sched.policy.lanes == TD_LANES_IN_TURN;
-    bool reads_shelf = m->package.native || (in_turn && !m->modes.ranks);
-    if (!reads_shelf || w->lane.batch_count > (in_turn ? 2 : 1)) return (shelf_room){0};
-    size_t at = batch->id % 2 * TD_SHELF_HALF_BYTES;
-    return (shelf_room){at, at + TD_SHELF_HALF_BYTES};
-}
-
-static void put_input(td_worker *w, const td_input *input, shelf_room *room) {
-    size_t bytes = input->value.len;
-    if (bytes < TD_SHELF_MIN_VALUE_BYTES || room->at + bytes > room->end) {
-        td_wire_put_input(&w->channel.out, input);
-        return;
-    }
-    memcpy(td_shelf_of(w->gate) + room->at, input->value.ptr, bytes);
-    td_wire_put_shelved_input(&w->channel.out, input, (uint32_t)room->at);
-    room->at += (bytes + TD_SHELF_ALIGNMENT - 1) / TD_SHELF_ALIGNMENT * TD_SHELF_ALIGNMENT;
-}
-
-static void put_request(td_worker *w, const td_request *r, shelf_room *room) {
+static void put_request(td_worker *w, const td_request *r, td_shelf_room *room) {
     td_buf *out = &w->channel.out;
     td_wire_request head = {r->kind, r->input_count, r->id, r->headers};
     td_buf headers = {0};
@@ -42,14 +17,14 @@ static void put_request(td_worker *w, const td_request *r, shelf_room *room) {
     }
     td_wire_put_request(out, &head);
     if (r->opens_sequence) td_buf_fini(&headers);
-    for (uint32_t i = 0; i < r->input_count; i++) put_input(w, &r->inputs[i], room);
+    for (uint32_t i = 0; i < r->input_count; i++) td_shelving_put_input(w, &r->inputs[i], room);
 }
 
 void td_frames_send_batch(td_worker *w, const td_batch *batch) {
     td_buf *out = &w->channel.out;
     size_t mark = td_frame_begin(out, TD_FRAME_BATCH, batch->id);
     td_wire_put_u32(out, batch->count);
-    shelf_room room = room_for(w, batch);
+    td_shelf_room room = td_shelving_room(w, batch);
     for (uint32_t i = 0; i < batch->count; i++)
         put_request(w, td_request_of(batch->jobs[i]), &room);
     td_frame_end(out, mark);
@@ -179,10 +154,8 @@ static bool on_results(td_worker *w, td_batch *batch, const td_frame *frame) {
     bool awaited = td_batch_first_job(batch) != NULL;
     for (uint32_t i = 0; i < count; i++) {
         td_wire_result result;
-        td_str shelf = {td_shelf_of(w->gate), TD_SHELF_BYTES};
-        if (!td_wire_take_result(&rest, &result) || !td_wire_unshelve_result(&result, shelf) ||
-            result.index >= batch->count || result.outcome >= TD_OUTCOME_COUNT ||
-            result.headers.len > TD_WIRE_MAX_HEADERS_BYTES)
+        if (!td_shelving_take_result(w, &rest, &result) || result.index >= batch->count ||
+            result.outcome >= TD_OUTCOME_COUNT || result.headers.len > TD_WIRE_MAX_HEADERS_BYTES)
             return false;
         td_job *job = batch->jobs[result.index];
         if (!job) continue; /* it has ended already */

@@ -26,6 +26,7 @@ static void worker_free(td_worker *w) {
     td_model_changed(w->model);
     td_list_remove(&w->link);
     td_timer_free(w->timer);
+    td_timer_free(w->shelf_timer);
     free(w->label);
     free(w->last_failure);
     free(w);

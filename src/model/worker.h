@@ -39,6 +39,8 @@ typedef struct {
     td_channel channel;
     td_tap out, err;
     td_gate *gate;
+    td_timer *shelf_timer; /* NULL until the shelf is first used */
+    bool shelf_was_used;   /* since that last fired */
     uint64_t
         answering_id; /* the last batch that it sent results for: started, whatever the gate says */
     td_wire_tokens tokens; /* a language model's last report */

@@ -70,3 +70,20 @@ def test_large_text_and_json_are_decoded_like_small_ones(connect):
     document = json.dumps([text]).encode()
     assert post(connection, document, "application/json") == (200, f"list {[text]}".encode())
     assert post(connection, document[:-1], "application/json") == (200, document[:-1])
+
+
+def test_a_handlers_child_that_returns_writes_nothing_to_shared_memory(serve, store):
+    source = """
+    import gc, os
+    from torchd_worker.shelf import Shelf
+
+    def handle(rows, context):
+        if rows and os.fork() == 0:
+            return [b"c" * 65536]
+        if rows:
+            os.wait()
+            [shelf] = [each for each in gc.get_objects() if isinstance(each, Shelf)]
+            return [str(bytes(shelf.bytes).count(b"c"))]
+    """
+    port = serve(write_model(store / "m", source)).port
+    assert post(http.client.HTTPConnection("127.0.0.1", port, 30), b"b" * 65536) == (200, b"0")
