@@ -10,23 +10,24 @@ from bench.results import Results
 from bench.servers import OTHER_PEERS, TORCHD, TORCHSERVE
 
 _SERVERS = [server.name for server in (TORCHD, TORCHSERVE, *OTHER_PEERS)]
+_FOOTNOTE = "Bars are medians, and lines their range. Triton runs only its Python backend."
 _COLUMNS, _PANEL_WIDTH, _PANEL_HEIGHT, _MARGIN = 2, 440, 170, 16
 _NAME_WIDTH, _BAR_WIDTH, _ROW_HEIGHT = 84, 270, 21
 
 
 def draw(results: Results, figures: Sequence[Figure]) -> str:
-    """A bar is the median of the rounds, and the line across its end their range."""
     panels = []
     for figure in figures:
         samples = {name: results.get(figure.workload, name, figure.metric) for name in _SERVERS}
         if measured := {name: values for name, values in samples.items() if values}:
             panels.append("\n".join(_panel(figure, measured)))
     width = _COLUMNS * _PANEL_WIDTH + _MARGIN
-    height = -(-len(panels) // _COLUMNS) * _PANEL_HEIGHT + _MARGIN
+    height = -(-len(panels) // _COLUMNS) * _PANEL_HEIGHT + 2 * _MARGIN
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
         'font-family="sans-serif" font-size="13" fill="#1f2328">',
         f'<rect width="{width}" height="{height}" fill="#fff"/>',
+        f'<text x="{_MARGIN}" y="{height - _MARGIN}" fill="#59636e">{_FOOTNOTE}</text>',
     ]
     for place, panel in enumerate(panels):
         row, column = divmod(place, _COLUMNS)

@@ -94,8 +94,6 @@ BESIDE_ALL = [
     Figure("Echo, 500 arrivals/s: p50, ms", ECHO.name, Metric.STEADY_P50),
     Figure("Echo, 500 arrivals/s: p99, ms", ECHO.name, Metric.STEADY_P99),
     Figure("Echo, 32 clients: p99, ms", ECHO.name, Metric.P99),
-    Figure("Tiny model, 500 arrivals/s: p50, ms", DIGITS.name, Metric.STEADY_P50),
-    Figure("Tiny model, 500 arrivals/s: p99, ms", DIGITS.name, Metric.STEADY_P99),
     _charted("Start to first echo, s", ECHO.name, Metric.START, 1 / 20, 1 / 2),
     _charted("Memory under echo load, MB", ECHO.name, Metric.MEMORY, 1 / 25, 1 / 3),
 ]

@@ -34,6 +34,8 @@ Values = dict[Metric, float]
 @dataclass(frozen=True)
 class Plan:
     rounds: int
+    # For what takes a new server each time.
+    starts: int
     load_s: int
     lone_s: int
     memory_s: int
@@ -45,8 +47,8 @@ class Plan:
     close_s: int
 
 
-FULL = Plan(5, 3, 1, 4, warm_up_limit_s=60, short_warm_up_limit_s=5, close_rounds=11, close_s=2)
-QUICK = Plan(1, 2, 1, 4, warm_up_limit_s=1, short_warm_up_limit_s=1, close_rounds=1, close_s=2)
+FULL = Plan(5, 3, 3, 1, 4, warm_up_limit_s=60, short_warm_up_limit_s=5, close_rounds=9, close_s=3)
+QUICK = Plan(1, 1, 2, 1, 4, warm_up_limit_s=1, short_warm_up_limit_s=1, close_rounds=1, close_s=2)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Trials:
             # Speed goes first: it leaves every server's files in the page cache for the starts.
             if Metric.RATE in wanted:
                 self._speed(workload, servers, start, wanted)
-            for server in take_turns(servers, self.plan.rounds):
+            for server in take_turns(servers, self.plan.starts):
                 if Metric.REPLACEMENT in wanted:
                     # A new server for each kill, as both wait longer after repeated deaths.
                     with start(server, 1) as serving:

@@ -1,4 +1,4 @@
-"""A LitServe server. It takes only JSON and forms, so bodies travel as text."""
+"""A LitServe server. It takes no raw body, so each travels as text in JSON."""
 
 import os
 from typing import Any

@@ -55,10 +55,10 @@ def test_a_target_for_a_group_is_held_against_its_best(metric, row):
 
 
 def test_every_server_has_a_column():
-    results = results_of(Metric.RATE, torchd=[90, 100, 120], mosec=[4], **{"bare echo": [2000]})
+    results = results_of(Metric.RATE, torchd=[90, 100, 120], mosec=[4] * 3, **{"bare echo": [2000]})
     assert cells(results, table=0) == [
         ["torchd", "TorchServe", "Triton", "mosec", "LitServe", "MLServer", "Limit"],
-        ["100 ±15%", "", "", "4", "", "", "2,000"],
+        ["100 ±15%", "", "", "4.00 ±0%", "", "", "2,000"],
     ]
 
 
