@@ -17,6 +17,9 @@
 enum { RESPONSE_HEAD_BYTES = TD_WIRE_MAX_HEADERS_BYTES + 1024 };
 #define NUDGE_US (50 * TD_MS)
 #define VAIN_PAUSE_US (5 * TD_MS)
+/* How long calls that stand by may hide rare other work, such as the rest of a very long head. A
+ * timer before the kernel's next tick makes every wait dearer on a virtual machine. */
+#define BLIND_US (12 * TD_MS)
 
 enum { MAX_VAIN_RUNS = 64 };
 
@@ -47,7 +50,7 @@ static void run_daemon(void *data) {
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
     if (MHD_get_timeout(l->daemon, &wait_ms) != MHD_YES) return;
     if (l->calls[TD_HTTP_STANDING_BY] && !l->calls[TD_HTTP_MOVING] && !l->may_have_input) {
-        td_timer_advance(l->timer, l->run_us + TD_HTTP_STANDBY_US);
+        td_timer_advance(l->timer, l->run_us + BLIND_US);
     } else if (wait_ms) {
         l->vain_runs = 0;
         td_timer_advance(l->timer, td_now_us() + wait_ms * TD_MS);

@@ -9,10 +9,6 @@
 /* How long a refused client may go on sending, so that it gets to read why. */
 #define TD_HTTP_LINGER_US (2 * TD_SECOND)
 
-/* The longest that a call stands by, and so the longest that it can hide the daemon's other work.
- */
-#define TD_HTTP_STANDBY_US (2 * TD_MS)
-
 typedef enum { TD_HTTP_MOVING, TD_HTTP_STANDING_BY, TD_HTTP_SUSPENDED, TD_HTTP_PACES } td_http_pace;
 
 struct td_http {

@@ -7,6 +7,9 @@
 #include "net/http_private.h"
 
 enum { MOST_VISITS = 48 };
+/* With fewer the loop sleeps often, and standing by adds a sixth to a lone client's latency. */
+enum { LEAST_CALLS = 6 };
+#define QUICK_US (2 * TD_MS)
 
 static void set_pace(td_http_call *call, td_http_pace pace) {
     call->listener->calls[call->pace]--;
@@ -17,8 +20,9 @@ static void set_pace(td_http_call *call, td_http_pace pace) {
 void td_http_await(td_http_call *call) {
     uint64_t now_us = call->listener->run_us;
     if (!call->visits++) call->awaited_us = now_us;
-    if (call->connection->was_slow || call->visits > MOST_VISITS ||
-        now_us - call->awaited_us >= TD_HTTP_STANDBY_US) {
+    bool is_quiet = call->visits == 1 && call->listener->http->call_count < LEAST_CALLS;
+    if (is_quiet || call->connection->was_slow || call->visits > MOST_VISITS ||
+        now_us - call->awaited_us >= QUICK_US) {
         td_http_suspend(call);
     } else {
         set_pace(call, TD_HTTP_STANDING_BY);
@@ -32,10 +36,8 @@ void td_http_suspend(td_http_call *call) {
 
 void td_http_resume(td_http_call *call) {
     if (call->pace == TD_HTTP_MOVING) return;
-    bool is_suspended = call->pace == TD_HTTP_SUSPENDED;
-    call->connection->was_slow =
-        is_suspended && td_now_us() - call->awaited_us >= TD_HTTP_STANDBY_US;
-    if (is_suspended) MHD_resume_connection(call->mhd);
+    call->connection->was_slow = td_now_us() - call->awaited_us >= QUICK_US;
+    if (call->pace == TD_HTTP_SUSPENDED) MHD_resume_connection(call->mhd);
     set_pace(call, TD_HTTP_MOVING);
     td_task_post(call->listener->http->loop, &call->listener->run);
 }
