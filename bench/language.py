@@ -114,5 +114,5 @@ def measure_language(plan: Plan, build: Path, results: Results) -> None:
             for name in rivals:
                 write(name)
             # A lone client's round is one request.
-            for name in take_turns(list(rivals), plan.close_rounds * (2 if clients == 1 else 1)):
+            for name in take_turns(list(rivals), plan.language_rounds * (3 if clients == 1 else 1)):
                 results.record(workload, name, write(name))

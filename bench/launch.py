@@ -12,7 +12,7 @@ from bench.workloads import Workload
 # Two workers have a core each. Every server gets the same environment.
 ENV = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
 # How long a peer lets a batch fill.
-DELAY_MS = 2
+DELAY_MS = 1
 
 
 @dataclass(frozen=True)

@@ -45,10 +45,22 @@ class Plan:
     # For rivals that are a few percent apart, which is less than a shared machine drifts.
     close_rounds: int
     close_s: int
+    language_rounds: int
 
 
-FULL = Plan(5, 3, 3, 1, 4, warm_up_limit_s=60, short_warm_up_limit_s=5, close_rounds=9, close_s=3)
-QUICK = Plan(1, 1, 2, 1, 4, warm_up_limit_s=1, short_warm_up_limit_s=1, close_rounds=1, close_s=2)
+FULL = Plan(
+    rounds=5,
+    starts=3,
+    load_s=3,
+    lone_s=1,
+    memory_s=4,
+    warm_up_limit_s=60,
+    short_warm_up_limit_s=5,
+    close_rounds=9,
+    close_s=3,
+    language_rounds=7,
+)
+QUICK = Plan(1, 1, 2, 1, 4, 1, 1, 1, 2, 1)
 
 
 @dataclass(frozen=True)
