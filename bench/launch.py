@@ -51,3 +51,4 @@ class Server:
     # Load before anything is timed. It goes on, to a limit, while the rate still climbs.
     warm_up_s: int = 2
     lists_workers: bool = False
+    may_freeze: bool = True

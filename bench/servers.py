@@ -102,7 +102,8 @@ TORCHSERVE = Server(
     lists_workers=True,
 )
 OTHER_PEERS = [
-    Server("Triton", peer_commands.triton, dialects.TRITON, _has_work),
+    # It takes a frozen worker for a dead one, and crashes. At rest it is quiet.
+    Server("Triton", peer_commands.triton, dialects.TRITON, _has_work, may_freeze=False),
     Server("mosec", peer_commands.mosec, dialects.RAW, _has_work_over_http),
     Server("LitServe", peer_commands.litserve, dialects.LITSERVE, _has_work_over_http),
     Server("MLServer", peer_commands.mlserver, dialects.MLSERVER, _has_work),

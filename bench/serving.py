@@ -24,6 +24,7 @@ from bench.torchserve import GRPC_OFFSET, PORT_COUNT
 from bench.workloads import Workload
 
 _START_TIMEOUT_S = 90
+_LAST_BATCH_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ class Serving:
             load = run_load(self.exchange, connections, seconds)
             self._ask()  # behind what is still queued, which would run in the next turn's time
         return load
+
+    def rest(self) -> None:
+        """Until its processes are thawed."""
+        if self.server.may_freeze:
+            self.processes.freeze()
+        else:
+            time.sleep(_LAST_BATCH_S)
 
     def latencies_ms(self, per_s: int, seconds: int) -> list[float]:
         with _blaming(self.server, self.processes):

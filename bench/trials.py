@@ -110,7 +110,7 @@ class Trials:
                 if server.lists_workers:
                     serving.await_workers()
                 warm_up(serving, limit_s)
-                serving.processes.freeze()
+                serving.rest()
                 turns[server.name] = functools.partial(self._turn, serving, seconds, wanted)
             if workload.loop_files and workload.model_file:
                 files: list[str | Path] = [
@@ -150,7 +150,7 @@ class Trials:
             latencies = serving.latencies_ms(ARRIVALS_PER_S, seconds)
             values[Metric.STEADY_P50] = statistics.median(latencies)
             values[Metric.STEADY_P99] = statistics.quantiles(latencies, n=100)[-1]
-        serving.processes.freeze()
+        serving.rest()
         return values
 
     def _footprint(self, server: Server, start: Start) -> Values:
