@@ -445,6 +445,11 @@ DIFFERENCES = {
         Row("An async call whose clients have left", "goes on", "is cancelled"),
         Row("An async call's time", "has no limit", "`responseTimeout`, by default one hour"),
         Row("An async call's context", "is a deep copy", "is a shallow copy"),
+        Row(
+            "`gpuUsage` in a describe",
+            "the GPU's load and memory",
+            "always `N/A`; the [metrics](observability.md) have them",
+        ),
         Row("`gpu_id` of a parallel model", "the offset of the worker's GPUs", "the local rank"),
         Row("`rdzv-conf`, `monitor-interval`, `node-rank`", "are ignored", "reach torchrun"),
         Row("A rank that ends", "torchrun restarts the ranks once", "the worker starts again"),
