@@ -56,6 +56,9 @@ class Side:
 
         def ready():
             with contextlib.suppress(ConnectionError):
+                # A port can take connections before the key file has been written.
+                if self.ask(calls.manage("GET /models", headers=key("management"))).status != 200:
+                    return False
                 versions = [
                     v for m in self.registered() for v in self.manage(f"GET /models/{m}{rest}")
                 ]
