@@ -1,4 +1,4 @@
-# The short way to each job; CMake does the building. docs/development.md describes the targets.
+# The short way to each job; CMake does the building. CONTRIBUTING.md describes the targets.
 BUILD ?= build
 SANITIZE ?= OFF
 PREFIX ?= /usr/local

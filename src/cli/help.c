@@ -127,10 +127,22 @@ static void print_ignored(const td_ignored_row *rows, const char *kind) {
 int td_cli_reference(const char *command, int argc, char **argv) {
     (void)command;
     if (argc) return td_cli_usage_error("reference takes no arguments, but got '%s'", argv[0]);
-    puts("# Settings\n\n"
-         "This page is the output of `torchd reference`. [Running the server](running.md) tells "
-         "where\nsettings come from, and which source wins. `Under serve` is filled in where "
-         "`torchd serve` has\nanother default than `torchd --start`.");
+    puts(
+        "# Settings\n\n"
+        "A setting is a flag, a key in a properties file or, for one model, a key in its YAML "
+        "file.\n"
+        "`torchd config` takes the arguments of a start, and prints each value with its source:\n\n"
+        "```sh\n"
+        "echo job_queue_size=200 > config.properties\n"
+        "torchd config serve examples/digits/digits.onnx --ts-config config.properties --workers "
+        "2\n"
+        "```\n\n"
+        "Flags beat a model's YAML, which beats `TORCHD_` variables, which beat the properties "
+        "file.\n"
+        "[Configuration sources and files](configuration.md) has the whole order.\n\n"
+        "This page is the output of `torchd reference`. `Under serve` is filled in where `torchd "
+        "serve`\n"
+        "has another default than `torchd --start`.");
     for (td_setting id = 0; id < TD_SETTING_COUNT; id++) print_row(id);
     puts("\n## Accepted and ignored\n\nThe log names each of these when it is set.\n\n"
          "| Kind | Names | Why |\n|---|---|---|");

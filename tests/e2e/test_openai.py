@@ -235,8 +235,8 @@ def test_keys_guard_it(serve, store):
 
 
 def test_the_manuals_handler_works(serve, tmp_path):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/openai.md").read_text(), re.S)
-    (tmp_path / "shout.py").write_text(examples[1])
+    page = (ROOT / "docs/language-models.md").read_text().partition("\n## Python handlers\n")[2]
+    (tmp_path / "shout.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
     with client_of(serve("shout.py")) as client:
         done = client.chat.completions.create(model="shout", messages=HELLO)
     assert done.choices[0].message.content == "HI"

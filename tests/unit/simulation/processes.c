@@ -15,7 +15,7 @@ REPLACES(td_channel_drain);
 REPLACES(td_channel_close);
 
 enum { MOST_IN_BATCH = 8, LATENCY_US = 200 };
-/* What docs/running.md promises after a failed load; and worker.c's grace for an exit. */
+/* What docs/scheduling.md promises after a failed load; and worker.c's grace for an exit. */
 #define LEAST_RETRY_US TD_SECOND
 #define EXIT_GRACE_US (2 * TD_SECOND)
 
