@@ -1,4 +1,4 @@
-"""examples/mnist, built outside the tree by the line that its README gives."""
+"""examples/mnist, built by its README's line. test_manual_commands.py runs the whole page."""
 
 import re
 import shutil
@@ -77,7 +77,7 @@ def test_a_library_built_on_another_abi_is_a_clear_load_error(worker, folder):
 
 def test_the_archive_is_served_and_reads_a_seven(serve, folder, tmp_path):
     run_from_readme("cc", folder)
-    run_from_readme("torch-model-archiver", folder)
+    run_from_readme("torchd archive", folder)
     archive = shutil.move(folder / "mnist.mar", tmp_path)
     shutil.rmtree(folder)
     server = serve(archive)

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from harness import ROOT, free_ports, run_torchd, together, wait_until, write_mar, write_model
 from harness.collector import Caller, Collector
-from harness.commands import run_original, run_ours
+from harness.commands import run_original
 from harness.origin import NO_PROXY, Origin
 from harness.puppet import Puppet, metric, wait_queued
 from harness.rpc import ask, predictor
@@ -120,11 +120,11 @@ def one_model(url):
     return f"models: {{m: {{url: '{url}'}}}}\ndag: {{m: []}}"
 
 
-@pytest.mark.parametrize("archiver", [run_ours, run_original])
-def test_example_runs_as_its_readme_says(serve, tmp_path, archiver):
-    readme = (ROOT / "examples/workflow/README.md").read_text()
+def test_example_runs_when_the_original_archiver_packs_it(serve, tmp_path):
+    readme = (ROOT / "examples/workflow/README.md").read_text().replace("\\\n", "")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    assert archiver(tmp_path, re.search("torch-workflow-archiver .*", readme)[0]).returncode == 0
+    line = re.search("^torch-workflow-archiver .*", readme, re.M)[0]
+    assert run_original(tmp_path, line).returncode == 0
     server = serve("drawing.war")
     server.wait_log(f"(4 nodes): http://127.0.0.1:{server.port}/wfpredict/drawing")
     reply = server.infer(
@@ -133,7 +133,7 @@ def test_example_runs_as_its_readme_says(serve, tmp_path, archiver):
         (ROOT / "examples/workflow/seven.txt").read_bytes(),
         headers={"Content-Type": "application/x-www-form-urlencoded"},
     )
-    assert f"The answer is `{reply.text}`" in readme
+    assert f"```json\n{reply.text}\n```" in readme
     assert reply.headers["Content-Type"] == "application/json"
     assert names(server, "model") == ["drawing__digits"]
 

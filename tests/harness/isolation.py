@@ -35,6 +35,11 @@ def isolated(*environments):
     return decorate
 
 
+def contained(folder, *command):
+    """The command line that runs `command` in such a container. `folder` holds its layers."""
+    return [*UNSHARE.split(), sys.executable, "-I", __file__, folder, *command]
+
+
 def _run_inside(environments):
     from harness import BUILD, ROOT, environment
 
@@ -45,7 +50,7 @@ def _run_inside(environments):
         options = ["-q", "--tb=short", "-p", "no:cacheprovider", f"--basetemp={folder}/test"]
         pytest = [sys.executable, "-m", "pytest", *options, test]
         done = subprocess.run(
-            [*UNSHARE.split(), sys.executable, "-I", __file__, folder, *pytest],
+            contained(folder, *pytest),
             cwd=ROOT,
             env={**os.environ, "TORCHD_BUILD": str(BUILD), "no_proxy": "*"},
             stdout=subprocess.PIPE,
