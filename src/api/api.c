@@ -45,6 +45,11 @@ void td_api_init(td_api *api, td_registry *registry, td_keys *keys) {
     td_grpc_front_init(api);
 }
 
+void td_api_shed(td_api *api) {
+    td_http_shed(api->http);
+    td_grpc_shed(api->grpc.server);
+}
+
 void td_api_drain(td_api *api, td_task *idle) {
     td_http_drain(api->http, idle);
     td_grpc_front_drain(api, idle);

@@ -50,6 +50,8 @@ typedef struct {
 /* Also makes both servers, whose listeners take a `td_port` as their data. */
 void td_api_init(td_api *api, td_registry *registry, td_keys *keys);
 void td_api_fini(td_api *api);
+/* Serves on, but has clients connect anew, so that a balancer can send them elsewhere. */
+void td_api_shed(td_api *api);
 /* Before the registry stops: hands the requests that have arrived whole to their models. */
 void td_api_settle(td_api *api);
 /* Accepts no more connections. Posts `idle` whenever the last call ends. */

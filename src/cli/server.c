@@ -34,7 +34,7 @@ typedef struct {
     td_sampler *sampler;
     uv_signal_t signals[TD_COUNT(stop_signals)];
     td_task give_up;
-    td_timer *last_deadline;
+    td_timer *delay, *last_deadline;
     bool started;
     int status;
     td_error failure;
@@ -65,15 +65,39 @@ static void stop(server *s, uint64_t drain_us) {
     td_timer_advance(s->last_deadline, td_now_us() + drain_us + LAST_WORDS_US);
 }
 
+static void begin_drain(server *s, const char *advice) {
+    uint64_t seconds = td_number(s->args->settings, TD_S_SHUTDOWN_TIMEOUT);
+    td_say_and_log("Stopping: accepted requests have %u s to finish.%s", (unsigned)seconds, advice);
+    stop(s, seconds * TD_SECOND);
+}
+
+static void end_delay(void *data) {
+    server *s = data;
+    if (!s->registry.stopping) begin_drain(s, "");
+}
+
+/* A balancer hears of the end only after the signal, and sends requests until then. Clients that
+ * hold a connection never pass it again, unless they are made to. */
+static void begin_delay(server *s, uint64_t seconds) {
+    td_say_and_log("Leaving: not ready, but serving for %u s more.", (unsigned)seconds);
+    s->registry.leaving = true;
+    td_api_shed(&s->api);
+    td_timer_set(s->delay, td_now_us() + seconds * TD_SECOND);
+}
+
 static void on_signal(uv_signal_t *handle, int number) {
     server *s = handle->data;
-    uint64_t seconds = td_number(s->args->settings, TD_S_SHUTDOWN_TIMEOUT);
-    if (!s->registry.stopping) {
-        td_say_and_log("Stopping: accepted requests have %u s to finish.%s", (unsigned)seconds,
-                       number == SIGINT ? " Press Ctrl-C again to stop now." : "");
-        stop(s, seconds * TD_SECOND);
-    } else if (number == SIGINT) { /* supervisors repeat SIGTERM without meaning haste */
+    uint64_t delay_s = td_number(s->args->settings, TD_S_SHUTDOWN_DELAY);
+    if (number == SIGINT && s->registry.stopping) {
         stop(s, 0);
+    } else if (number == SIGINT) {
+        begin_drain(s, " Press Ctrl-C again to stop now.");
+    } else if (s->registry.stopping || s->registry.leaving) {
+        return; /* supervisors repeat SIGTERM without meaning haste */
+    } else if (delay_s) {
+        begin_delay(s, delay_s);
+    } else {
+        begin_drain(s, "");
     }
 }
 
@@ -163,6 +187,7 @@ static bool start(server *s, td_error *err) {
     s->api.workflows = &s->workflows;
     s->registry.changed = (td_task){.run = on_progress, .data = s};
     s->give_up = (td_task){.run = stop_now, .data = s};
+    s->delay = td_timer_new(&s->loop, end_delay, s);
     s->last_deadline = td_timer_new(&s->loop, leave_loop, s);
     for (size_t i = 0; i < TD_COUNT(stop_signals); i++) {
         uv_signal_init(&s->loop.uv, &s->signals[i]);
@@ -223,6 +248,7 @@ static void finish(server *s) {
         uv_close((uv_handle_t *)&s->signals[i], NULL);
         signal(stop_signals[i], SIG_IGN);
     }
+    td_timer_free(s->delay);
     td_timer_free(s->last_deadline);
     s->registry.stopping = true; /* after a start that failed, nobody is to hear of more */
     td_workflows_fini(&s->workflows);

@@ -64,6 +64,14 @@ static void warn_of_end(td_grpc_connection *c) {
     td_grpc_flush_soon(c);
 }
 
+void td_grpc_connection_retire(td_grpc_connection *c) {
+    if (c->phase == TD_CONNECTION_NEW) {
+        enter(c, TD_CONNECTION_NEW, td_now_us() + TD_SECOND);
+    } else if (c->phase == TD_CONNECTION_OPEN) {
+        warn_of_end(c);
+    }
+}
+
 static bool fill(td_grpc_connection *c) {
     c->out.len = c->written = 0;
     while (c->out.len < TD_GRPC_WRITE_BYTES) {

@@ -43,6 +43,9 @@ typedef struct {
 td_grpc *td_grpc_new(td_loop *loop, const td_net_limits *limits, const td_grpc_handler *handler);
 /* Takes `fd`, a listening socket. */
 void td_grpc_listen(td_grpc *grpc, int fd, const td_grpc_listening *options);
+/* Goes on accepting connections, but asks every client to connect anew, and later ones after a
+ * second. No call fails for it. */
+void td_grpc_shed(td_grpc *grpc);
 /* Accepts no more connections or calls, and closes each connection after its last answer. Posts
  * `idle` once none is left. */
 void td_grpc_drain(td_grpc *grpc, td_task *idle);

@@ -99,6 +99,8 @@ void td_grpc_connection_open(void *listener, int fd, const struct sockaddr *peer
 void td_grpc_connection_close(td_grpc_connection *c);
 /* Takes no more calls. */
 void td_grpc_connection_leave(td_grpc_connection *c, uint64_t until_us);
+/* As if it had reached its age. */
+void td_grpc_connection_retire(td_grpc_connection *c);
 
 static inline void td_grpc_flush_soon(td_grpc_connection *c) {
     td_task_post(c->grpc->loop, &c->flush);

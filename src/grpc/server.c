@@ -43,6 +43,14 @@ void td_grpc_listen(td_grpc *grpc, int fd, const td_grpc_listening *options) {
     td_acceptor_open(&l->acceptor, grpc->loop, fd);
 }
 
+void td_grpc_shed(td_grpc *grpc) {
+    TD_EACH(td_grpc_listener, l, &grpc->listeners, link) {
+        l->options.max_age_us = TD_SECOND;
+        l->options.grace_us = 0;
+    }
+    TD_EACH(td_grpc_connection, c, &grpc->connections, link) td_grpc_connection_retire(c);
+}
+
 void td_grpc_drain(td_grpc *grpc, td_task *idle) {
     grpc->idle = idle;
     TD_EACH(td_grpc_listener, l, &grpc->listeners, link) td_acceptor_close(&l->acceptor);

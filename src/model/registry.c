@@ -267,7 +267,8 @@ bool td_registry_is_healthy(const td_registry *r) {
 json_t *td_registry_not_ready(const td_registry *r) {
     json_t *reasons = json_array();
     td_error err;
-    if (r->stopping) json_array_append_new(reasons, json_string("The server is stopping"));
+    if (r->leaving || r->stopping)
+        json_array_append_new(reasons, json_string("The server is stopping"));
     if (r->opening_at_startup)
         json_array_append_new(reasons, json_string("The start-up models are being opened"));
     td_failures_add_reasons(r, reasons);

@@ -29,6 +29,7 @@ typedef struct {
     td_snapshot_writer snapshots;
     json_t *unwanted; /* {path: url} of downloads that the snapshot on disk may still name */
     struct td_reloader *reloader; /* NULL unless `reload` is on */
+    bool leaving;                 /* set by the owner: it still serves, but is not ready */
     bool stopping;
     td_task changed; /* set by the owner: posted when start-up or stopping gets further */
 } td_registry;

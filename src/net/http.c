@@ -229,7 +229,12 @@ bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, unsigned 
     return true;
 }
 
+void td_http_shed(td_http *http) {
+    http->sheds = true;
+}
+
 void td_http_drain(td_http *http, td_task *idle) {
+    td_http_shed(http);
     http->idle = idle;
     TD_EACH(td_http_listener, l, &http->listeners, link) td_acceptor_close(&l->acceptor);
     /* An upload will be refused when it ends, so it is not worth a long wait. */

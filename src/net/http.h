@@ -35,6 +35,8 @@ void td_http_add_header(td_http *http, const char *name, const char *value);
 /* Takes `fd`, a listening socket. `tls` is NULL for plain HTTP, and must outlive `http`. */
 bool td_http_listen(td_http *http, int fd, const td_tls_identity *tls, unsigned max_connections,
                     void *listener_data, td_error *err);
+/* Goes on accepting connections, but closes each after its next answer. */
+void td_http_shed(td_http *http);
 /* Accepts no more connections, and closes each after its answer. Posts `idle` whenever the last
  * call ends. */
 void td_http_drain(td_http *http, td_task *idle);

@@ -22,6 +22,7 @@ struct td_http {
     td_watch *hangup_watch;
     td_timer *sweep;
     td_task *idle; /* set while draining */
+    bool sheds;    /* each connection closes after its next answer */
 };
 
 typedef struct td_http_listener {

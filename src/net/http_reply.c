@@ -48,7 +48,7 @@ static void set_response(td_http_call *call, const td_http_head *head, struct MH
         add_unless_given(r, head, header);
     /* To HEAD the daemon sends a stream's last chunk all the same, where no client expects it. */
     bool stray_bytes = call->streaming && strcmp(call->method, "HEAD") == 0;
-    if (call->listener->http->idle || stray_bytes)
+    if (call->listener->http->sheds || stray_bytes)
         MHD_add_response_header(r, "Connection", "close");
 }
 

@@ -4,9 +4,11 @@ import os
 import signal
 import socket
 
+import h2.events
 import pytest
 from harness import wait_until, write_mar
 from harness.puppet import is_alive, wait_queued
+from harness.rpc import Bare, ask, grpc_port, predictor
 
 
 def accept_work(server, puppet, later):
@@ -30,6 +32,40 @@ def test_signal_drains(serve, puppet, later, number):
     assert [r.result().status for r in replies] == [200] * 5
     assert server.process.wait(20) == 0
     assert not is_alive(pid)
+
+
+def test_during_the_delay_it_serves_but_is_not_ready_and_keeps_no_client(serve_grpc, puppet):
+    server = serve_grpc(puppet.path, "--shutdown-delay", 3600)
+    assert "Connection" not in server.predict("puppet", json={}).headers
+    stub = predictor(server)
+    with Bare(grpc_port(server)) as early:
+        early.wait(h2.events.SettingsAcknowledged)
+        stub.Predictions(ask("puppet", {}))
+        server.process.terminate()
+        server.wait_log("Leaving")
+        server.process.terminate()
+        early.wait(h2.events.ConnectionTerminated)
+    with Bare(grpc_port(server)) as late:
+        late.wait(h2.events.ConnectionTerminated)
+
+    reply = server.predict("puppet", json={})
+    assert (reply.status, reply.headers["Connection"]) == (200, "close")
+    assert stub.Predictions(ask("puppet", {})).prediction
+    assert server.infer("GET", "/v2/health/ready").status == 503
+    assert server.infer("GET", "/ping").status == 200
+    server.process.send_signal(signal.SIGINT)
+    assert server.process.wait(20) == 0
+
+
+def test_the_drain_follows_the_delay(serve, puppet, later):
+    server = serve(puppet.path, "--shutdown-delay", 1)
+    replies = accept_work(server, puppet, later)
+    server.process.terminate()
+    server.wait_log("Stopping")
+    assert server.log.index("Leaving") < server.log.index("Stopping")
+    puppet.set("go")
+    assert [r.result().status for r in replies] == [200] * 5
+    assert server.process.wait(20) == 0
 
 
 def test_drain_has_a_deadline_at_which_everyone_is_answered(start, puppet, later):
