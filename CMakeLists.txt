@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(torchd VERSION 0.1.0 LANGUAGES C CXX)
 
+option(TORCHD_WERROR "Treat warnings as errors" ON)
 option(TORCHD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TORCHD_TESTS "Build the unit tests (needs cmocka)" OFF)
 option(TORCHD_FUZZ "Link the fuzz targets with libFuzzer (needs clang and TORCHD_SANITIZE)" OFF)

@@ -2,6 +2,7 @@
 BUILD ?= build
 SANITIZE ?= OFF
 PREFIX ?= /usr/local
+DIST ?= dist
 JOBS ?= $(shell nproc)
 PYTEST_ARGS ?=
 BENCH_ARGS ?=
@@ -33,7 +34,7 @@ compile = env -u MAKEFLAGS -u MAKELEVEL cmake --build '$(BUILD)' --parallel $(JO
 .NOTPARALLEL:
 .SILENT:
 .PHONY: all demo test test-unit test-sanitize test-full test-gpu gpu-bundle lint format bench \
-        test-incidents soak overload growth fuzz install clean
+        test-incidents soak overload growth fuzz install wheel torch-headers clean
 
 # These run and check the TorchScript shim against the `torch` environment.
 test lint bench: TORCH = $(shell scripts/find_torch.sh --ours)
@@ -113,6 +114,14 @@ fuzz:
 
 install: all
 	cmake --install '$(BUILD)' --prefix '$(PREFIX)'
+
+# `make wheel TORCH=` leaves TorchScript out, and with it the download of torch.
+wheel: TORCH = $(shell scripts/find_torch.sh --wheel)
+wheel: $(if $(filter command,$(origin TORCH)),,torch-headers) all env-wheel
+	$(call tool,wheel,python) scripts/make_wheel.py '$(BUILD)' '$(DIST)'
+
+torch-headers: env-wheel
+	scripts/find_torch.sh --fetch >/dev/null
 
 clean:
 	rm -rf '$(BUILD)' '$(BUILD)-sanitize' '$(BUILD)-lint' '$(BUILD)-fuzz'

@@ -20,7 +20,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE _GLIBCXX_ASSERTIONS TORCHD_VERSION="${PROJECT_VERSION}")
 add_compile_options(
-  -Wall -Wextra -Werror -Wshadow -Wconversion -Wformat=2 -Wvla
+  -Wall -Wextra $<$<BOOL:${TORCHD_WERROR}>:-Werror> -Wshadow -Wconversion -Wformat=2 -Wvla
   -fstack-protector-strong -fstack-clash-protection -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=
   "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 add_link_options(-Wl,--as-needed -Wl,-z,relro -Wl,-z,now -Wl,-z,noexecstack)
