@@ -1,25 +1,16 @@
 """Models from http, https, file and s3 URLs."""
 
-import datetime
-import hashlib
-import json
 import os
 import re
-import shutil
 import ssl
 import subprocess
 import urllib.parse
 from pathlib import Path
 
 import pytest
-from harness import TORCHD, free_ports, request, run_torchd, wait_until, write_mar
+from harness import TORCHD, free_ports, run_torchd, wait_until, write_mar
 from harness.origin import NO_AWS, NO_PROXY, Origin, s3_authorization
-
-from bench import ports as bench_ports
-from bench.processes import Command, ProcessTree
-from bench.programs import conda_program
-
-KEYS = {"AWS_ACCESS_KEY_ID": "AKIDTEST", "AWS_SECRET_ACCESS_KEY": "very/secret"}
+from harness.seaweedfs import KEYS, put_object, s3_server
 
 
 @pytest.fixture(autouse=True)
@@ -286,45 +277,9 @@ def test_signing_without_credentials_names_the_variables(start, origin):
     assert (reply.status, "Set AWS_ACCESS_KEY_ID" in reply.text) == (400, True)
 
 
-def find_weed():
-    return shutil.which("weed") or conda_program("seaweedfs", "weed")
-
-
-def put_object(port, path, body):
-    headers = {
-        "host": f"127.0.0.1:{port}",
-        "x-amz-date": datetime.datetime.now(datetime.timezone.utc).strftime("%Y%m%dT%H%M%SZ"),
-        "x-amz-content-sha256": hashlib.sha256(body).hexdigest(),
-    }
-    signature = s3_authorization("PUT", path, headers, *KEYS.values(), "us-east-1")
-    try:
-        return request(port, "PUT", path, body, headers={**headers, "Authorization": signature})
-    except ConnectionError:
-        return None
-
-
 @pytest.fixture
 def seaweedfs(tmp_path):
-    """The port of an S3 server that wants KEYS, and has a bucket named models."""
-    folder, port = tmp_path / "weed", bench_ports.free_ports(9)
-    folder.mkdir()
-    credentials = dict(zip(["accessKey", "secretKey"], KEYS.values(), strict=True))
-    identity = {"name": "test", "credentials": [credentials], "actions": ["Admin", "Read", "Write"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    args = "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -s3 "
-    args += (
-        "-s3.config=s3.json -s3.ip.bind=127.0.0.1 -master.volumeSizeLimitMB=16 -s3.port.iceberg=0"
-    )
-    for i, part in enumerate(["s3", "master", "volume", "filer"]):
-        args += f" -{part}.port={port + 2 * i} -{part}.port.grpc={port + 2 * i + 1}"
-    with ProcessTree(Command([find_weed(), *args.split()]), folder, grace_s=1) as weed:
-
-        def has_bucket():
-            assert not weed.has_exited(), weed.log_tail()
-            reply = put_object(port, "/models", b"")
-            return reply and reply.status == 200
-
-        wait_until(has_bucket, "SeaweedFS", timeout=120)
+    with s3_server(tmp_path / "weed") as port:
         yield port
 
 

@@ -1,15 +1,12 @@
 """A real Prometheus scrapes torchd, and its own checker reads the page."""
 
-import contextlib
 import re
-import shutil
 import subprocess
-import tempfile
-import urllib.parse
-from pathlib import Path
 
 import pytest
-from harness import environment, free_ports, request, wait_until, write_model
+from harness import wait_until, write_model
+from harness.programs import debian_program
+from harness.prometheus import prometheus
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
 
@@ -28,21 +25,6 @@ SLEEPER = """
 """
 
 
-def program(name):
-    """Debian's package is only unpacked: installing it would start a service."""
-    if found := shutil.which(name):
-        return found
-    kept = environment("bare").parents[1] / "programs/prometheus"
-    if not kept.exists():
-        kept.parent.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=kept.parent) as folder:
-            subprocess.run(["apt-get", "download", "prometheus"], cwd=folder, check=True)
-            [package] = Path(folder).glob("*.deb")
-            subprocess.run(["dpkg-deb", "--extract", package, f"{folder}/tree"], check=True)
-            Path(folder, "tree/usr/bin").rename(kept)
-    return kept / name
-
-
 @pytest.fixture
 def server(start, store):
     write_model(store / "m", SLEEPER)
@@ -57,31 +39,14 @@ def server(start, store):
 @pytest.fixture
 def query(server, tmp_path):
     """The value of a PromQL expression with one result; None while there is none."""
-    port = free_ports()
-    (tmp_path / "prometheus.yml").write_text(
-        "scrape_configs:\n- job_name: torchd\n  scrape_interval: 1s\n"
-        f"  static_configs:\n  - targets: ['127.0.0.1:{server.port + 2}']\n"
-    )
+    with prometheus(tmp_path, {server.port + 2: {}}) as ask:
 
-    def ask(expression):
-        with contextlib.suppress(ConnectionError):
-            reply = request(port, "GET", "/api/v1/query?query=" + urllib.parse.quote(expression))
-            if reply.status != 503 and (results := reply.json()["data"]["result"]):
-                [result] = results
-                return float(result["value"][1])
+        def value(expression):
+            if results := ask(expression):
+                [(_, only)] = results
+                return only
 
-    # Debian's defaults are the service's own files.
-    command = [
-        program("prometheus"),
-        "--config.file=prometheus.yml",
-        "--storage.tsdb.path=data",
-        f"--web.listen-address=127.0.0.1:{port}",
-    ]
-    with subprocess.Popen(command, cwd=tmp_path) as prometheus:
-        try:
-            yield ask
-        finally:
-            prometheus.terminate()
+        yield value
 
 
 def test_queries_give_what_was_served(query):
@@ -105,7 +70,7 @@ def test_queries_give_what_was_served(query):
 
 def test_promtool_faults_only_names_that_are_torchserves(server):
     done = subprocess.run(
-        [program("promtool"), "check", "metrics"],
+        [debian_program("prometheus", "usr/bin/promtool"), "check", "metrics"],
         input=server.metrics(),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
