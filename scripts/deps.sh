@@ -41,6 +41,10 @@ curl    curl               have_command curl
 openssl openssl            have_command openssl
 wrk     wrk                have_command wrk
 java    openjdk-17-jre-headless  have_java 17
+ip      iproute2           have_command ip
+systemd systemd            have_command systemd-analyze
+image   buildah            have_command buildah
+image   mmdebstrap         have_command mmdebstrap
 '
 
 have_command() { command -v "$1"; }
