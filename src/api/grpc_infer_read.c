@@ -191,7 +191,7 @@ static bool read_request(td_rpc_exchange *e, bool as_json, td_error *err) {
     } else if (ok) {
         char length[24];
         snprintf(length, sizeof length, "%zu", e->gathered.len);
-        td_rpc_set_header(e, TD_INFERENCE_LENGTH_HEADER, td_str_of(length));
+        td_rpc_set_header(e, TD_OIP_LENGTH_HEADER, td_str_of(length));
         td_buf_add_str(&e->gathered, td_buf_str(&w.binary));
         for (size_t i = 0; i < r->n_raw_input_contents; i++)
             td_buf_add_str(&e->gathered, td_bytes_view(r->raw_input_contents[i]));

@@ -51,8 +51,7 @@ static json_t *read_document(const td_reply *reply, td_str *binary, td_error *er
     int64_t length = (int64_t)reply->body.len;
     td_pair header;
     for (td_str rest = reply->headers; td_wire_take_pair(&rest, &header);)
-        if (td_str_is_i(header.name, TD_INFERENCE_LENGTH_HEADER))
-            td_str_to_int(header.value, &length);
+        if (td_str_is_i(header.name, TD_OIP_LENGTH_HEADER)) td_str_to_int(header.value, &length);
     size_t bytes = TD_MIN((size_t)length, reply->body.len);
     *binary = (td_str){reply->body.ptr + bytes, reply->body.len - bytes};
     if (bytes > MAX_JSON_BYTES) {

@@ -3,6 +3,7 @@
 #include <torchserve_management.pb-c.h>
 
 #include "api/grpc_front.h"
+#include "base/protocol.h"
 #include "net/form.h"
 
 typedef Org__Pytorch__Serve__Grpc__Inference__PredictionsRequest predictions_request;
@@ -60,7 +61,7 @@ static void name_sequence(td_rpc_exchange *e, const char *given, bool needs_one)
     const char *header = td_text(x->api->settings, TD_S_SEQUENCE_ID_HEADER);
     if (!*given && needs_one && !td_exchange_header(x, header).len) {
         if (!rpc->state) {
-            char made[sizeof "ts-seq-" + TD_UUID_CHARS] = "ts-seq-";
+            char made[sizeof TD_SEQUENCE_ID_PREFIX + TD_UUID_CHARS] = TD_SEQUENCE_ID_PREFIX;
             memcpy(made + strlen(made), x->id, TD_UUID_CHARS);
             rpc->state = td_message_text(&rpc->head->arena, td_str_of(made));
             td_rpc_set_header(e, td_text(x->api->settings, TD_S_SEQUENCE_START_HEADER),

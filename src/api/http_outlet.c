@@ -60,7 +60,7 @@ static bool is_inference(const td_exchange *x) {
  * client would take the first piece for all there is. */
 static bool refuses_binary_stream(td_exchange *x, td_str headers) {
     for (td_pair header; is_inference(x) && td_wire_take_pair(&headers, &header);) {
-        if (!td_str_is_i(header.name, TD_INFERENCE_LENGTH_HEADER)) continue;
+        if (!td_str_is_i(header.name, TD_OIP_LENGTH_HEADER)) continue;
         td_exchange_abandon(x);
         td_error err;
         td_fail(&err, TD_INVALID,

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "api/routes.h"
-
-/* The length of the JSON in a body that has binary data after it. */
-#define TD_INFERENCE_LENGTH_HEADER "Inference-Header-Content-Length"
+#include "base/protocol.h"
 
 /* oip_infer.c */
 void td_route_infer(td_exchange *x);

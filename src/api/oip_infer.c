@@ -10,8 +10,7 @@ enum { MAX_PARAMETERS_BYTES = 1 << 20 };
 /* The JSON that starts the body. A wrong length is the worker's to report. */
 static td_str json_of(const td_exchange *x) {
     int64_t len = 0;
-    bool has_length =
-        td_str_to_int(td_str_trim(td_exchange_header(x, TD_INFERENCE_LENGTH_HEADER)), &len);
+    bool has_length = td_str_to_int(td_str_trim(td_exchange_header(x, TD_OIP_LENGTH_HEADER)), &len);
     return has_length && len > 0 && (size_t)len < x->body.len ? (td_str){x->body.ptr, (size_t)len}
                                                               : x->body;
 }

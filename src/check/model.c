@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/protocol.h"
 #include "base/random.h"
 #include "base/url.h"
 #include "check/compare.h"
@@ -137,7 +138,8 @@ static bool send_made_up_text(subject *s, const json_t *language) {
 static void open_sequence(subject *s, const td_settings *settings) {
     char uuid[TD_UUID_CHARS + 1];
     td_random_uuid(uuid);
-    s->sequence_id = td_format("%s: ts-seq-%s", td_text(settings, TD_S_SEQUENCE_ID_HEADER), uuid);
+    s->sequence_id = td_format("%s: " TD_SEQUENCE_ID_PREFIX "%s",
+                               td_text(settings, TD_S_SEQUENCE_ID_HEADER), uuid);
     s->sequence_start = td_format("%s: true", td_text(settings, TD_S_SEQUENCE_START_HEADER));
 }
 

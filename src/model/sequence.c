@@ -1,6 +1,7 @@
 /* Sequences as requests and handlers name them: in headers. */
 #include <inttypes.h>
 
+#include "base/protocol.h"
 #include "model/internal.h"
 
 enum { MAX_ID_BYTES = 256 };
@@ -45,7 +46,7 @@ static bool explain(td_sequence_verdict verdict, const td_model *m, td_error *er
 }
 
 bool td_sequence_join(td_request *request, td_model *m, uint64_t now_us, td_error *err) {
-    char made[sizeof "ts-seq-" + TD_UUID_CHARS] = "ts-seq-";
+    char made[sizeof TD_SEQUENCE_ID_PREFIX + TD_UUID_CHARS] = TD_SEQUENCE_ID_PREFIX;
     td_str id = header(request->headers, m, TD_S_SEQUENCE_ID_HEADER);
     if (id.len > MAX_ID_BYTES)
         return td_fail(err, TD_INVALID, "The sequence id has %zu bytes; the limit is %d", id.len,

@@ -2,11 +2,10 @@
  * document, then the bytes of the tensors that it gives a `binary_data_size`. */
 #pragma once
 
+#include "base/protocol.h"
 #include "tensor/json_read.h"
 #include "tensor/signature.h"
 #include "tensor/writer.h"
-
-#define TD_OIP_LENGTH_HEADER "Inference-Header-Content-Length"
 
 typedef struct {
     size_t index; /* among the signature's outputs */

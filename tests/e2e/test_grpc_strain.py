@@ -18,7 +18,7 @@ from harness.puppet import metric
 from harness.rpc import INFERENCE, Bare, ask, channel, framed, grpc_port, inference, predictor
 from tritonclient.grpc.service_pb2 import ModelInferRequest, ModelStreamInferResponse
 
-PREDICT, CONVERSE = INFERENCE + "Predictions", INFERENCE + "StreamPredictions2"
+PREDICT = INFERENCE + "Predictions"
 REFLECT = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
 STREAM_INFER = "/inference.GRPCInferenceService/ModelStreamInfer"
 TENSOR = {"name": "x", "datatype": "UINT8", "shape": [1], "contents": {"uint_contents": [1]}}

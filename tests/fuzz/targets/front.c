@@ -124,7 +124,7 @@ static bool infer_request(td_str in, td_error *err) {
         e.request && (as_torchserve ? td_rpc_read_torchserve_infer : td_rpc_read_infer)(&e, err);
     if (ok) {
         int64_t bytes = (int64_t)e.exchange.body.len;
-        td_str_to_int(td_exchange_header(&e.exchange, TD_INFERENCE_LENGTH_HEADER), &bytes);
+        td_str_to_int(td_exchange_header(&e.exchange, TD_OIP_LENGTH_HEADER), &bytes);
         CHECK((size_t)bytes <= e.exchange.body.len);
         json_t *doc = load_as_python((td_str){e.exchange.body.ptr, (size_t)bytes});
         const Inference__ModelInferRequest *request = e.request;
@@ -143,7 +143,7 @@ static bool infer_answer(td_str in, td_error *err) {
     td_rpc_exchange e = {.rpc = &rpc};
     td_buf body = {0}, headers = {0};
     td_buf_add_str(&body, fuzz_part(&in));
-    td_buf_printf(&headers, "%s%c%zu%c", TD_INFERENCE_LENGTH_HEADER, 0, body.len, 0);
+    td_buf_printf(&headers, "%s%c%zu%c", TD_OIP_LENGTH_HEADER, 0, body.len, 0);
     td_buf_add_str(&body, in);
     td_reply reply = {200, td_buf_str(&headers), fuzz_copy(td_buf_str(&body), 0), true};
     bool ok = td_rpc_write_infer(&e, &reply, err);
