@@ -7,6 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+LOOPBACK = "127.0.0.1"
+
 
 @dataclass
 class Reply:
@@ -22,14 +24,14 @@ class Reply:
         return jsonlib.loads(self.body)
 
 
-def request(port, method, path, body=None, *, json=None, headers=None, timeout=30):
+def request(port, method, path, body=None, *, json=None, headers=None, timeout=30, host=LOOPBACK):
     headers = dict(headers or {})
     if json is not None:
         body = jsonlib.dumps(json)
         headers.setdefault("Content-Type", "application/json")
     if isinstance(body, str):
         body = body.encode()
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
+    connection = http.client.HTTPConnection(host, port, timeout=timeout)
     try:
         connection.request(method, path, body, headers)
         response = connection.getresponse()

@@ -39,7 +39,12 @@ EVERYTHING = {
     "tolerations": [{"key": "gpu", "operator": "Exists"}],
     "affinity": {"nodeAffinity": {}},
     "topologySpreadConstraints": [
-        {"topologyKey": "zone", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+        {
+            "topologyKey": "zone",
+            "maxSkew": 1,
+            "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {},
+        }
     ],
 }
 KEDA = {"enabled": True, "keda": {"prometheusAddress": "http://127.0.0.1:9090"}}

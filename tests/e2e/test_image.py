@@ -1,0 +1,103 @@
+"""The Dockerfile and its scripts. No Docker engine runs them."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from harness import ROOT, environment, wait_until, write_mar
+from harness.isolation import isolated
+from harness.pods import HOME, Container, fetch_programs
+from harness.puppet import SOURCE
+
+SCRIPTS = ROOT / "deploy/docker"
+START = "torchserve --start --dt --models m.mar"
+
+
+@pytest.mark.timeout(600)
+def test_hadolint_finds_no_fault():
+    hadolint = [environment("hadolint") / "bin/hadolint", "--failure-threshold=style"]
+    done = subprocess.run([*hadolint, ROOT / "Dockerfile"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("extras", "words"),
+    [
+        ("onnx, Torch,onxx", "EXTRAS has 'onxx'"),
+        ("tensorrt", "needs --build-arg VARIANT=cuda"),
+        ("ipex,torch", "Leave one out"),
+    ],
+)
+def test_extras_that_cannot_work_stop_the_build(extras, words):
+    # With no PATH it could install nothing, even if it went on.
+    env = {"VARIANT": "cpu", "EXTRAS": extras, "PIP_PACKAGES": "", "PATH": os.devnull}
+    done = subprocess.run([SCRIPTS / "packages.sh", __file__], env=env, capture_output=True)
+    assert (done.returncode, words in done.stderr.decode()) == (1, True)
+
+
+@pytest.fixture
+def run(tmp_path):
+    """As `docker run --read-only IMAGE ARGS`, with m.mar in the store."""
+    fetch_programs()
+    orphaning = SOURCE.format(folder=f"{HOME}/tmp").replace(
+        'subprocess.Popen(["sleep", "50"]).pid', 'os.system("setsid sleep 0.2 &")'
+    )
+    write_mar(tmp_path / "store/m.mar", orphaning, config="minWorkers: 1")
+    (tmp_path / "tmp").mkdir()
+    mounts = {
+        f"{HOME}/model-store": (tmp_path / "store", True),
+        f"{HOME}/tmp": (tmp_path / "tmp", False),
+    }
+    return lambda *args: Container(tmp_path, [SCRIPTS / "dockerd-entrypoint.sh", *args], mounts)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(
+    ("args", "first"),
+    [
+        (["serve", "--models", "m.mar"], "torchserve"),
+        (START.split(), "torchserve"),
+        (["torchd", "serve", "--dt", "--ts-config", "config.properties", "m.mar"], "torchd"),
+        ([START], "dockerd-entrypo"),
+        (["sh", "-c", f"{START} --foreground; echo ended"], "dockerd-entrypo"),
+    ],
+)
+@isolated()
+def test_the_entry_point_serves_reaps_and_drains(run, tmp_path, later, args, first):
+    with run(*args) as container:
+        container.wait_for()
+        init = container.first_process
+        assert init.name().startswith(first)
+        grpc = set() if first == "torchd" else {7070, 7071}
+        assert container.open_ports() == {8080, 8081, 8082} | grpc
+
+        assert container.call(8080, "POST", "/predictions/m", json={"spawn": 1}).status == 200
+        wait_until(lambda: "sleep" not in [p.name() for p in init.children()], "the orphan's end")
+
+        held = later(container.call, 8080, "POST", "/predictions/m", json={"tag": 1, "hold": "go"})
+        wait_until((tmp_path / "tmp/journal").exists, "the request to start")
+        init.terminate()
+        container.wait_log("Stopping")
+        (tmp_path / "tmp/go").touch()
+        assert held.result().status == 200
+        assert container.process.wait(30) == 0
+
+
+@pytest.mark.full
+@pytest.mark.timeout(600)
+@isolated()
+def test_the_container_ends_with_its_command_or_its_server(run):
+    with run("sh", "-c", "exit 7") as container:
+        assert container.process.wait(30) == 7
+    with run("torchserve --version && torch-model-archiver --help") as container:
+        assert container.process.wait(30) == 0
+        assert "TorchServe Version" in container.log
+    with run(START) as container:
+        container.wait_for()
+        init = container.first_process
+        wait_until(lambda: "tail" in [p.name() for p in init.children()], "the command's end")
+        [server] = [p for p in init.children() if p.name() == "torchserve"]
+        server.send_signal(signal.SIGKILL)
+        assert container.process.wait(30) == 1
