@@ -45,11 +45,15 @@ ip      iproute2           have_command ip
 systemd systemd            have_command systemd-analyze
 image   buildah            have_command buildah
 image   mmdebstrap         have_command mmdebstrap
+browser chromium           have_command chromium
+browser chromium-driver    have_command chromedriver
+browser fonts-liberation   have_font Liberation
 '
 
 have_command() { command -v "$1"; }
 have_library() { pkg-config --exists "$1"; }
 have_headers() { compgen -G "/usr/include/$1*" || compgen -G "/usr/local/include/$1*"; }
+have_font() { compgen -G "/usr/share/fonts/*/*/$1*" || compgen -G "/usr/share/fonts/*/$1*"; }
 have_venv() { "${PYTHON:-python3}" -c 'import ensurepip, venv'; }
 have_libfuzzer() { compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*"; }
 have_java() {

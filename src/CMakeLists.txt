@@ -23,7 +23,8 @@ torchd_component(grpc td_net PkgConfig::nghttp2 PkgConfig::protobuf_c)
 torchd_protos(services descriptors.proto health.proto oip.proto reflection.proto
               reflection_v1alpha.proto torchserve_inference.proto torchserve_management.proto
               torchserve_oip.proto)
-torchd_component(api td_grpc td_services td_workflow)
+add_subdirectory(${PROJECT_SOURCE_DIR}/console ${PROJECT_BINARY_DIR}/console)
+torchd_component(api td_console td_grpc td_services td_workflow)
 torchd_component(cli td_api)
 
 add_executable(torchd cli/main.c)

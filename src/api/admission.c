@@ -1,5 +1,5 @@
 /* Whether an exchange may use its route, and when. */
-#include "api/exchange.h"
+#include "api/console.h"
 #include "workflow/workflows.h"
 
 static td_key_kind key_of(td_role role) {
@@ -15,6 +15,14 @@ bool td_port_needs_key(const td_port *port, td_role role) {
         port->roles & 1U << TD_ROLE_INFERENCE && k->keys[TD_KEY_INFERENCE].supplied;
     return !port->loopback || !td_enabled(s, TD_S_TRUST_LOOPBACK) ||
            k->keys[key_of(role)].supplied || guards_inference;
+}
+
+/* The playground is no way round the inference port's key. Nor does it run models for anyone who
+ * reaches a management port that has been given a key, as through a proxy. */
+bool td_playground_needs_key(const td_port *port) {
+    const td_port *inference = port->api->inference_port;
+    return td_port_needs_key(inference, TD_ROLE_INFERENCE) ||
+           (port != inference && td_port_needs_key(port, TD_ROLE_MANAGEMENT));
 }
 
 static bool is_allowed_origin(const td_settings *s, td_str origin) {
@@ -49,7 +57,9 @@ static bool authorize(const td_exchange *x, td_str authorization, td_str authori
     const td_settings *s = x->api->settings;
     td_role role = x->route->role;
     if (td_enabled(s, TD_S_DISABLE_TOKENS) || role == TD_ROLE_METRICS) return true;
-    if (!td_port_needs_key(x->port, role)) return check_browser(x, authority, err);
+    bool needs_key = role == td_route_port(x->route) ? td_port_needs_key(x->port, role)
+                                                     : td_playground_needs_key(x->port);
+    if (!needs_key) return check_browser(x, authority, err);
     bool renews = x->route->flags & TD_ROUTE_API_KEY;
     return td_keys_check(x->api->keys, renews ? TD_KEY_API : key_of(role), authorization) ||
            td_fail(err, TD_UNAUTHORIZED,
@@ -58,6 +68,8 @@ static bool authorize(const td_exchange *x, td_str authorization, td_str authori
 }
 
 bool td_exchange_admit(td_exchange *x, td_str authorization, td_str authority, td_error *err) {
+    if (td_console_lacks(x->api, x->route))
+        return td_fail(err, TD_NO_ROUTE, "The console is off. Set enable_console=true to have it");
     x->authorized = authorize(x, authorization, authority, err);
     if (!x->authorized && !(x->route->flags & TD_ROUTE_OPEN)) return false;
     if ((x->route->flags & TD_ROUTE_MODEL_API) &&

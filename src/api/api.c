@@ -27,6 +27,8 @@ static void hold_series(td_api *api, td_metrics *metrics) {
 void td_api_init(td_api *api, td_registry *registry, td_keys *keys) {
     const td_settings *s = registry->host->settings;
     *api = (td_api){.registry = registry, .settings = s, .keys = keys};
+    api->started_us = td_now_us();
+    api->started_wall_us = td_wall_us();
     td_list_init(&api->parked);
     td_list_init(&api->inflations);
     td_list_init(&api->surveys.served);

@@ -10,11 +10,15 @@ typedef enum { TD_ROLE_INFERENCE, TD_ROLE_MANAGEMENT, TD_ROLE_METRICS, TD_ROLE_C
 
 const char *td_role_name(td_role role);
 
+typedef struct td_port td_port;
+
 typedef struct {
     td_registry *registry;
     const td_settings *settings;
     td_keys *keys;
     struct td_workflows *workflows; /* set by the owner */
+    const td_port *inference_port;  /* likewise */
+    uint64_t started_us, started_wall_us;
     td_budget budget;
     td_net_limits limits;
     td_http *http;
@@ -41,11 +45,11 @@ typedef struct {
 } td_api;
 
 /* What one listener serves. */
-typedef struct {
+struct td_port {
     td_api *api;
     unsigned roles; /* a bit for each */
     bool loopback;
-} td_port;
+};
 
 /* Also makes both servers, whose listeners take a `td_port` as their data. */
 void td_api_init(td_api *api, td_registry *registry, td_keys *keys);

@@ -55,6 +55,7 @@ void td_exchange_begin(td_exchange *x) {
 void td_exchange_record(td_exchange *x, unsigned status, unsigned own_status) {
     x->api->budget.used_bytes -= x->held_bytes;
     x->held_bytes = 0;
+    if (status < 400 && x->route && x->route->flags & TD_ROUTE_QUIET) return;
     td_series_record(x->api->by_status[status / 100 == 2 ? 0 : status / 100 == 4 ? 1 : 2], 1);
     if (x->started_us) td_access_log(x, own_status);
     if (status >= 500) td_access_log_failure(x, own_status);

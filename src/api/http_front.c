@@ -7,7 +7,7 @@ static bool point_to_port(td_exchange *x, td_error *err) {
     td_error ignored;
     const td_route *elsewhere = td_route_find(~0U, x->method, x->path, &x->params, &ignored);
     return elsewhere && td_fail(err, TD_NO_ROUTE, "%s It belongs to the %s port.", err->message,
-                                td_role_name(elsewhere->role));
+                                td_role_name(td_route_port(elsewhere)));
 }
 
 static bool admit(td_exchange *x, td_error *err) {

@@ -1,4 +1,5 @@
 /* A route's answers, as HTTP responses. */
+#include "api/console.h"
 #include "api/content_coding.h"
 #include "api/http_exchange.h"
 #include "api/oip.h"
@@ -30,6 +31,8 @@ static void start_head(head_storage *h, td_exchange *x, const td_reply *reply) {
     }
     if (reply->status == 401) add_header(h, TD_STR("WWW-Authenticate"), TD_STR("Bearer"));
     if (reply->status == 429) add_header(h, TD_STR("Retry-After"), TD_STR("1"));
+    if (x->route && x->route->flags & TD_ROUTE_CONSOLE)
+        h->head.given = td_console_headers(x, reply->headers);
 }
 
 static bool is_openai_type(const td_exchange *x, td_str headers, const char *type) {

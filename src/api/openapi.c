@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "api/exchange.h"
+#include "api/console.h"
 #include "api/platforms.h"
 #include "api/workflows.h"
 
@@ -50,7 +50,8 @@ void td_route_openapi(td_exchange *x) {
         if (path.len && x->port->roles & 1U << route->role) add_route(paths, route, path);
     }
     for (const td_route *route = td_routes; route->path; route++)
-        if (x->port->roles & 1U << route->role) add_route(paths, route, td_str_of(route->path));
+        if (x->port->roles & 1U << td_route_port(route) && !td_console_lacks(x->api, route))
+            add_route(paths, route, td_str_of(route->path));
     answer_document(x, json_string("torchd"), TORCHD_VERSION, paths);
 }
 
@@ -61,7 +62,8 @@ void td_route_model_openapi(td_exchange *x) {
     json_t *paths = json_object();
     for (const td_route *route = td_routes; route->path; route++) {
         const char *at = strstr(route->path, placeholder);
-        if (route->role != TD_ROLE_INFERENCE || !at || route->run == td_route_workflow_predict)
+        if (td_route_port(route) != TD_ROLE_INFERENCE || !at ||
+            route->run == td_route_workflow_predict)
             continue;
         char *path = td_format("%.*s%s%s", (int)(at - route->path), route->path, m->package.name,
                                at + strlen(placeholder));

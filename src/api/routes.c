@@ -1,5 +1,6 @@
 #include "api/routes.h"
 
+#include "api/console.h"
 #include "api/oip.h"
 #include "api/platforms.h"
 #include "api/workflows.h"
@@ -62,7 +63,8 @@ const td_route *td_route_find(unsigned roles, const char *method, const char *pa
     td_str trimmed = td_path_trim(path);
     bool path_exists = false;
     for (const td_route *route = td_routes; route->path; route++) {
-        if (!(roles & 1U << route->role) || !match_path(td_str_of(route->path), trimmed, params))
+        if (!(roles & 1U << td_route_port(route)) ||
+            !match_path(td_str_of(route->path), trimmed, params))
             continue;
         if (td_route_takes_method(route, method)) return route;
         path_exists = true;

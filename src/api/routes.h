@@ -12,6 +12,8 @@ typedef enum {
     TD_ROUTE_MODEL_API = 1 << 3, /* only with enable_model_api */
     TD_ROUTE_OPENAI = 1 << 4,    /* its errors have that API's form */
     TD_ROUTE_YIELDS = 1 << 5,    /* predict_route and health_route may take its path */
+    TD_ROUTE_CONSOLE = 1 << 6,   /* the web console's: on the management port, whatever its role */
+    TD_ROUTE_QUIET = 1 << 7,     /* neither logged nor counted, unless it fails */
 } td_route_flag;
 
 typedef struct {
@@ -30,6 +32,11 @@ typedef struct {
 
 /* Ends in a row with no path. */
 extern const td_route td_routes[];
+
+/* Whose listener serves it. */
+static inline td_role td_route_port(const td_route *route) {
+    return route->flags & TD_ROUTE_CONSOLE ? TD_ROLE_MANAGEMENT : route->role;
+}
 
 /* The first row that fits, among those of `roles`. */
 const td_route *td_route_find(unsigned roles, const char *method, const char *path,

@@ -87,6 +87,7 @@ static bool plan(td_ports *p, td_api *api, td_error *err) {
     }
     /* As in TorchServe, a port that has both APIs has the metrics too. */
     td_port *inference = &p->ports[TD_ROLE_INFERENCE];
+    api->inference_port = inference;
     if ((inference->roles & 1U << TD_ROLE_MANAGEMENT) && p->addresses[TD_ROLE_METRICS].length)
         inference->roles |= 1U << TD_ROLE_METRICS;
     return true;
@@ -197,4 +198,8 @@ bool td_ports_check(const td_settings *settings, td_error *err) {
 void td_ports_announce(const td_ports *p) {
     for (td_listener l = 0; l < TD_LISTENER_COUNT; l++)
         if (p->addresses[l].length) td_say("%-11s %s", listeners[l].name, p->addresses[l].url);
+    const td_address *management = &p->addresses[TD_ROLE_MANAGEMENT];
+    if (td_enabled(p->ports[TD_ROLE_INFERENCE].api->settings, TD_S_ENABLE_CONSOLE) &&
+        management->socket.ss_family != AF_UNIX)
+        td_say("%-11s %s/console/", "Console", management->url);
 }

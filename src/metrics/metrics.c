@@ -188,6 +188,15 @@ void td_series_record_for(td_series *s, double value, td_str request_ids) {
     record(s, value, request_ids);
 }
 
+double td_series_value(const td_series *s) {
+    return s ? s->value : 0;
+}
+
+td_buckets td_series_buckets(const td_series *s) {
+    if (!s) return (td_buckets){0};
+    return (td_buckets){s->family->bounds, s->family->bound_count, s->buckets};
+}
+
 static void add_number(td_buf *out, double value) {
     if (isinf(value)) {
         td_buf_add_str(out, value > 0 ? TD_STR("+Inf") : TD_STR("-Inf"));

@@ -37,3 +37,14 @@ void td_series_record(td_series *s, double value);
 void td_series_record_for(td_series *s, double value, td_str request_ids);
 /* Whether there are such lines: see catalog.h. */
 bool td_series_is_logged(const td_series *s);
+/* A counter's or a gauge's value; 0 for NULL. */
+double td_series_value(const td_series *s);
+
+typedef struct {
+    const double *bounds;
+    size_t bound_count;
+    const uint64_t *counts; /* not cumulative, and with one more for values over every bound */
+} td_buckets;
+
+/* A histogram's, borrowed; none for NULL. */
+td_buckets td_series_buckets(const td_series *s);

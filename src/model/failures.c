@@ -73,6 +73,17 @@ void td_registry_note_failure(td_registry *r, const char *name, const td_error *
     td_list_append(&r->failures, &f->link);
 }
 
+json_t *td_registry_failures(const td_registry *r) {
+    json_t *all = json_array();
+    TD_EACH(failure, f, &r->failures, link) {
+        json_array_append_new(all, json_pack("{so so so* sb}", "name", td_json_text(f->name),
+                                             "error", td_json_text(f->message), "traceback",
+                                             f->detail ? td_json_text(f->detail) : NULL,
+                                             "atStartup", f->at_startup));
+    }
+    return all;
+}
+
 void td_failures_explain(const td_registry *r, td_str name, td_error *err) {
     const failure *f = find_failure(r, name);
     td_fail(err, TD_NO_MODEL, "Model not found: %.*s%s%s", TD_STR_ARG(name),

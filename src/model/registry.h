@@ -83,6 +83,8 @@ void td_registry_drop_download(td_registry *r, const char *path, const char *url
 /* Remembered until that name is registered or forgotten; at start-up it bars readiness too. */
 void td_registry_note_failure(td_registry *r, const char *name, const td_error *err,
                               bool at_startup);
+/* A new array of them: {name, error, traceback, atStartup}. */
+json_t *td_registry_failures(const td_registry *r);
 void td_registry_forget_failure(td_registry *r, td_str name);
 /* Forgets a start-up failure, so that the server can be ready without that model. */
 bool td_registry_dismiss_failure(td_registry *r, td_str name, td_str version);

@@ -22,6 +22,7 @@ static void impose(td_settings *s, td_setting id, const char *text) {
 static void make_private(td_settings *s, const char *socket) {
     static const td_imposed imposed[] = {
         {TD_S_ENABLE_METRICS_API, "false"},
+        {TD_S_ENABLE_CONSOLE, "false"},
         {TD_S_ENABLE_MODEL_API, "false"},
         {TD_S_DISABLE_TOKENS, "true"},
         {TD_S_KEYSTORE, ""},

@@ -19,8 +19,14 @@ class Route:
     flags: frozenset
 
     @property
+    def port(self):
+        return "management" if "CONSOLE" in self.flags else self.role
+
+    @property
     def path(self):
         """One that it matches: with model m, and the platforms' routes as CHOSEN sets them."""
+        if self.pattern == "/console/{rest}":
+            return "/console/main.js"
         return CHOSEN.get(self.pattern) or re.sub(r"{\w+}", lambda m: _SAMPLES[m[0]], self.pattern)
 
     @property
