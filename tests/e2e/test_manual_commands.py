@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 import zoo
-from harness import ROOT, environment, markdown
+from harness import ROOT, TORCHD, environment, markdown, python_of
 from harness.reader import follow
 
 from bench.language import made_gguf
@@ -42,6 +42,9 @@ EXEMPT = {
     },
     "examples/transformers/README.md": {
         "pip install": "takes gigabytes; the environment `models` has those packages",
+    },
+    "docs/migration.md": {
+        "pip install": "compiles for minutes; the build under test stands in",
     },
     "docs/native.md": {
         "mkdir fast": "needs the reader's own model; test_export.py exports such archives",
@@ -93,6 +96,41 @@ def test_the_readme_runs_on_the_torchd_that_it_installs(tmp_path, work):
     subprocess.run(["bash", "-ec", readme_block("python3 -m venv")], cwd=work, check=True)
     text, venv = (ROOT / "README.md").read_text(), work / ".venv"
     follow(text, tmp_path, venv, EXEMPT["README.md"], programs=venv / "bin")
+
+
+TORCHSERVE_USER = """
+"$0" -m venv .venv && . .venv/bin/activate
+# Lends it torch, which takes gigabytes.
+"$0" -c 'import sys; print(*sys.path, sep="\\n")' | grep site-packages \\
+    >"$(echo .venv/lib/*/site-packages)/lent.pth"
+pip install -q torchserve==0.12.0 torch-model-archiver==0.12.0 torch-workflow-archiver
+python -c '
+import torch, torchvision
+from PIL import Image
+torch.jit.script(torchvision.models.resnet18().eval()).save("resnet.pt")
+Image.effect_mandelbrot((451, 300), (-2, -1, 1, 1), 50).convert("RGB").save("kitten.jpg")'
+mkdir store
+torch-model-archiver --model-name resnet --version 1.0 --serialized-file resnet.pt \\
+    --handler image_classifier --export-path store
+printf '%s\\n' vmargs=-Xmx1g default_workers_per_model=1 >config.properties
+"""
+# The page takes it that TorchServe is up by then; its `--start` returns at once.
+AWAIT_TORCHSERVE = """```sh
+until curl localhost:8082/metrics && grep -q WORKER_MODEL_LOADED logs/ts_log.log; do sleep 0.2; done
+```
+"""
+
+
+@full
+@slow
+def test_migration_page_from_the_real_torchserve(tmp_path, work):
+    subprocess.run(["bash", "-ec", TORCHSERVE_USER, python_of("models")], cwd=work, check=True)
+    # As pip would leave it: torchd beside the original commands.
+    (work / ".venv/bin/torchd").symlink_to(TORCHD)
+    page = (ROOT / "docs/migration.md").read_text()
+    text = page.replace("\n## 2. Check", f"\n{AWAIT_TORCHSERVE}\n## 2. Check")
+    follow(text, tmp_path, work / ".venv", EXEMPT["docs/migration.md"], programs=work / ".venv/bin")
+    assert "vmargs in config.properties is ignored" in (work / "logs/ts_log.log").read_text()
 
 
 @full
