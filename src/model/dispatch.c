@@ -98,7 +98,7 @@ void td_model_hand_over(td_model *from, td_model *to) {
 void td_request_cancel(td_request *request) {
     td_model *m = request->model;
     if (!m) return;
-    td_pace_caller_left(&m->sched.pace, request->job.arrived_us, td_now_us());
+    td_sched_caller_left(&m->sched, &request->job, td_now_us());
     bool in_batch = withdraw(request);
     end(request, TD_REQUEST_CANCELLED, in_batch, NULL);
     td_task_post(m->host->loop, &m->pump);

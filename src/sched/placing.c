@@ -29,9 +29,12 @@ static offer gather(td_sched *s, td_lane *lane, uint32_t room, td_batch *batch, 
     offer found = {0};
     uint32_t count = 0;
     uint64_t bytes = 0;
+    const td_job *start = room ? td_first_in_time(s, now_us) : NULL;
     s->pass++;
     TD_EACH(td_job, job, &s->queue, link) {
         if (!room && !s->sequences.count) break;
+        if (start && job != start) continue;
+        start = NULL;
         bool rides = job->sequence && job->sequence->sent;
         if (!may_go(s, job, lane) || (!room && !rides)) continue;
         bool alone = job->batch_class == TD_BATCH_ALONE;
@@ -48,11 +51,11 @@ static offer gather(td_sched *s, td_lane *lane, uint32_t room, td_batch *batch, 
     return found;
 }
 
-static uint64_t due_us(td_sched *s, td_lane *lane) {
+static uint64_t due_us(td_sched *s, td_lane *lane, uint64_t now_us) {
     uint32_t room = td_lane_room(s, lane);
     bool busy = s->policy.lanes == TD_LANES_IN_TURN && !room;
     if (busy || !(lane->accepting || lane->finishing)) return TD_NEVER;
-    offer found = gather(s, lane, room, NULL, 0);
+    offer found = gather(s, lane, room, NULL, now_us);
     if (!found.first) return TD_NEVER;
     bool joins_steps = s->policy.lanes == TD_LANES_STEPPING && lane->places_taken;
     if (found.complete || joins_steps || lane->finishing) return 0;
@@ -93,7 +96,7 @@ bool td_placing_next(td_sched *s, uint64_t now_us, td_sched_action *action) {
     }
     const td_lane *only = s->sequences.count ? NULL : least_loaded(s, false);
     TD_EACH(td_lane, lane, &s->lanes, link) {
-        uint64_t lane_due_us = !only || lane == only ? due_us(s, lane) : TD_NEVER;
+        uint64_t lane_due_us = !only || lane == only ? due_us(s, lane, now_us) : TD_NEVER;
         s->placing_due_us = TD_MIN(s->placing_due_us, lane_due_us);
         if (now_us < lane_due_us) continue;
         uint32_t room = td_lane_room(s, lane);

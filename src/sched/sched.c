@@ -7,8 +7,6 @@
 
 /* A batch that takes this long holds up those sent ahead of time behind it. */
 #define STALL_US (10 * TD_MS)
-/* Jobs beyond one batch. A shorter queue keeps its order. */
-enum { LONG_QUEUE = 8 };
 /* A worker's shelf has room for two batches, and a third would have to take the socket. */
 enum { LARGE_JOB_BYTES = 32 << 10, LARGE_JOB_DEPTH = 2 };
 
@@ -163,7 +161,7 @@ static void end_batch(const td_sched *s, td_batch *batch, uint64_t now_us) {
 }
 
 void td_sched_finish(td_sched *s, td_batch *batch, uint64_t busy_us, uint64_t now_us) {
-    td_pace_served(&s->pace, busy_us);
+    td_note_service(s, batch, busy_us);
     end_batch(s, batch, now_us);
 }
 
@@ -295,20 +293,6 @@ static td_job *next_queued(const td_sched *s, const td_job *job) {
     return td_list_item(&s->queue, job->link.next, offsetof(td_job, link));
 }
 
-/* Under overload the oldest job is always one whose caller is about to give up. Served in order,
- * every job would be computed and none in time. Those passed over stay, until they expire. That
- * is a guess with a wide margin, so it is not made while the order of arrival serves everyone. */
-static td_job *first_in_time(const td_sched *s, uint64_t now_us) {
-    if (s->queued >= LONG_QUEUE + s->policy.batch_size &&
-        td_pace_is_losing_callers(&s->pace, now_us)) {
-        TD_EACH(td_job, job, &s->queue, link) {
-            if (!td_pace_is_too_late(&s->pace, job->arrived_us, job->deadline_us, now_us))
-                return job;
-        }
-    }
-    return td_sched_first_queued(s);
-}
-
 static uint32_t batch_size_from(const td_sched *s, const td_job *first) {
     uint32_t count = 0;
     uint64_t bytes = 0;
@@ -357,7 +341,7 @@ static bool dispatch(td_sched *s, uint64_t now_us, td_sched_action *action) {
         if (now_us < td_short_batch_due_us(s, td_sched_first_queued(s))) return false;
         td_pace_gave_up(&s->pace, s->outstanding);
     }
-    td_job *job = first_in_time(s, now_us);
+    td_job *job = td_first_in_time(s, now_us);
     uint32_t count = batch_size_from(s, job);
     td_batch *batch = td_batch_open(s, lane, count, now_us);
     while (batch->count < count) {
@@ -372,8 +356,7 @@ static bool dispatch(td_sched *s, uint64_t now_us, td_sched_action *action) {
 bool td_sched_next(td_sched *s, uint64_t now_us, td_sched_action *action) {
     td_job *expired = find_expired(s, now_us);
     if (expired) {
-        if (now_us >= expired->deadline_us)
-            td_pace_missed_deadline(&s->pace, expired->arrived_us, now_us);
+        if (now_us >= expired->deadline_us) td_note_missed_deadline(s, expired, now_us);
         expire(s, expired, TD_OUT_OF_TIME, action);
         return true;
     }

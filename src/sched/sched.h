@@ -59,6 +59,7 @@ struct td_batch {
     uint64_t id;
     uint64_t heard_us; /* with `overdue`, for TD_LANES_CONCURRENT */
     bool overdue;
+    bool lost_job; /* to its deadline, or because its caller left */
     uint32_t count;
     td_job *jobs[]; /* NULL where a job was removed or recalled */
 };
@@ -126,6 +127,8 @@ uint64_t td_sched_deadline_us(const td_sched *s);
 bool td_sched_has_room(const td_sched *s);
 /* There must be room. */
 void td_sched_push(td_sched *s, td_job *job, uint64_t now_us);
+/* Comes before the job is removed. */
+void td_sched_caller_left(td_sched *s, const td_job *job, uint64_t now_us);
 /* Forgets a queued or sent job, answered or not. */
 void td_sched_remove(td_sched *s, td_job *job);
 td_job *td_sched_first_queued(const td_sched *s);
