@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from harness import wait_until, write_model
+from harness import ROOT, markdown, wait_until, write_model
 from harness.programs import debian_program
 from harness.prometheus import prometheus
 
@@ -81,3 +81,15 @@ def test_promtool_faults_only_names_that_are_torchserves(server):
     assert done.returncode == only_style, done.stdout
     findings = done.stdout.splitlines()
     assert [line for line in findings if not TORCHSERVES_STYLE.fullmatch(line)] == []
+
+
+def test_the_alerts_of_the_operations_page_are_valid_and_name_real_series(server):
+    page = (ROOT / "docs/operations.md").read_text()
+    [rules] = (b.text for b in markdown.blocks(page) if b.text.startswith("# alerts.yaml"))
+    (server.folder / "alerts.yaml").write_text(rules)
+    promtool = debian_program("prometheus", "usr/bin/promtool")
+    subprocess.run([promtool, "check", "rules", server.folder / "alerts.yaml"], check=True)
+    metrics = server.metrics()
+    assert set(re.findall(r"torchd_\w+", rules)) <= set(re.findall(r"^\w+", metrics, re.M))
+    outcomes = "|".join(re.findall(r'outcome=~"(.*?)"', rules)).split("|")
+    assert set(outcomes) <= set(re.findall(r'outcome="(\w+)"', metrics))

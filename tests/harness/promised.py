@@ -1,0 +1,45 @@
+"""The names that users may rely on, as the tree has them now, one a line of promised.txt.
+
+This adds the new ones to that file, and never takes one away:
+
+    PYTHONPATH=tests "$(scripts/env.sh test)/bin/python" -m harness.promised
+"""
+
+import re
+
+from harness.files import ROOT
+from harness.routes import read_routes
+
+LIST = ROOT / "tests/fixtures/promised.txt"
+
+
+def _settings():
+    """Keys, flags, variables and YAML keys. Another test holds this page to the binary."""
+    kept, _, ignored = (ROOT / "docs/settings.md").read_text().partition("## Accepted and ignored")
+    cells = re.findall(r"^\|((?:[^|\n]*\|){3})", kept, re.M)
+    cells += re.findall(r"^\|[^|\n]*\|([^|\n]*)", ignored, re.M)
+    return re.findall(r"`([^`]+)`", " ".join(cells))
+
+
+def _grpc_methods():
+    for path in (ROOT / "proto").rglob("*.proto"):
+        text = path.read_text()
+        package = re.search(r"^package (\S+);", text, re.M)[1]
+        for service, body in re.findall(r"^service (\w+) {(.*?)^}", text, re.M | re.S):
+            yield from (f"{package}.{service}/{name}" for name in re.findall(r"rpc (\w+)", body))
+
+
+def current():
+    return {
+        *(f"setting {name}" for name in _settings()),
+        *(f"route {r.role} {r.method or 'ANY'} {r.pattern}" for r in read_routes()),
+        *(f"grpc {name}" for name in _grpc_methods()),
+    }
+
+
+def promised():
+    return set(LIST.read_text().splitlines())
+
+
+if __name__ == "__main__":
+    LIST.write_text("".join(f"{line}\n" for line in sorted(promised() | current())))
