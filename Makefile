@@ -48,7 +48,7 @@ demo: all env-onnx
 	$(call tool,onnx,python) scripts/demo.py '$(BUILD)/bin/torchd'
 
 test: env-torch test-unit env-archivers env-bare env-onnx env-test env-models env-onnx-images env-export env-gguf
-	scripts/deps.sh curl openssl wrk
+	scripts/deps.sh curl openssl wrk shells man
 	$(pytest) -m 'not full'
 
 test-unit:

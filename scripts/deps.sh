@@ -39,6 +39,9 @@ fuzz    llvm               have_command llvm-symbolizer
 python  python3-venv       have_venv
 curl    curl               have_command curl
 openssl openssl            have_command openssl
+shells  zsh                have_command zsh
+shells  fish               have_command fish
+man     mandoc             have_command mandoc
 wrk     wrk                have_command wrk
 java    openjdk-17-jre-headless  have_java 17
 ip      iproute2           have_command ip

@@ -25,7 +25,8 @@ torchd_protos(services descriptors.proto health.proto oip.proto reflection.proto
               torchserve_oip.proto)
 add_subdirectory(${PROJECT_SOURCE_DIR}/console ${PROJECT_BINARY_DIR}/console)
 torchd_component(api td_console td_grpc td_services td_workflow)
-torchd_component(cli td_api)
+torchd_component(usage td_config)
+torchd_component(cli td_api td_usage)
 
 add_executable(torchd cli/main.c)
 target_link_libraries(torchd td_cli)
@@ -38,3 +39,19 @@ foreach(name torchserve torch-model-archiver torch-workflow-archiver)
   file(CREATE_LINK torchd ${TORCHD_BIN_DIR}/${name} SYMBOLIC)
   install(FILES ${TORCHD_BIN_DIR}/${name} DESTINATION bin)
 endforeach()
+
+# The binary prints its own man page and completion scripts: the file, then the arguments.
+set(pages)
+foreach(row "man/man1/torchd.1;reference;man"
+            "bash-completion/completions/torchd;completion;bash"
+            "zsh/site-functions/_torchd;completion;zsh"
+            "fish/vendor_completions.d/torchd.fish;completion;fish")
+  list(POP_FRONT row file)
+  get_filename_component(folder share/${file} DIRECTORY)
+  set(page ${PROJECT_BINARY_DIR}/share/${file})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  add_custom_command(OUTPUT ${page} COMMAND torchd ${row} > ${page} DEPENDS torchd VERBATIM)
+  install(FILES ${page} DESTINATION ${folder})
+  list(APPEND pages ${page})
+endforeach()
+add_custom_target(pages ALL DEPENDS ${pages})

@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #include "archive/stored_zip.h"
+#include "base/bar.h"
+#include "base/fs.h"
 
 enum { BLOCK_BYTES = 256 * 1024 };
 
@@ -29,6 +31,8 @@ typedef struct {
     int fd, output_errno;
     bool abandoned;
     char *block;
+    td_bar bar;
+    uint64_t packed_bytes, total_bytes;
     td_error *err;
 } packer;
 
@@ -70,6 +74,7 @@ static bool write_header(packer *p, const char *name, int64_t bytes, bool execut
 
 static bool write_data(packer *p, const char *data, size_t bytes) {
     if (!may_go_on(p)) return false;
+    td_bar_set(&p->bar, p->packed_bytes += bytes, p->total_bytes);
     if (p->stored) return td_stored_zip_write(p->stored, data, bytes) || fail_system(p);
     return archive_write_data(p->archive, data, bytes) == (la_ssize_t)bytes || fail_write(p);
 }
@@ -168,11 +173,23 @@ static bool pack_file(packer *p, const td_contents *contents, const char *path) 
     return ok;
 }
 
+static void begin_bar(packer *p, const td_contents *contents) {
+    for (size_t i = 0; i < contents->count; i++) {
+        const td_member *m = &contents->members[i];
+        struct stat info;
+        p->total_bytes +=
+            m->source && stat(m->source, &info) == 0 ? (uint64_t)info.st_size : m->text.len;
+    }
+    td_bar_begin(&p->bar, TD_BAR_BYTES, "Packing %.*s", TD_STR_ARG(td_base_name(contents->target)));
+}
+
 bool td_pack(const td_contents *contents, const char *path, const td_pack_args *args,
              td_error *err) {
     packer p = {.args = args, .block = td_malloc(BLOCK_BYTES), .err = err};
+    if (td_bars_enabled()) begin_bar(&p, contents);
     bool ok = args->format == TD_PACK_FOLDER ? pack_folder(&p, contents, path)
                                              : pack_file(&p, contents, path);
+    td_bar_end(&p.bar);
     free(p.block);
     return ok;
 }

@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fs.h"
 #include "base/sniff.h"
 
 enum {
@@ -98,6 +100,9 @@ static la_ssize_t on_read(struct archive *a, void *data, const void **bytes) {
     td_reader *r = data;
     *bytes = r->block;
     ssize_t n = read_block(r);
+    /* A zip's directory, which is read first, lies at its end. */
+    if (td_bars_enabled() && !r->in_header)
+        td_bar_set(&r->bar, (uint64_t)lseek(r->fd, 0, SEEK_CUR), r->file_bytes);
     return n < 0 || (r->in_header && !check_header(r, (size_t)n)) ? ARCHIVE_FATAL : n;
 }
 
@@ -129,6 +134,9 @@ bool td_reader_open(td_reader *r, const char *path, const td_unpack_limits *limi
     r->fd = open(path, O_RDONLY | O_CLOEXEC);
     if (r->fd < 0 || !r->archive || (is_gzip(r->fd) && !(r->gzip = gzdopen(r->fd, "rb"))))
         return td_fail(err, TD_INTERNAL, "cannot open %s: %s", path, strerror(errno));
+    struct stat info;
+    if (fstat(r->fd, &info) == 0) r->file_bytes = (uint64_t)info.st_size;
+    td_bar_begin(&r->bar, TD_BAR_BYTES, "Unpacking %.*s", TD_STR_ARG(td_base_name(path)));
     archive_read_support_format_tar(r->archive);
     if (r->gzip) {
         gzbuffer(r->gzip, BLOCK_BYTES / 2);
@@ -185,6 +193,7 @@ bool td_reader_skip(td_reader *r) {
 }
 
 void td_reader_fini(td_reader *r) {
+    td_bar_end(&r->bar);
     archive_read_free(r->archive);
     free(r->block);
     if (r->gzip) {

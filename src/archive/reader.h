@@ -10,6 +10,7 @@
 #include <zlib.h>
 
 #include "archive/unpack.h"
+#include "base/bar.h"
 
 typedef struct {
     const char *path;
@@ -22,6 +23,8 @@ typedef struct {
     /* While headers are read: their bytes so far, and a zip's records among them. */
     bool in_header;
     uint64_t header_bytes, records;
+    td_bar bar;
+    uint64_t file_bytes;
     bool failed; /* and `err` says why */
     td_error *err;
 } td_reader;

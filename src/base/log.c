@@ -7,9 +7,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/bar.h"
 #include "base/clock.h"
 #include "base/log_file.h"
 #include "base/log_line.h"
+#include "base/terminal.h"
 
 enum {
     MAX_WAITING_BYTES = 4 << 20,
@@ -38,7 +40,7 @@ static struct {
     size_t shown_bytes; /* of `waiting`: written before the thread started, but to no file */
     uint64_t dropped, reported_dropped;
     uint64_t rounds; /* of writing, that have ended */
-    bool holding, threaded, writing;
+    bool holding, threaded, writing, color;
     td_level level;
     td_log_format format;
     td_log_file files[TD_LOGGER_COUNT];
@@ -85,12 +87,21 @@ static void sort_record(const record *r, bool to_console, pages *p) {
     if (r->how != SAID && out.files[TD_LOGGER_SERVER].folder)
         td_buf_add_str(&p->files[TD_LOGGER_SERVER], td_buf_str(&p->line));
     if (!to_console) return;
-    if (r->how == LOGGED || out.format == TD_LOG_JSON) {
+    if (r->how == LOGGED && out.color && out.format == TD_LOG_PLAIN) {
+        td_log_add_colored_line(&p->console, e, r->wall_us);
+    } else if (r->how == LOGGED || out.format == TD_LOG_JSON) {
         td_buf_add_str(&p->console, td_buf_str(&p->line));
     } else {
         td_log_add_text(&p->console, e->text);
         td_buf_add_char(&p->console, '\n');
     }
+}
+
+/* If nobody reads it any more, serving goes on. */
+static void write_console(td_str text) {
+    if (!text.len) return;
+    td_bars_erase();
+    td_log_write_all(STDOUT_FILENO, text);
 }
 
 /* With the lock, and no thread. The records stay, for the files. */
@@ -100,7 +111,7 @@ static void show_early(void) {
         record r = take_record(&out.waiting, &out.shown_bytes);
         sort_record(&r, true, &p);
     }
-    td_log_write_all(STDOUT_FILENO, td_buf_str(&p.console));
+    write_console(td_buf_str(&p.console));
     td_buf_fini(&p.console);
     td_buf_fini(&p.line);
     if (out.waiting.len > MAX_EARLY_BYTES) out.waiting.len = out.shown_bytes = 0;
@@ -138,8 +149,7 @@ static void write_records(const td_buf *queue, size_t shown_bytes, pages *p) {
         if (p->files[logger].len) write_file(logger, td_buf_str(&p->files[logger]));
         empty(&p->files[logger]);
     }
-    /* If nobody reads it any more, serving goes on. */
-    td_log_write_all(STDOUT_FILENO, td_buf_str(&p->console));
+    write_console(td_buf_str(&p->console));
     empty(&p->console);
 }
 
@@ -154,6 +164,32 @@ static void report_dropped(void) {
     out.reported_dropped = out.dropped;
 }
 
+static struct timespec deadline_in(uint64_t span_us) {
+    uint64_t wall_us = td_wall_us() + span_us;
+    return (struct timespec){(time_t)(wall_us / TD_SECOND), (long)(wall_us % TD_SECOND * 1000)};
+}
+
+static void wake_writer(void) {
+    pthread_mutex_lock(&out.lock);
+    pthread_cond_signal(&out.has_text);
+    pthread_mutex_unlock(&out.lock);
+}
+
+/* With the lock. Progress bars are drawn only here, so never in the middle of a line. */
+static void wait_for_text(void) {
+    while (out.waiting.len == 0) {
+        if (!td_bars_pending()) {
+            pthread_cond_wait(&out.has_text, &out.lock);
+            continue;
+        }
+        struct timespec due = deadline_in(TD_BAR_REDRAW_US);
+        if (pthread_cond_timedwait(&out.has_text, &out.lock, &due) == 0) continue;
+        pthread_mutex_unlock(&out.lock);
+        td_bars_draw();
+        pthread_mutex_lock(&out.lock);
+    }
+}
+
 static void *write_forever(void *unused) {
     (void)unused;
     pages p = {0};
@@ -162,7 +198,7 @@ static void *write_forever(void *unused) {
     for (td_logger logger = 0; logger < TD_LOGGER_COUNT; logger++) write_file(logger, TD_STR(""));
     for (;;) {
         pthread_mutex_lock(&out.lock);
-        while (out.waiting.len == 0) pthread_cond_wait(&out.has_text, &out.lock);
+        wait_for_text();
         report_dropped();
         td_buf queue = out.waiting;
         size_t shown_bytes = out.shown_bytes;
@@ -192,6 +228,7 @@ void td_log_hold(void) {
 void td_log_configure(td_level level, td_log_format format) {
     out.level = level;
     out.format = format;
+    out.color = td_terminal_has_color(STDOUT_FILENO);
     td_log_flush();
 }
 
@@ -210,6 +247,7 @@ void td_log_start(const td_log_files *files) {
     pthread_t thread;
     out.threaded = pthread_create(&thread, NULL, write_forever, NULL) == 0;
     if (out.threaded) pthread_detach(thread);
+    if (out.threaded) td_bars_hand_over(wake_writer);
     if (!out.threaded) memset(out.files, 0, sizeof out.files);
     pthread_mutex_unlock(&out.lock);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -231,9 +269,7 @@ uint64_t td_log_dropped_lines(void) {
 }
 
 void td_log_flush(void) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += FLUSH_SECONDS;
+    struct timespec deadline = deadline_in(FLUSH_SECONDS * TD_SECOND);
     pthread_mutex_lock(&out.lock);
     out.holding = false;
     if (!out.threaded) show_early();

@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/terminal.h"
 
 static const char *const level_names[] = {"DEBUG", "INFO", "WARN", "ERROR"};
 static const char *const logger_names[TD_LOGGER_COUNT] = {
@@ -150,10 +151,19 @@ static void add_padded_level(td_buf *out, td_level level) {
     if (name.len < 5) td_buf_add_char(out, ' ');
 }
 
-static void add_plain(td_buf *out, const td_log_entry *e, uint64_t wall_us) {
+static void add_style(td_buf *out, bool color, td_style style) {
+    if (color) td_buf_add_str(out, td_str_of(td_style_code(true, style)));
+}
+
+static void add_plain(td_buf *out, const td_log_entry *e, uint64_t wall_us, bool color) {
+    static const td_style styles[] = {TD_DIM, TD_GREEN, TD_YELLOW, TD_RED};
+    add_style(out, color, TD_DIM);
     add_time(out, wall_us, false);
+    add_style(out, color, TD_PLAIN);
     td_buf_add_char(out, ' ');
+    add_style(out, color, styles[e->level]);
     add_padded_level(out, e->level);
+    add_style(out, color, TD_PLAIN);
     td_buf_add_char(out, ' ');
     td_log_add_text(out, e->source);
     if (e->source.len) td_buf_add_str(out, TD_STR(": "));
@@ -199,7 +209,12 @@ void td_log_add_line(td_buf *out, td_log_format format, const td_log_entry *entr
     } else if (format == TD_LOG_TORCHSERVE) {
         add_torchserve(out, entry, wall_us, brief);
     } else {
-        add_plain(out, entry, wall_us);
+        add_plain(out, entry, wall_us, false);
     }
+    td_buf_add_char(out, '\n');
+}
+
+void td_log_add_colored_line(td_buf *out, const td_log_entry *entry, uint64_t wall_us) {
+    add_plain(out, entry, wall_us, true);
     td_buf_add_char(out, '\n');
 }

@@ -8,6 +8,8 @@
  * One thread at a time. */
 void td_log_add_line(td_buf *out, td_log_format format, const td_log_entry *entry, uint64_t wall_us,
                      bool brief);
+/* The same in the plain format, for a terminal. */
+void td_log_add_colored_line(td_buf *out, const td_log_entry *entry, uint64_t wall_us);
 /* The text alone, escaped as in a line. */
 void td_log_add_text(td_buf *out, td_str text);
 /* Any bytes as a JSON string that stays on one line. */

@@ -9,24 +9,7 @@
 #include "cli/plan_workflows.h"
 #include "cli/ports.h"
 #include "config/sources.h"
-
-static const char usage[] =
-    "usage: torchd check MODEL... [--input FILE] [FLAGS]\n"
-    "       torchd check --model-store DIR [--ts-config FILE] [--models MODEL...] [FLAGS]\n"
-    "\n"
-    "Loads each model as the server would, with one worker and no open port, sends it each input,\n"
-    "and prints the answer or the traceback. The second form takes the flags of torchserve, "
-    "checks\n"
-    "every model and workflow of the stores unless --models or --workflows names some, and\n"
-    "reports what torchd would treat differently from TorchServe. A MODEL may be a .war. The\n"
-    "status is 1 if a model, a request or a comparison fails.\n"
-    "\n"
-    "  --input [NAME=]FILE   A request's body, for the model NAME or for each; - for standard\n"
-    "                        input. May be repeated\n"
-    "  --content-type TYPE   The inputs' type; by default application/json for .json, else none\n"
-    "  --against URL         Send the inputs to this server too, and compare the answers. Its\n"
-    "                        inference key, if it needs one, is read from TORCHD_AGAINST_KEY\n"
-    "  --tolerance X         How far numbers in JSON may differ, absolutely or relatively [1e-5]\n";
+#include "trial/interrupt.h"
 
 /* TorchServe's defaults wherever the user is evidently moving from it. */
 static bool choose_door(td_invocation *in, td_check *c, int argc, char **argv, int *status) {
@@ -96,7 +79,7 @@ static int run(td_check *c, td_invocation *in) {
             td_report_failure(r, "%s was not sent: no model %s has loaded", input->path,
                               input->model);
     }
-    if (c->migrating)
+    if (c->migrating && !td_interrupted())
         td_report_heading(r,
                           "Models: %u. Workflows: %u. Failures: %u. Differences and warnings: %u. "
                           "The migration guide lists what else differs for every model.",
@@ -106,20 +89,20 @@ static int run(td_check *c, td_invocation *in) {
 
 int main(int argc, char **argv) {
     if (argc < 2 || !td_trial_prepare_process()) return TD_EXIT_USAGE;
+    td_cli_enter(TD_COMMAND_CHECK);
     td_check c = {.command.name = argv[1]};
     td_invocation in = {0};
     td_error err;
     int status = 0;
     argc -= 2;
     if (!td_check_request_init(&c.request, &argc, argv + 2, &err)) {
-        status = td_cli_usage_error("%s", err.message);
-    } else if (c.request.help) {
-        fputs(usage, stdout);
+        status = td_cli_report(&err);
     } else if (choose_door(&in, &c, argc, argv + 2, &status)) {
         status = td_trial_command_close(&c.command, run(&c, &in));
     }
     td_invocation_fini(&in);
     td_check_request_fini(&c.request);
     curl_global_cleanup();
+    td_interrupt_pass_on();
     return status;
 }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/bar.h"
+#include "base/fs.h"
 #include "base/json.h"
 #include "base/protocol.h"
 #include "base/random.h"
@@ -10,7 +12,8 @@
 #include "check/differences.h"
 #include "cli/plan_workflows.h"
 #include "model/prepare.h"
-#include "trial/arguments.h"
+#include "trial/input.h"
+#include "trial/interrupt.h"
 #include "trial/trial.h"
 
 enum { BRIEF_BODY_BYTES = 400, MAX_MADE_UP_NUMBERS = 1 << 22 };
@@ -76,6 +79,10 @@ static bool send_input(subject *s, const char *name, td_str body, const char *ty
     td_answer answer;
     td_error err;
     bool whole = td_trial_call(&s->trial, call, &answer, &err), ok = whole && answer.status < 400;
+    if (td_interrupted()) {
+        td_buf_fini(&answer.body);
+        return true;
+    }
     if (whole) td_fail(&err, TD_OK, "%u in %.0f ms", answer.status, answer.ms);
     (ok || !counts ? td_report_line : td_report_failure)(&c->command.report, "%s: %s", name,
                                                          err.message);
@@ -194,12 +201,15 @@ static bool send_inputs(subject *s, const td_settings *settings) {
 }
 
 void td_check_model(void *check, const td_load_args *model) {
+    if (td_interrupted()) return;
     td_check *c = check;
     bool is_workflow = td_names_workflow(model);
     ++*(is_workflow ? &c->workflows : &c->models);
     td_report_log(&c->command.report, TD_SHOW_WARNINGS);
     char *shown = td_hide_url_secrets(model->location);
     td_report_heading(&c->command.report, "%s %s", is_workflow ? "Workflow" : "Model", shown);
+    td_bar bar = {0};
+    td_bar_begin(&bar, TD_BAR_STEPS, "Checking %.*s", TD_STR_ARG(td_base_name(shown)));
     free(shown);
     if (c->migrating && !is_workflow && !td_is_url(model->location)) note_differences(c, model);
 
@@ -209,5 +219,7 @@ void td_check_model(void *check, const td_load_args *model) {
     if (!loaded) td_report_failure(&c->command.report, "it does not load");
     bool well = loaded && (is_workflow ? send_to_workflow(&s) : send_inputs(&s, model->settings));
     td_trial_stop(&s.trial);
+    td_bar_end(&bar);
+    if (td_interrupted()) return;
     td_report_log(&c->command.report, c->in_detail || !well ? TD_SHOW_MODEL : TD_SHOW_WARNINGS);
 }

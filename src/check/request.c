@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "trial/arguments.h"
+#include "trial/input.h"
+#include "usage/arguments.h"
 
 static bool add_input(void *request, const char *value, td_error *err) {
     td_check_request *q = request;
@@ -36,20 +37,18 @@ static bool set_tolerance(void *request, const char *value, td_error *err) {
            td_fail(err, TD_INVALID, "--tolerance takes a number from 0 up, not '%s'", value);
 }
 
-static const td_own_flag flags[] = {
-    {"--input", add_input},
-    {"--content-type", set_content_type},
-    {"--against", set_against},
-    {"--tolerance", set_tolerance},
-    {0},
+static td_option_taker *const takers[TD_CHECK_OPTION_COUNT] = {
+    [TD_CHECK_INPUT] = add_input,
+    [TD_CHECK_CONTENT_TYPE] = set_content_type,
+    [TD_CHECK_AGAINST] = set_against,
+    [TD_CHECK_TOLERANCE] = set_tolerance,
 };
 
 bool td_check_request_init(td_check_request *q, int *argc, char **argv, td_error *err) {
-    *q = (td_check_request){.inputs = td_calloc((size_t)*argc + 1, sizeof *q->inputs),
-                            .tolerance = 1e-5,
-                            .help = td_asks_for_help(*argc, argv)};
-    if (!td_own_flags_take(flags, q, argc, argv, err)) return false;
-    return q->help || !q->against || q->input_count ||
+    *q = (td_check_request){.inputs = td_calloc((size_t)*argc + 1, sizeof *q->inputs)};
+    if (!td_arguments_take_own(&td_commands[TD_COMMAND_CHECK], takers, q, argc, argv, err))
+        return false;
+    return !q->against || q->input_count ||
            td_fail(err, TD_INVALID, "--against needs an --input to send to both servers");
 }
 

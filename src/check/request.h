@@ -16,7 +16,6 @@ typedef struct {
     size_t input_count;
     const char *content_type, *against; /* or NULL */
     double tolerance;
-    bool help;
 } td_check_request;
 
 /* Takes its own flags out of `argv`, and reads the inputs. Call `_fini` whatever the result. */

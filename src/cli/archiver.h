@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "archive/pack.h"
-#include "cli/options.h"
+#include "usage/arguments.h"
 
 typedef struct {
     const char *kind, *title; /* "model" and "Model", for messages */

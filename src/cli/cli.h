@@ -2,9 +2,8 @@
 #pragma once
 
 #include "config/settings.h"
+#include "usage/arguments.h"
 
-/* The release whose commands these stand in for. */
-#define TD_TORCHSERVE_VERSION "0.12.0"
 /* The argument by which its server's process is known. */
 #define TD_TORCHSERVE_MAIN_CLASS "org.pytorch.serve.ModelServer"
 
@@ -20,7 +19,8 @@ int td_cli_workflow_archiver(const char *command, int argc, char **argv);
 int td_cli_compat(const char *command, int argc, char **argv);
 /* Prints the effective settings and their sources. */
 int td_cli_config(const char *command, int argc, char **argv);
-/* Prints the settings reference, as Markdown. */
+int td_cli_help(const char *command, int argc, char **argv);
+int td_cli_completion(const char *command, int argc, char **argv);
 int td_cli_reference(const char *command, int argc, char **argv);
 
 /* Both replace this process with a file of lib/torchd, or else report why not and return the exit
@@ -29,9 +29,15 @@ int td_cli_become_program(const char *program, const char *command, int argc, ch
 int td_cli_become_script(const char *python, const char *flags, const char *script, int argc,
                          char *const *argv);
 
-void td_cli_help(td_door door);
-/* Ends a line of help whose flag has filled `column` columns. */
-void td_cli_print_wrapped(int column, td_str words);
+/* Says which command this process is, for its help and its errors, and allows progress bars. First
+ * in a program's `main`. */
+void td_cli_enter(td_command_id id);
+/* Last in `main`: returns `status`, unless standard output could not be written. */
+int td_cli_leave(int status);
+void td_cli_print_help(void);
+/* Reads the line of a command that takes no settings. False if the command is over already, with
+ * `status`: after --help or a usage error. Call `td_arguments_fini` either way. */
+bool td_cli_read(td_arguments *a, int argc, char **argv, int *status);
 /* Whether the binary was called by TorchServe's name, and so must print what scripts expect. */
 bool td_cli_is_torchserve(void);
 
@@ -57,3 +63,5 @@ void td_invocation_fini(td_invocation *in);
  * standard output. */
 int td_cli_usage_error(const char *format, ...) TD_PRINTF(1, 2);
 int td_cli_fail(const char *format, ...) TD_PRINTF(1, 2);
+/* The first of these for TD_INVALID, and else the second. */
+int td_cli_report(const td_error *err);

@@ -17,23 +17,24 @@ static char *find_python(const char *environment, td_error *err) {
     return python;
 }
 
-int td_cli_compat(const char *command, int argc, char **argv) {
-    (void)command;
-    for (int i = 0; i < argc; i++) {
-        if (strcmp(argv[i], "--help") != 0 && strcmp(argv[i], "-h") != 0) continue;
-        td_cli_help(TD_DOOR_SERVE);
-        return 0;
-    }
-    if (argc < 1 || argc > 2 || (strcmp(argv[0], "link") != 0 && strcmp(argv[0], "unlink") != 0))
-        return td_cli_usage_error("compat takes link or unlink, and at most one environment");
+static int run(char *action, const char *environment) {
     td_error err;
-    char *python = find_python(argc == 2 ? argv[1] : "python3", &err);
+    char *python = find_python(environment ? environment : "python3", &err);
     char *lib = python ? td_find_lib_dir(&err) : NULL;
     /* -I: what the current folder and PYTHONPATH hold is no part of the environment. */
     int status = lib ? td_cli_become_script(python, "-I", "python/torchd_compat.py", 2,
-                                            (char *[]){argv[0], lib})
+                                            (char *[]){action, lib})
                      : td_cli_fail("%s", err.message);
     free(python);
     free(lib);
+    return status;
+}
+
+int td_cli_compat(const char *command, int argc, char **argv) {
+    (void)command;
+    td_arguments a;
+    int status = 0;
+    if (td_cli_read(&a, argc, argv, &status)) status = run(a.operands[0].text, a.operands[1].text);
+    td_arguments_fini(&a);
     return status;
 }

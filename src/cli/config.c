@@ -15,14 +15,6 @@
 
 enum { NAME_COLUMN = 32, VALUE_COLUMN = 32 };
 
-static const char usage[] =
-    "usage: torchd config [--json] [FLAGS OF torchserve]\n"
-    "       torchd config [--json] serve [MODEL...] [FLAGS]\n"
-    "\n"
-    "Prints each setting that such a start would have, and its source; and for each model the\n"
-    "settings of its own. Nothing is downloaded, installed or started. Warnings go to standard\n"
-    "error. The status is 1 if the configuration is invalid or a model cannot be opened.\n";
-
 static const char *const source_names[] = {
     [TD_FROM_DEFAULT] = "default",
     [TD_FROM_SNAPSHOT] = "snapshot",
@@ -209,21 +201,19 @@ static bool resolve(td_invocation *in, int argc, char **argv, int *status) {
     return *status == 0;
 }
 
+static bool set_json(void *as_json, const char *value, td_error *err) {
+    (void)value, (void)err;
+    return *(bool *)as_json = true;
+}
+
 int td_cli_config(const char *command, int argc, char **argv) {
     (void)command;
+    static td_option_taker *const takers[TD_CONFIG_OPTION_COUNT] = {[TD_CONFIG_JSON] = set_json};
     bool as_json = false;
-    int kept = 0;
-    for (int i = 0; i < argc; i++) {
-        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
-            fputs(usage, stdout);
-            return 0;
-        }
-        if (strcmp(argv[i], "--json") == 0) {
-            as_json = true;
-        } else {
-            argv[kept++] = argv[i];
-        }
-    }
+    td_error err;
+    if (!td_arguments_take_own(&td_commands[TD_COMMAND_CONFIG], takers, &as_json, &argc, argv,
+                               &err))
+        return td_cli_report(&err);
     /* The log goes to standard output, which here is for the answer. */
     FILE *out = fdopen(dup(STDOUT_FILENO), "w");
     if (!out) return td_cli_fail("standard output is closed");
@@ -232,8 +222,10 @@ int td_cli_config(const char *command, int argc, char **argv) {
 
     td_invocation in;
     int status = 0;
-    if (resolve(&in, kept, argv, &status)) status = show(out, &in, as_json);
+    if (resolve(&in, argc, argv, &status)) status = show(out, &in, as_json);
     td_invocation_fini(&in);
     td_log_flush();
-    return fclose(out) == 0 ? status : TD_EXIT_FAILURE;
+    bool was_written = !ferror(out);
+    return fclose(out) == 0 && was_written ? status
+                                           : td_cli_fail("cannot write to standard output");
 }

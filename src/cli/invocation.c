@@ -1,51 +1,15 @@
 /* What the commands do alike before they start. */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/buf.h"
 #include "base/fs.h"
-#include "base/log_line.h"
+#include "base/log.h"
 #include "cli/cli.h"
 #include "cli/platforms.h"
 #include "config/pattern.h"
 #include "config/snapshot.h"
 #include "config/sources.h"
-
-bool td_cli_is_torchserve(void) {
-    return strcmp(program_invocation_short_name, "torchserve") == 0;
-}
-
-TD_PRINTF(3, 0)
-static void complain(FILE *out, const char *prefix, const char *format, va_list args) {
-    td_log_flush();
-    td_buf text = {0}, shown = {0};
-    td_buf_vprintf(&text, format, args);
-    td_log_add_text(&shown, td_buf_str(&text)); /* it may quote an archive */
-    fprintf(out, "%s%s\n", prefix, td_buf_cstr(&shown));
-    fflush(out);
-    td_buf_fini(&text);
-    td_buf_fini(&shown);
-}
-
-int td_cli_usage_error(const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    complain(stderr, td_cli_is_torchserve() ? "torchserve: error: " : "torchd: ", format, args);
-    va_end(args);
-    fprintf(stderr, "See '%s --help'.\n", td_cli_is_torchserve() ? "torchserve" : "torchd");
-    return TD_EXIT_USAGE;
-}
-
-int td_cli_fail(const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    bool bare = td_cli_is_torchserve();
-    complain(bare ? stdout : stderr, bare ? "" : "torchd: ", format, args);
-    va_end(args);
-    return TD_EXIT_FAILURE;
-}
 
 bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv, int *status) {
     *in = (td_invocation){.door = door, .argc = argc, .argv = argv};
@@ -56,10 +20,9 @@ bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv,
     td_log_hold();
     if (!td_settings_read_args(&in->settings, argc, argv, in->positional, &in->positional_count,
                                &err)) {
-        *status = err.code == TD_INVALID ? td_cli_usage_error("%s", err.message)
-                                         : td_cli_fail("%s", err.message);
+        *status = td_cli_report(&err);
     } else if (td_enabled(&in->settings, TD_S_HELP)) {
-        td_cli_help(door);
+        td_cli_print_help();
     } else if (td_enabled(&in->settings, TD_S_VERSION) &&
                (td_enabled(&in->settings, TD_S_START) || td_enabled(&in->settings, TD_S_STOP))) {
         *status = td_cli_usage_error("give --version without --start or --stop");

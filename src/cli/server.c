@@ -12,6 +12,7 @@
 #include "cli/cli.h"
 #include "cli/ports.h"
 #include "cli/startup.h"
+#include "cli/startup_bar.h"
 #include "metrics/catalog.h"
 #include "metrics/sampler.h"
 #include "metrics/vitals.h"
@@ -32,6 +33,7 @@ typedef struct {
     td_ports ports;
     td_vitals vitals;
     td_sampler *sampler;
+    td_startup_bar bar;
     uv_signal_t signals[TD_COUNT(stop_signals)];
     td_task give_up;
     td_timer *delay, *last_deadline;
@@ -181,6 +183,7 @@ static bool start(server *s, td_error *err) {
               td_catalog_configure(s->host.metrics, args->settings, err);
     td_vitals_init(&s->vitals, &s->loop, s->host.metrics);
     td_registry_init(&s->registry, &s->host);
+    td_startup_bar_init(&s->bar, &s->registry);
     td_workflows_init(&s->workflows, &s->registry);
     td_keys_init(&s->keys, args->settings);
     td_api_init(&s->api, &s->registry, &s->keys);
@@ -230,6 +233,7 @@ static int fail(const char *message) {
 }
 
 static void finish(server *s) {
+    td_startup_bar_fini(&s->bar);
     td_sampler_free(s->sampler);
     td_vitals_fini(&s->vitals);
     td_api_fini(&s->api);
@@ -259,6 +263,8 @@ static void finish(server *s) {
 
 int td_server_run(const td_server_args *args) {
     prepare_process();
+    /* Not where a program reads the log, nor over the prompt that follows --start. */
+    td_bars_enable(td_log_current_format() == TD_LOG_PLAIN && args->started_fd < 0);
     start_log(args->settings);
     server s = {.args = args};
     td_loop_init(&s.loop);

@@ -91,8 +91,9 @@ static int run_in_background(const char *command, const td_invocation *in) {
 static int run(const char *command, td_invocation *in) {
     const td_settings *s = &in->settings;
     if (in->positional_count)
-        return td_cli_usage_error("unknown command '%s'; to serve a model, use 'torchd serve %s'",
-                                  in->positional[0], in->positional[0]);
+        return td_cli_usage_error("unexpected '%s'; name models with --models, or put the command "
+                                  "before its flags",
+                                  in->positional[0]);
     if (td_enabled(s, TD_S_STOP))
         return td_enabled(s, TD_S_START) ? td_cli_usage_error("give --start or --stop, not both")
                                          : stop(s);

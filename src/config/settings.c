@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/fs.h"
+#include "base/guess.h"
 #include "base/json.h"
 #include "base/text.h"
 
@@ -153,35 +154,10 @@ td_setting td_setting_find(td_name_column column, td_str name) {
     return id;
 }
 
-enum { MAX_NAME_CHARS = 63 };
-
-static size_t edit_distance(td_str a, td_str b) {
-    size_t row[MAX_NAME_CHARS + 1];
-    for (size_t j = 0; j <= MAX_NAME_CHARS; j++) row[j] = j;
-    for (size_t i = 1; i <= a.len; i++) {
-        size_t diagonal = row[0];
-        row[0] = i;
-        for (size_t j = 1; j <= b.len; j++) {
-            bool same =
-                tolower((unsigned char)a.ptr[i - 1]) == tolower((unsigned char)b.ptr[j - 1]);
-            size_t gap = TD_MIN(row[j], row[j - 1]) + 1, change = diagonal + !same;
-            diagonal = row[j];
-            row[j] = TD_MIN(gap, change);
-        }
-    }
-    return row[b.len];
-}
-
 const char *td_setting_suggest(td_name_column column, td_str name) {
-    if (name.len > MAX_NAME_CHARS) return NULL;
-    const char *best = NULL;
-    size_t least = TD_MIN(name.len / 4, (size_t)3) + 1;
-    for (td_setting id = 0; id < TD_SETTING_COUNT; id++) {
-        const char *candidate = name_in(id, column);
-        size_t distance = candidate ? edit_distance(td_str_of(candidate), name) : SIZE_MAX;
-        if (distance >= least) continue;
-        least = distance;
-        best = candidate;
-    }
-    return best;
+    td_guess guess = {.typed = name};
+    bool is_flag = column == offsetof(td_setting_row, flag);
+    for (td_setting id = 0; id < TD_SETTING_COUNT; id++)
+        (is_flag ? td_guess_offer_or_start : td_guess_offer)(&guess, name_in(id, column));
+    return guess.best;
 }

@@ -6,13 +6,6 @@
 #include "cli/survey.h"
 #include "doctor/doctor.h"
 
-static const char usage[] =
-    "usage: torchd doctor [--python PATH] [--ts-config FILE] [FLAGS]\n"
-    "\n"
-    "Lists the native runtimes and their libraries, the workers' Python and its packages, and the\n"
-    "CPUs and GPUs, as `torchd serve` would find them with the same flags. For each thing that is\n"
-    "missing it says how to get it.\n";
-
 static void report(const td_host *host) {
     puts("torchd " TORCHD_VERSION);
     td_error err;
@@ -30,12 +23,10 @@ static void report(const td_host *host) {
 
 int main(int argc, char **argv) {
     if (argc < 2) return TD_EXIT_USAGE;
-    for (int i = 2; i < argc; i++)
-        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
-            return fputs(usage, stdout) < 0;
+    td_cli_enter(TD_COMMAND_DOCTOR);
     td_survey survey;
     int status = 0;
     if (td_survey_init(&survey, argv[1], argc - 2, argv + 2, &status)) report(&survey.host);
     td_survey_fini(&survey);
-    return status;
+    return td_cli_leave(status);
 }

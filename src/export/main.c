@@ -91,8 +91,8 @@ static int run(exporter *e, const char *command) {
     int count = 0, status = 0;
     for (size_t i = 0; i < TD_COUNT(shared); i++) {
         if (!td_export_flag(&e->request, shared[i])) continue;
-        args[count++] = (char *)td_export_options[shared[i]].flag;
-        args[count++] = e->request.values[shared[i]].text;
+        args[count++] = (char *)td_export_flag_name(shared[i]);
+        args[count++] = e->request.arguments.values[shared[i]].text;
     }
     if (td_survey_init(&e->survey, command, count, args, &status)) {
         td_error err;
@@ -109,11 +109,12 @@ static int run(exporter *e, const char *command) {
 
 int main(int argc, char **argv) {
     if (argc < 2) return TD_EXIT_USAGE;
+    td_cli_enter(TD_COMMAND_EXPORT);
     setlocale(LC_CTYPE, "C.UTF-8"); /* libarchive converts names to it */
     exporter e = {0};
     int status = 0;
     if (td_export_request_init(&e.request, argc - 2, argv + 2, &status)) status = run(&e, argv[1]);
     td_export_request_fini(&e.request);
     if (e.signal_number) raise(e.signal_number);
-    return status;
+    return td_cli_leave(status);
 }

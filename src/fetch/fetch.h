@@ -16,12 +16,13 @@ typedef struct {
     const json_t *in_use;     /* its keys are files in the store that must stay; may be NULL */
     bool sign;                /* as S3 wants, although the scheme is not s3 */
     bool stale_is_fine;       /* an earlier download may stand in if the source is unreachable */
+    bool has_bar;             /* the server draws one */
     uint64_t max_bytes, timeout_s;
 } td_fetch_job;
 
 enum { TD_MAX_REDIRECTS = 10 };
 
-/* Set the name; the rest starts as zeros. */
+/* Set `name` and `is_bar`; the rest starts as zeros. */
 typedef struct {
     const char *name;
     uint64_t started_us, shown_us, first_bytes;
@@ -63,7 +64,6 @@ const char *td_variable(const char *first, const char *second);
 
 /* progress.c. `total` is 0 if it is not known. */
 void td_progress_show(td_progress *p, uint64_t bytes, uint64_t total);
-void td_progress_end(td_progress *p);
 
 /* address.c */
 /* A new handle; NULL if the URL is malformed. */

@@ -184,7 +184,10 @@ bool td_hub_download(const td_hub *hub, const char *url, const td_hub_file *file
                      const char *name, td_error *err) {
     struct stat info;
     if (fstat(fd, &info) != 0) return fail_to_write(err);
-    request r = {.curl = curl_easy_init(), .fd = fd, .total = file->bytes, .progress.name = name};
+    request r = {.curl = curl_easy_init(),
+                 .fd = fd,
+                 .total = file->bytes,
+                 .progress = {.name = name, .is_bar = hub->job->has_bar}};
     /* After a power cut the start may be zeros, which only a digest would show. */
     r.have =
         is_digest(file->etag) && (uint64_t)info.st_size <= r.total ? (uint64_t)info.st_size : 0;
@@ -198,7 +201,6 @@ bool td_hub_download(const td_hub *hub, const char *url, const td_hub_file *file
         ok = err->code == TD_UNAVAILABLE && (r.have > had || ++fruitless < MAX_TRIES);
         if (ok) usleep((useconds_t)fruitless * 250000);
     }
-    td_progress_end(&r.progress);
     request_fini(&r);
     if (!ok && r.have && is_digest(file->etag) &&
         (err->code == TD_UNAVAILABLE || err->code == TD_EXPIRED))

@@ -22,6 +22,7 @@ int main(void) {
         .in_use = json_object_get(doc, "in_use"),
         .sign = json_is_true(json_object_get(doc, "sign")),
         .stale_is_fine = json_is_true(json_object_get(doc, "stale_is_fine")),
+        .has_bar = json_is_true(json_object_get(doc, "has_bar")),
         .max_bytes = number(doc, "max_bytes"),
         .timeout_s = number(doc, "timeout_s"),
     };

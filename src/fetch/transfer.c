@@ -169,7 +169,7 @@ static bool get(td_transfer *t, const char *text, bool first, char **redirect, t
 
 bool td_transfer_run(td_transfer *t, td_error *err) {
     char *url = td_strdup(t->job->url), *name = td_url_file_name(url);
-    t->progress = (td_progress){.name = name};
+    t->progress = (td_progress){.name = name, .is_bar = t->job->has_bar};
     bool ok = true;
     for (int redirects = 0; ok && url; redirects++) {
         char *next = NULL;
@@ -181,7 +181,6 @@ bool td_transfer_run(td_transfer *t, td_error *err) {
         if (ok && next && td_is_url(next) && !td_url_check(t->job, next, err))
             ok = td_fail(err, err->code, "%s. The registered URL redirects there", err->message);
     }
-    td_progress_end(&t->progress);
     free(name);
     free(url);
     return ok;

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/bar.h"
 #include "base/json.h"
 #include "io/tap.h"
 
@@ -19,6 +20,7 @@ struct td_helper {
     int output_fd, answer_fd;
     td_buf tail;
     td_tap progress;
+    td_bar bar;
     bool tail_is_cut, timed_out;
     void (*done)(void *data, const td_helper_result *result);
     void *data;
@@ -51,6 +53,7 @@ static char *last_lines(const td_helper *h) {
 static void helper_free(td_helper *h) {
     td_watch_free(h->watch);
     td_tap_close(&h->progress);
+    td_bar_end(&h->bar);
     td_timer_free(h->deadline);
     if (h->output_fd >= 0) close(h->output_fd);
     if (h->answer_fd >= 0) close(h->answer_fd);
@@ -96,14 +99,23 @@ static char **environment(const td_host *host, bool runs_model_code) {
     return env;
 }
 
-/* The helper's end, or -1. It draws on a terminal by itself, as one that is stopped would block us.
- */
+static bool move_bar(void *data, td_str line) {
+    td_helper *h = data;
+    int64_t bytes = 0, total = 0;
+    if (td_str_to_int(td_str_cut(&line, ' '), &bytes) &&
+        td_str_to_int(td_str_cut(&line, ' '), &total)) {
+        td_bar_begin(&h->bar, TD_BAR_BYTES, "%.*s", TD_STR_ARG(line));
+        td_bar_set(&h->bar, (uint64_t)bytes, (uint64_t)total);
+    }
+    return true;
+}
+
+/* The helper's end, or -1. */
 static int open_progress(td_helper *h, td_host *host, const char *label) {
     int ends[2];
-    if (isatty(STDERR_FILENO) && td_log_current_format() == TD_LOG_PLAIN)
-        return fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     if (pipe2(ends, O_CLOEXEC) != 0) return -1;
     td_tap_open(&h->progress, host->loop, ends[0], TD_INFO, label);
+    if (td_bars_enabled()) td_tap_filter_by(&h->progress, move_bar, h);
     return ends[1];
 }
 

@@ -19,8 +19,8 @@ typedef struct {
     const char *cwd;
     bool runs_model_code; /* and so gets no more of the environment than a worker does */
     const json_t *job;
-    /* If not NULL, what it writes on descriptor 4 goes to the terminal, or else to the log under
-     * this name. */
+    /* If not NULL, the lines that it writes on descriptor 4 go to the log under this name. Where
+     * there are progress bars, each must be "BYTES TOTAL LABEL" instead, and moves one. */
     const char *progress_label;
     uint64_t timeout_us;
     /* Called once, later, when the process has ended. The helper is freed after it. */

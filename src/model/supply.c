@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/file.h>
 
+#include "base/bar.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/log.h"
@@ -41,6 +42,7 @@ td_helper *td_download_start(const td_registry *r, const td_load_args *load, td_
         absolute(td_text(s, TD_S_MODEL_STORE)), "scratch", absolute(folder_for_downloads(host)),
         "sign", load->sign, "stale_is_fine", load->at_startup, "max_bytes",
         (json_int_t)td_number(s, TD_S_MAX_DOWNLOAD_SIZE), "timeout_s", (json_int_t)timeout_s);
+    json_object_set_new(job, "has_bar", json_boolean(td_bars_enabled()));
     if (!td_load_is_trusted(load)) json_object_set_new(job, "in_use", td_registry_files(r));
     char *program = td_format("%s/torchd-fetch", host->lib_dir);
     td_helper_args args = {.argv = (char *[]){program, NULL},

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/bar.h"
+#include "trial/interrupt.h"
+
 enum { MAX_ANSWER_BYTES = 1 << 30, CONNECT_SECONDS = 10, CALL_SECONDS = 3600 };
 
 static size_t receive(char *bytes, size_t size, size_t count, void *body) {
@@ -63,10 +66,22 @@ void td_caller_fini(td_caller *c) {
     td_buf_fini(&c->answer.body);
 }
 
+static int on_tick(void *data, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                   curl_off_t sent) {
+    (void)data, (void)to_get, (void)got, (void)to_send, (void)sent;
+    td_bars_draw();
+    return td_interrupted();
+}
+
+static CURLcode perform(CURL *curl) {
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    return curl_easy_perform(curl);
+}
+
 bool td_call_make(const td_call *call, td_answer *answer, td_error *err) {
     td_caller c;
-    bool ok =
-        td_caller_init(&c, call, err) && td_caller_conclude(&c, curl_easy_perform(c.curl), err);
+    bool ok = td_caller_init(&c, call, err) && td_caller_conclude(&c, perform(c.curl), err);
     *answer = c.answer;
     c.answer = (td_answer){0};
     td_caller_fini(&c);

@@ -7,9 +7,11 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "config/sources.h"
+#include "trial/interrupt.h"
 
 int td_trial_command_open(td_trial_command *c, td_invocation *in) {
     td_error err;
+    td_interrupt_catch();
     if (!td_scratch_make(&c->folder, td_temp_dir(), &err) ||
         !td_report_open(&c->report, c->folder.path, &err))
         return td_cli_fail("%s", err.message);
@@ -33,7 +35,8 @@ bool td_trial_plan(td_invocation *in, const char *list, td_plan_visitor *visit, 
 
 int td_trial_command_close(td_trial_command *c, int status) {
     td_scratch_remove(&c->folder);
-    return td_report_close(&c->report) ? status : TD_EXIT_FAILURE;
+    if (td_report_close(&c->report) || td_interrupted()) return status;
+    return td_cli_fail("cannot write to standard output");
 }
 
 bool td_trial_prepare_process(void) {

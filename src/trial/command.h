@@ -12,8 +12,9 @@ typedef struct {
     td_report report;
 } td_trial_command;
 
-/* Makes the private folder, turns the log into the report's journal, and reads the settings.
- * Returns the exit status if it fails, having said why. Call `_close` either way. */
+/* Catches interruptions, makes the private folder, turns the log into the report's journal, and
+ * reads the settings. Returns the exit status if it fails, having said why. Call `_close` either
+ * way. */
 int td_trial_command_open(td_trial_command *c, td_invocation *in);
 /* Visits the command's own models, and `list` in place of load_models unless it is NULL. No
  * snapshot's. */

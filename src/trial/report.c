@@ -2,11 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/bar.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/terminal.h"
+#include "trial/interrupt.h"
 
 bool td_report_open(td_report *r, const char *folder, td_error *err) {
     char *path = td_format("%s/journal", folder);
@@ -22,57 +26,56 @@ bool td_report_open(td_report *r, const char *folder, td_error *err) {
 
 bool td_report_close(td_report *r) {
     if (r->journal) fclose(r->journal);
-    return !r->out || fclose(r->out) == 0;
+    if (!r->out) return true;
+    bool was_written = !ferror(r->out);
+    return fclose(r->out) == 0 && was_written;
 }
 
-static void print_lines(td_report *r, const char *first, const char *others, td_str text) {
-    for (const char *margin = first; text.len || margin == first; margin = others) {
-        fputs(margin, r->out);
-        for (td_str line = td_str_cut(&text, '\n'); line.len;) {
-            size_t bytes = td_str_utf8_char(line);
-            unsigned char c = (unsigned char)line.ptr[0];
-            bool is_c1 = c == 0xc2 && bytes == 2 && (unsigned char)line.ptr[1] < 0xa0;
-            if (!bytes || is_c1 || c == 0x7f || (c < ' ' && c != '\t')) {
-                bytes = 1;
-                fprintf(r->out, "\\x%02x", c);
-            } else {
-                fwrite(line.ptr, 1, bytes, r->out);
-            }
-            line = (td_str){line.ptr + bytes, line.len - bytes};
-        }
-        fputc('\n', r->out);
-        if (!text.len) break;
-    }
-    fflush(r->out);
+/* `first` is the margin of the first line, and has the style. */
+static void print_lines(td_report *r, td_style style, const char *first, const char *others,
+                        td_str text) {
+    bool color = style != TD_PLAIN && td_terminal_has_color(fileno(r->out));
+    td_buf shown = {0};
+    td_buf_printf(&shown, "%s%s%s", td_style_code(color, style), first,
+                  td_style_code(color, TD_PLAIN));
+    do {
+        td_terminal_add_text(&shown, td_str_cut(&text, '\n'));
+        td_buf_printf(&shown, "\n%s", text.len ? others : "");
+    } while (text.len);
+    td_bars_erase();
+    fwrite(shown.ptr, 1, shown.len, r->out);
+    if (fflush(r->out) != 0 && errno == EPIPE) td_interrupt(SIGPIPE);
+    td_buf_fini(&shown);
 }
 
-#define PRINT(margin)                                      \
-    do {                                                   \
-        td_buf text = {0};                                 \
-        va_list args;                                      \
-        va_start(args, format);                            \
-        td_buf_vprintf(&text, format, args);               \
-        va_end(args);                                      \
-        print_lines(r, margin, "    ", td_buf_str(&text)); \
-        td_buf_fini(&text);                                \
+#define PRINT(style, margin)                                      \
+    do {                                                          \
+        td_buf text = {0};                                        \
+        va_list args;                                             \
+        va_start(args, format);                                   \
+        td_buf_vprintf(&text, format, args);                      \
+        va_end(args);                                             \
+        print_lines(r, style, margin, "    ", td_buf_str(&text)); \
+        td_buf_fini(&text);                                       \
     } while (0)
 
 void td_report_heading(td_report *r, const char *format, ...) {
-    PRINT("");
+    PRINT(TD_PLAIN, "");
 }
 
 void td_report_line(td_report *r, const char *format, ...) {
-    PRINT("  ");
+    PRINT(TD_PLAIN, "  ");
 }
 
 void td_report_difference(td_report *r, const char *format, ...) {
     r->differences++;
-    PRINT("  differs: ");
+    PRINT(TD_YELLOW, "  differs: ");
 }
 
 void td_report_failure(td_report *r, const char *format, ...) {
     r->failures++;
-    PRINT("  FAILED: ");
+    if (td_interrupted()) return; /* it fails because of that */
+    PRINT(TD_RED, "  FAILED: ");
 }
 
 void td_report_body(td_report *r, td_str body, size_t most_bytes) {
@@ -82,7 +85,7 @@ void td_report_body(td_report *r, td_str body, size_t most_bytes) {
     }
     size_t bytes = TD_MIN(body.len, most_bytes);
     while (bytes < body.len && (body.ptr[bytes] & 0xc0) == 0x80) bytes--;
-    print_lines(r, "    ", "    ", (td_str){body.ptr, bytes});
+    print_lines(r, TD_PLAIN, "    ", "    ", (td_str){body.ptr, bytes});
     if (bytes < body.len) td_report_line(r, "  (and %zu more bytes)", body.len - bytes);
 }
 
@@ -92,9 +95,9 @@ static void report_entry(td_report *r, const json_t *entry, td_log_share share) 
     bool from_child = json_object_get(entry, "source") != NULL;
     if (!from_child && td_str_is_i(level, "warn") && share >= TD_SHOW_WARNINGS) {
         r->differences++;
-        print_lines(r, "  warning: ", "    ", message);
+        print_lines(r, TD_YELLOW, "  warning: ", "    ", message);
     } else if ((from_child || td_str_is_i(level, "error")) && share >= TD_SHOW_MODEL) {
-        print_lines(r, "  | ", "  | ", message);
+        print_lines(r, TD_PLAIN, "  | ", "  | ", message);
     }
 }
 

@@ -7,10 +7,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/bar.h"
 #include "base/json.h"
 #include "base/url.h"
 #include "cli/plan_workflows.h"
 #include "cli/server.h"
+#include "trial/interrupt.h"
 
 enum { POLL_US = 20 * 1000 };
 
@@ -39,6 +41,7 @@ static void make_private(td_settings *s, const char *socket) {
         {TD_S_DISABLE_SYSTEM_METRICS, "true"},
         {TD_S_SYSTEM_METRICS_CMD, ""},
         {TD_S_EXIT_ON_LOAD_FAILURE, "true"},
+        {TD_S_SHUTDOWN_DELAY, "0"},
     };
     for (size_t i = 0; i < TD_COUNT(imposed); i++) impose(s, imposed[i].id, imposed[i].text);
     char *address = td_format("unix:%s", socket);
@@ -50,6 +53,7 @@ static void make_private(td_settings *s, const char *socket) {
 static _Noreturn void serve(const td_trial *t, const char *command, td_load_args model,
                             const td_imposed *imposed, size_t count) {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
+    td_bars_enable(false); /* the command draws them */
     td_settings settings;
     td_settings_copy(&settings, model.settings);
     make_private(&settings, t->socket);
@@ -109,10 +113,12 @@ bool td_trial_start(td_trial *t, const td_trial_command *command, const td_load_
     /* A socket's path has room for about 100 bytes, which a temporary folder's may use up. */
     *t = (td_trial){.folder_fd = open(command->folder.path, O_PATH | O_DIRECTORY | O_CLOEXEC)};
     t->socket = td_format("/proc/self/fd/%d/socket", t->folder_fd);
-    t->pid = fork();
+    t->pid = td_interrupt_fork();
     if (t->pid == 0) serve(t, command->name, *model, imposed, count);
     /* Each stage of loading has a time limit, at which the server exits. */
     for (; t->pid > 0 && waitpid(t->pid, NULL, WNOHANG) == 0; usleep(POLL_US)) {
+        if (td_interrupted()) return false;
+        td_bars_draw();
         json_t *ready = td_trial_get(t, "/v2/health/ready");
         json_decref(ready);
         if (ready) return true;
@@ -122,7 +128,9 @@ bool td_trial_start(td_trial *t, const td_trial_command *command, const td_load_
 }
 
 void td_trial_stop(td_trial *t) {
-    if (t->pid > 0 && kill(t->pid, SIGTERM) == 0) waitpid(t->pid, NULL, 0);
+    /* After the terminal's own SIGINT, a second one has the server give up on its requests. */
+    int number = td_interrupted() == SIGINT ? SIGINT : SIGTERM;
+    if (t->pid > 0 && kill(t->pid, number) == 0) waitpid(t->pid, NULL, 0);
     if (t->folder_fd >= 0) close(t->folder_fd);
     free(t->socket);
 }

@@ -3,8 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "trial/arguments.h"
+#include "trial/input.h"
 #include "tune/load.h"
+#include "usage/arguments.h"
 
 bool td_choices_add(td_choices *c, unsigned value) {
     size_t at = 0;
@@ -71,20 +72,19 @@ static bool set_batch_sizes(void *request, const char *value, td_error *err) {
     return read_choices(&((td_tune_request *)request)->batch_sizes, "--batch-size", value, err);
 }
 
-static const td_own_flag flags[] = {
-    {"--input", set_input},
-    {"--content-type", set_content_type},
-    {"--p99", set_p99},
-    {"--seconds", set_seconds},
-    {"--workers", set_workers},
-    {"--threads", set_threads},
-    {"--batch-size", set_batch_sizes},
-    {0},
+static td_option_taker *const takers[TD_BENCH_OPTION_COUNT] = {
+    [TD_BENCH_INPUT] = set_input,
+    [TD_BENCH_CONTENT_TYPE] = set_content_type,
+    [TD_BENCH_P99] = set_p99,
+    [TD_BENCH_SECONDS] = set_seconds,
+    [TD_BENCH_WORKERS] = set_workers,
+    [TD_BENCH_THREADS] = set_threads,
+    [TD_BENCH_BATCH_SIZE] = set_batch_sizes,
 };
 
 bool td_tune_request_init(td_tune_request *q, int *argc, char **argv, td_error *err) {
-    *q = (td_tune_request){.p99_ms = INFINITY, .seconds = 2};
-    return td_own_flags_take(flags, q, argc, argv, err) &&
+    *q = (td_tune_request){.p99_ms = INFINITY};
+    return td_arguments_take_own(&td_commands[TD_COMMAND_BENCH], takers, q, argc, argv, err) &&
            (q->input || td_fail(err, TD_INVALID, "give a typical request's body as --input FILE"));
 }
 

@@ -6,25 +6,21 @@
 #include "base/json.h"
 #include "cli/plan_workflows.h"
 #include "metrics/machine.h"
-#include "trial/arguments.h"
+#include "trial/input.h"
+#include "trial/interrupt.h"
 #include "trial/trial.h"
 #include "tune/plot.h"
 
 enum { POLL_US = 20 * 1000 };
 
 static bool goes_on(void *sweep) {
-    td_sweep *s = sweep;
-    td_bar_draw(&s->bar);
-    return !*s->interrupted;
-}
-
-static td_report *report(td_sweep *s) {
-    td_bar_erase(&s->bar);
-    return &s->command.report;
+    (void)sweep;
+    td_bars_draw();
+    return !td_interrupted();
 }
 
 static void print_row(td_sweep *s, const td_setup *u, const char *rest) {
-    td_report_heading(report(s), "%c %7u %7u %5u %s", u->letter, u->workers, u->threads,
+    td_report_heading(&s->command.report, "%c %7u %7u %5u %s", u->letter, u->workers, u->threads,
                       u->batch_size, rest);
 }
 
@@ -83,12 +79,12 @@ static bool introduce(td_sweep *s, const json_t *description, td_error *err) {
     if (s->is_described) return true;
     s->is_described = true;
     s->is_language_model = json_object_get(description, "language") != NULL;
-    td_report_heading(report(s), "Model %s %s (%s)",
+    td_report_heading(&s->command.report, "Model %s %s (%s)",
                       td_str_of(td_json_get_text(description, "modelName")).ptr,
                       td_str_of(td_json_get_text(description, "modelVersion")).ptr,
                       td_str_of(td_json_get_text(description, "runtime")).ptr);
     td_report_line(
-        report(s),
+        &s->command.report,
         "Workers Threads Batch Clients Requests/s  p50, ms  p99, ms  Answers Clients' CPU");
     return true;
 }
@@ -109,13 +105,14 @@ static bool climb(td_sweep *s, const td_trial *t, const json_t *description, con
     size_t count = 0;
     bool ok = true;
     while (ok && (plan.clients = td_tune_next_clients(u, own, count, q->p99_ms))) {
-        snprintf(s->bar.doing, sizeof s->bar.doing, "%c with %u at once", u->letter, plan.clients);
+        td_bar_begin(&s->bar, TD_BAR_STEPS, "Measuring %c with %u at once", u->letter,
+                     plan.clients);
         own[count].setup = *u;
         ok = td_load_measure(&plan, &own[count].figures, err);
         if (ok) print_point(s, &own[count++]);
     }
     /* A setup that fails under load is no advice, however it did with fewer clients. */
-    if (ok || *s->interrupted) s->point_count += count;
+    if (ok || td_interrupted()) s->point_count += count;
     if (!ok && err->code == TD_MODEL_FAILED && u->batch_size > 1)
         s->failing_batch_size = u->batch_size;
     free(url);
@@ -124,9 +121,8 @@ static bool climb(td_sweep *s, const td_trial *t, const json_t *description, con
 }
 
 static bool try_setup(td_sweep *s, const td_load_args *model, const td_setup *u, td_error *err) {
-    snprintf(s->bar.doing, sizeof s->bar.doing, "%c loads", u->letter);
-    td_bar_erase(&s->bar);
-    td_bar_draw(&s->bar);
+    td_bar_begin(&s->bar, TD_BAR_STEPS, "Loading %c", u->letter);
+    td_bar_set(&s->bar, (uint64_t)(u - s->setups), s->setup_count);
     td_trial t;
     json_t *description = start(s, &t, model, u) ? wait_for_workers(s, &t, u->workers) : NULL;
     bool ok = description ? introduce(s, description, err) && climb(s, &t, description, u, err)
@@ -151,30 +147,28 @@ static const char *reason_to_skip(const td_sweep *s, const td_setup *u) {
 
 void td_sweep_model(void *sweep, const td_load_args *model) {
     td_sweep *s = sweep;
-    td_bar_init(&s->bar, s->setup_count);
     if (td_names_workflow(model)) {
-        td_report_failure(report(s),
+        td_report_failure(&s->command.report,
                           "a workflow has no workers of its own; bench each of its models");
         return;
     }
-    for (; s->bar.done < s->setup_count; s->bar.done++) {
-        const td_setup *u = &s->setups[s->bar.done];
+    for (const td_setup *u = s->setups; u < s->setups + s->setup_count; u++) {
         const char *skipped = reason_to_skip(s, u);
         if (skipped) {
             print_row(s, u, skipped);
             continue;
         }
         td_error err;
-        bool ok = try_setup(s, model, u, &err), is_first = s->bar.done == 0;
-        if (*s->interrupted) break;
+        bool ok = try_setup(s, model, u, &err), is_first = u == s->setups;
+        if (td_interrupted()) break;
         if (!ok && s->is_described) print_row(s, u, "does not work");
-        if (!ok) td_report_failure(report(s), "%s", err.message);
+        if (!ok) td_report_failure(&s->command.report, "%s", err.message);
         /* The model's own lines could run to one for each request. */
         bool explains = !ok && (is_first || err.code == TD_INVALID_MODEL);
-        td_report_log(report(s), explains   ? TD_SHOW_MODEL
-                                 : is_first ? TD_SHOW_WARNINGS
-                                            : TD_SHOW_NOTHING);
+        td_report_log(&s->command.report, explains   ? TD_SHOW_MODEL
+                                          : is_first ? TD_SHOW_WARNINGS
+                                                     : TD_SHOW_NOTHING);
         if (!ok && is_first) break; /* no later one asks less of the model */
     }
-    td_bar_erase(&s->bar);
+    td_bar_end(&s->bar);
 }

@@ -1,12 +1,10 @@
 /* Runs the server with each setup in turn, and prints each measurement as it is made. */
 #pragma once
 
-#include <signal.h>
-
+#include "base/bar.h"
 #include "model/load.h"
 #include "trial/command.h"
 #include "tune/plan.h"
-#include "tune/progress.h"
 
 /* The clients at least double from one to the next. */
 enum { TD_MAX_POINTS_A_SETUP = 11 };
@@ -14,7 +12,6 @@ enum { TD_MAX_POINTS_A_SETUP = 11 };
 typedef struct {
     td_trial_command command;
     td_tune_request request;
-    const volatile sig_atomic_t *interrupted;
     td_setup setups[TD_MAX_SETUPS];
     size_t setup_count;
 

@@ -189,7 +189,7 @@ def test_other_server_that_is_down_is_a_failure(check, store, ports):
     [
         ([], 2, "name a model to check, or a --model-store"),
         (["m", "--input"], 2, "--input needs a value"),
-        (["m", "--input", "nowhere"], 2, "cannot read --input nowhere: No such file"),
+        (["m", "--input", "nowhere"], 1, "cannot read the input nowhere: No such file"),
         (["m", "--against", "http://127.0.0.1:1"], 2, "--against needs an --input"),
         (["m", "--against", "ftp://x"], 2, "--against takes a URL"),
         (["m", "--tolerance", "-1"], 2, "--tolerance takes a number"),

@@ -1,11 +1,8 @@
 """hf:// URLs, against a stand-in for the hub on loopback and the hub's own client."""
 
 import hashlib
-import os
-import pty
 import re
-import subprocess
-import time
+import threading
 
 import huggingface_hub
 import numpy as np
@@ -13,7 +10,7 @@ import onnx
 import pytest
 from harness import ROOT, TORCHD, python_of, run_torchd
 from harness.origin import NO_PROXY, Origin
-from harness.server import torchd_env
+from harness.terminal import Terminal
 
 from bench import torchserve
 from bench.ports import free_ports
@@ -225,22 +222,20 @@ def test_restart_takes_the_hubs_file_and_not_its_namesake_in_the_store(
 
 
 def test_terminal_shows_a_bar(hub, tmp_path, ports):
+    seen = threading.Event()
+
     def slowly(request, content):
         request.reply(200, content[:100], **{"Content-Length": len(content)})
-        time.sleep(0.5)
+        seen.wait(40)
         request.wfile.write(content[100:])
 
     hub.send = slowly
-    screen, terminal = pty.openpty()
-    command, shown = [TORCHD, "serve", *map(str, ports), URL], b""
-    env = torchd_env(tmp_path, hub.env)
-    with subprocess.Popen(command, env=env, stdout=terminal, stderr=terminal) as process:
-        os.close(terminal)
-        while b"#] " not in shown:
-            shown += os.read(screen, 4096)
-        process.terminate()
-    os.close(screen)
-    assert b"\rdigits.onnx: [####################] " in shown
+    with Terminal(tmp_path, [TORCHD, "serve", *ports, URL], hub.env) as terminal:
+        terminal.wait_for(r"\rDownloading digits.onnx \[ +\] 0.0 of ")
+        seen.set()
+        terminal.wait_for("is READY")
+        terminal.process.terminate()
+        assert terminal.wait() == 0
 
 
 @pytest.mark.full

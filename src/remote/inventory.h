@@ -1,0 +1,8 @@
+/* What a server serves, by the routes that TorchServe has too. */
+#pragma once
+
+#include "remote/session.h"
+
+/* Adds to `versions` the description of each version of the model `name`, or of every model if that
+ * is NULL, with `defaultVersion`. */
+bool td_inventory_fetch(td_session *s, const char *name, json_t *versions, td_error *err);
