@@ -34,6 +34,11 @@ def test_helm_finds_no_fault():
     assert done.returncode == 0, done.stdout
 
 
+def test_the_manuals_values_render():
+    [text] = re.findall(r"# mine.yaml\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S)
+    assert "HorizontalPodAutoscaler/torchd" in render(**yaml.safe_load(text))
+
+
 def test_manifests_name_this_version(tmp_path):
     version = run_torchd(tmp_path, "--version").stdout.split()[1]
     assert pod_spec(render())["containers"][0]["image"] == f"torchd:{version}"

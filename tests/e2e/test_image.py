@@ -1,14 +1,18 @@
 """The Dockerfile and its scripts. No Docker engine runs them."""
 
+import json
 import os
+import shutil
 import signal
 import subprocess
 
 import pytest
 from harness import ROOT, environment, wait_until, write_mar
+from harness.buildah import Images
 from harness.isolation import isolated
 from harness.pods import HOME, Container, fetch_programs
 from harness.puppet import SOURCE
+from native.models import DOUBLE, write_onnx
 
 SCRIPTS = ROOT / "deploy/docker"
 START = "torchserve --start --dt --models m.mar"
@@ -19,6 +23,16 @@ def test_hadolint_finds_no_fault():
     hadolint = [environment("hadolint") / "bin/hadolint", "--failure-threshold=style"]
     done = subprocess.run([*hadolint, ROOT / "Dockerfile"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_dockerignore_lets_in_all_that_cmake_reads(tmp_path):
+    lines = (ROOT / ".dockerignore").read_text().splitlines()
+    for name in (line[1:] for line in lines if line.startswith("!")):
+        copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
+        copy(ROOT / name, tmp_path / name)
+    configure = ["cmake", "-S", tmp_path, "-B", tmp_path / "build", "-DTORCHD_TESTS=OFF"]
+    done = subprocess.run(configure, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize(
@@ -101,3 +115,50 @@ def test_the_container_ends_with_its_command_or_its_server(run):
         [server] = [p for p in init.children() if p.name() == "torchserve"]
         server.send_signal(signal.SIGKILL)
         assert container.process.wait(30) == 1
+
+
+def check_image(images, name, store):
+    config = images.config(name)
+    assert set(config["ExposedPorts"]) == {f"{p}/tcp" for p in (8080, 8081, 8082, 7070, 7071)}
+    store.mkdir()
+    write_onnx(store / "twice.onnx", DOUBLE)
+    whoami = "import getpass\ndef handle(data, context): return data and [getpass.getuser()]"
+    write_mar(store / "whoami.mar", whoami)
+    mounts = {f"{HOME}/model-store": store}
+
+    def wait_log(running, text, times=1):
+        wait_until(lambda: running.log().count(text) == times, text, timeout=120)
+
+    with images.run(name, [], mounts) as running:
+        wait_log(running, b"Model server started.")
+        assert json.loads(running.curl("localhost:8081/models")) == {"models": []}
+    args = ["serve", "--ncs", "--log-location=", "--models", "twice.onnx", "whoami.mar"]
+    with images.run(name, args, mounts) as running:
+        wait_log(running, b"Model server started.")
+        init = running.first_process
+        assert (init.name(), init.uids().real) == ("torchserve", 1000)
+        assert running.curl("localhost:8080/predictions/whoami", "-d", "x") == "model-server"
+        answer = running.curl("localhost:8080/predictions/twice", "--json", '{"x": [[1, 2, 3]]}')
+        assert json.loads(answer) == {"y": [[2, 4, 6]]}
+        assert b"WARN" not in running.log()
+        init.terminate()
+        wait_until(running.has_exited, "the container's end")
+        assert b"Stopped." in running.log()
+    tools = "torch-model-archiver --help && python -c 'import ts.context' && echo fine"
+    with images.run(name, [tools], {}) as running:
+        wait_until(running.has_exited, "the container's end")
+        assert running.log().endswith(b"fine\n")
+
+
+@pytest.mark.full
+@pytest.mark.timeout(3600)
+def test_buildah_builds_an_image_that_serves(tmp_path):
+    assert os.geteuid() == 0, "Building an image needs root"
+    subprocess.run([ROOT / "scripts/deps.sh", "curl", "image"], check=True)
+    images = Images(tmp_path)
+    images.make_base("base")
+    try:
+        images.build("torchd", BASE="base", EXTRAS="onnx", PIP_PACKAGES="")
+        check_image(images, "torchd", tmp_path / "store")
+    finally:
+        images.buildah("rmi", "--all", "--force")

@@ -74,7 +74,7 @@ def roll(folder, **values):
                 grace = pod_spec(first)["terminationGracePeriodSeconds"]
                 assert old.process.wait(grace) == 0, old.log
                 traffic.wait_for_more(100)
-        print(traffic.outcomes)
+        print("Outcomes:", dict(traffic.outcomes))
         assert traffic.last_outcomes == {"release 2"}
         return traffic
 

@@ -47,7 +47,7 @@ def _run_inside(environments):
         environment(name)
     test = os.environ["PYTEST_CURRENT_TEST"].rpartition(" ")[0]
     with tempfile.TemporaryDirectory() as folder:
-        options = ["-q", "--tb=short", "-p", "no:cacheprovider", f"--basetemp={folder}/test"]
+        options = ["-qrP", "--tb=short", "-p", "no:cacheprovider", f"--basetemp={folder}/test"]
         pytest = [sys.executable, "-m", "pytest", *options, test]
         done = subprocess.run(
             contained(folder, *pytest),
@@ -59,6 +59,7 @@ def _run_inside(environments):
             errors="replace",
         )
     assert done.returncode == 0, done.stdout
+    print(done.stdout)
 
 
 def _mount(kind, target, options):

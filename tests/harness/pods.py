@@ -28,14 +28,14 @@ SYSTEM = ("usr", "bin", "sbin", "lib", "lib64", "etc", "opt", "sys")
 _numbers = itertools.count(2)
 
 
-def _find_bwrap():
+def find_bwrap():
     return conda_program("bubblewrap", "bwrap")
 
 
 def fetch_programs():
     """For a fixture, which runs outside too: nothing can be downloaded inside."""
     subprocess.run([ROOT / "scripts/deps.sh", "curl", "ip"], check=True)
-    _find_bwrap()
+    find_bwrap()
 
 
 def _connect(network, address):
@@ -79,7 +79,7 @@ class Container:
         _connect(self._network, self.address)
         image = re.findall(r"^ENV (PATH|HOME|TEMP)=(.*)", (ROOT / "Dockerfile").read_text(), re.M)
         confined = "--unshare-user --uid 1000 --gid 1000 --unshare-pid --as-pid-1 --die-with-parent"
-        bwrap = [_find_bwrap(), *confined.split(), *_root(mounts), "--chdir", workdir]
+        bwrap = [find_bwrap(), *confined.split(), *_root(mounts), "--chdir", workdir]
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 ["nsenter", f"--net={self._network}", *bwrap, "--", *command],
