@@ -325,4 +325,6 @@ def test_https_and_unix_sockets(launch, tmp_path):
     assert "READY" in torchd(tmp_path, line, env={"CURL_CA_BUNDLE": "a.crt"})
     for trust in ("", "--cacert other.crt"):
         assert "is not trusted" in torchd(tmp_path, f"{line} {trust}", status=1)
-    assert "403: This TorchServe instance only accepts HTTPS" in torchd(tmp_path, "models --port", port, status=1)
+    assert "403: This TorchServe instance only accepts HTTPS" in torchd(
+        tmp_path, "models --port", port, status=1
+    )

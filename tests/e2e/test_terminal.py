@@ -145,7 +145,10 @@ def test_export_has_a_bar_that_makes_way_for_the_converter(tmp_path, talker):
     ("line", "colored"),
     [
         ("help", "\x1b[1musage:"),
-        ("doctor --torch-library none --onnxruntime-library none --llama-library none", "\x1b[33mmissing\x1b[0m"),
+        (
+            "doctor --torch-library none --onnxruntime-library none --llama-library none",
+            "\x1b[33mmissing\x1b[0m",
+        ),
         ("banana", "\x1b[31mtorchd:\x1b[0m unknown command"),
         ("serve none --log-config= --port {port}", "\x1b[33mWARN \x1b[0m --log-config is ignored"),
     ],

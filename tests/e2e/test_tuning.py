@@ -168,7 +168,9 @@ def test_terminal_gets_a_bar_and_ctrl_c_the_results_so_far(store, tmp_path, env)
         while more := os.read(screen, 4096):
             shown += more
     os.close(screen)
-    assert b"Measuring A with " in shown and b"] 0 of 4  0:0" in shown and shown.endswith(b"\r\x1b[K")
+    assert (
+        b"Measuring A with " in shown and b"] 0 of 4  0:0" in shown and shown.endswith(b"\r\x1b[K")
+    )
     assert "minWorkers: 1" in report.read_text() and "FAILED" not in report.read_text()
     assert list((tmp_path / "tmp").iterdir()) == []
     assert not Path("/proc", (tmp_path / "notes").read_text().split()[0]).exists()

@@ -21,6 +21,21 @@ def _settings():
     return re.findall(r"`([^`]+)`", " ".join(cells))
 
 
+def _commands():
+    """Each, and each of its flags. Another test holds this page to the binary too."""
+    page = (ROOT / "docs/commands.md").read_text()
+    for command, section in re.findall(r"^## `(.*?)`\n(.*?)(?=^## )", page, re.M | re.S):
+        flags = " ".join(re.findall(r"^\| `(-.*?)` \|", section, re.M))
+        yield command
+        yield from (f"{command} {flag}" for flag in re.findall(r"(?<!\S)-[\w-]+", flags))
+
+
+def _routes():
+    for route in read_routes():
+        if not route.pattern.startswith("/console/"):
+            yield f"{route.role} {route.method or 'ANY'} {route.pattern}"
+
+
 def _grpc_methods():
     for path in (ROOT / "proto").rglob("*.proto"):
         text = path.read_text()
@@ -32,7 +47,8 @@ def _grpc_methods():
 def current():
     return {
         *(f"setting {name}" for name in _settings()),
-        *(f"route {r.role} {r.method or 'ANY'} {r.pattern}" for r in read_routes()),
+        *(f"command {name}" for name in _commands()),
+        *(f"route {name}" for name in _routes()),
         *(f"grpc {name}" for name in _grpc_methods()),
     }
 
