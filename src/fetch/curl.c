@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/trust.h"
 #include "fetch/fetch.h"
 
 enum { CONNECT_SECONDS = 30, SILENT_SECONDS = 120 };
@@ -14,10 +15,12 @@ bool td_fail_for_size(const td_fetch_job *job, td_error *err) {
 
 static void trust_authorities(CURL *curl) {
     static const char *const names[] = {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"};
+    const char *chosen = td_system_ca_file();
     for (size_t i = 0; i < TD_COUNT(names); i++) {
         const char *file = getenv(names[i]);
-        if (file && *file) curl_easy_setopt(curl, CURLOPT_CAINFO, file);
+        if (file && *file) chosen = file;
     }
+    if (chosen) curl_easy_setopt(curl, CURLOPT_CAINFO, chosen);
 }
 
 bool td_curl_perform(CURL *curl, const td_fetch_job *job, uint64_t deadline_us, td_error *err) {

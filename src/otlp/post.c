@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/gzip.h"
 #include "base/json.h"
+#include "base/trust.h"
 #include "otlp/otlp.h"
 
 enum { MAX_ANSWER_BYTES = 64 * 1024, MAX_RETRY_AFTER_S = 3600 };
@@ -43,6 +44,7 @@ void td_collector_init(td_collector *c, const json_t *job) {
     curl_easy_setopt(c->curl, CURLOPT_ERRORBUFFER, c->cause);
     curl_easy_setopt(c->curl, CURLOPT_WRITEFUNCTION, on_answer);
     curl_easy_setopt(c->curl, CURLOPT_WRITEDATA, &c->answer);
+    if (!ca_file) ca_file = td_system_ca_file();
     if (ca_file) curl_easy_setopt(c->curl, CURLOPT_CAINFO, ca_file);
 }
 

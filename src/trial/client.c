@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/bar.h"
+#include "base/trust.h"
 #include "trial/interrupt.h"
 
 enum { MAX_ANSWER_BYTES = 1 << 30, CONNECT_SECONDS = 10, CALL_SECONDS = 3600 };
@@ -33,7 +34,8 @@ bool td_caller_init(td_caller *c, const td_call *call, td_error *err) {
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, call->unix_socket);
     if (call->unix_socket) curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    if (getenv("CURL_CA_BUNDLE")) curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("CURL_CA_BUNDLE"));
+    const char *ca_file = getenv("CURL_CA_BUNDLE") ? getenv("CURL_CA_BUNDLE") : td_system_ca_file();
+    if (ca_file) curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, c->problem);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);

@@ -1,0 +1,6 @@
+/* Whom TLS clients trust. */
+#pragma once
+
+/* This machine's file of certificate authorities; or NULL. libcurl knows only the path of the
+ * machine that built it, which for the copy in a wheel may be another distribution's. */
+const char *td_system_ca_file(void);
