@@ -7,6 +7,7 @@ would write through a link into torchd's own folder.
 from __future__ import annotations
 
 import os
+import site
 import sys
 import sysconfig
 from importlib.machinery import PathFinder
@@ -16,12 +17,22 @@ COMMANDS = ("torchserve", "torch-model-archiver", "torch-workflow-archiver")
 PACKAGES = ("ts", "model_archiver")
 
 
+def _folder(kind: str) -> str:
+    """The user's own, if `pip install --user` put this torchd there."""
+    is_users = (
+        sys.prefix == sys.base_prefix
+        and Path(site.getuserbase(), "lib/torchd/python").resolve() == Path(__file__).parent
+        and any(Path(site.getusersitepackages()).glob("torchd-*.dist-info"))
+    )
+    return sysconfig.get_path(kind, "posix_user") if is_users else sysconfig.get_path(kind)
+
+
 def _command_paths() -> list[Path]:
-    return [Path(sysconfig.get_path("scripts"), name) for name in COMMANDS]
+    return [Path(_folder("scripts"), name) for name in COMMANDS]
 
 
 def _pth_path() -> Path:
-    return Path(sysconfig.get_path("purelib"), "torchd-compat.pth")
+    return Path(_folder("purelib"), "torchd-compat.pth")
 
 
 def _is_our_link(path: Path) -> bool:
@@ -30,7 +41,7 @@ def _is_our_link(path: Path) -> bool:
 
 def _obstacles() -> list[str]:
     found = [str(p) for p in _command_paths() if os.path.lexists(p) and not _is_our_link(p)]
-    for folder in sys.path:
+    for folder in dict.fromkeys([_folder("purelib"), *sys.path]):
         if os.path.isdir(os.path.join(folder, "torchd_worker")):
             continue
         specs = (PathFinder.find_spec(name, [folder]) for name in PACKAGES)

@@ -19,12 +19,13 @@ static char *find_python(const char *environment, td_error *err) {
 
 static int run(char *action, const char *environment) {
     td_error err;
-    char *python = find_python(environment ? environment : "python3", &err);
-    char *lib = python ? td_find_lib_dir(&err) : NULL;
+    char *lib = td_find_lib_dir(&err);
+    char *python = lib && !environment ? td_default_python(NULL, lib) : NULL;
+    if (lib && !python) python = find_python(environment ? environment : "python3", &err);
     /* -I: what the current folder and PYTHONPATH hold is no part of the environment. */
-    int status = lib ? td_cli_become_script(python, "-I", "python/torchd_compat.py", 2,
-                                            (char *[]){action, lib})
-                     : td_cli_fail("%s", err.message);
+    int status = python ? td_cli_become_script(python, "-I", "python/torchd_compat.py", 2,
+                                               (char *[]){action, lib})
+                        : td_cli_fail("%s", err.message);
     free(python);
     free(lib);
     return status;

@@ -1,5 +1,6 @@
 #include "model/host.h"
 
+#include <glob.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -29,6 +30,60 @@ static char *find_program(const char *name) {
     return found;
 }
 
+static char *python_in(const char *dir) {
+    char *found = program_in(td_str_of(dir), "python3");
+    return found ? found : program_in(td_str_of(dir), "python");
+}
+
+/* A new string: the first path that matches `pattern` in the folder above `bin`; or NULL. */
+static char *match_above(const char *bin, const char *pattern) {
+    td_buf whole = {0};
+    for (const char *c = bin; *c; c++) td_buf_printf(&whole, "%s%c", *c == '/' ? "" : "\\", *c);
+    td_buf_printf(&whole, "/../%s", pattern);
+    glob_t paths = {0};
+    bool any = glob(td_buf_cstr(&whole), GLOB_BRACE, NULL, &paths) == 0;
+    char *found = any ? td_strdup(paths.gl_pathv[0]) : NULL;
+    globfree(&paths);
+    td_buf_fini(&whole);
+    return found;
+}
+
+static char *python_of_environment(const char *bin) {
+    char *mark = match_above(bin, "{pyvenv.cfg,conda-meta,lib*/*/*-packages/torchd-compat.pth}");
+    char *found = mark ? python_in(bin) : NULL;
+    free(mark);
+    return found;
+}
+
+/* Outside an environment, as after `pip install --user`, several versions share one `bin`. */
+static char *python_of_pip(const char *bin) {
+    char *info = match_above(bin, "lib*/python3.*/*-packages/torchd-*.dist-info");
+    if (!info) return NULL;
+    char *site = td_dir_name(info), *folder = td_dir_name(site);
+    char *name = td_str_dup(td_base_name(folder)), *found = program_in(td_str_of(bin), name);
+    if (!found) found = find_program(name);
+    free(info);
+    free(site);
+    free(folder);
+    free(name);
+    return found;
+}
+
+char *td_default_python(const char *command_dir, const char *lib_dir) {
+    char *lib = td_dir_name(lib_dir), *prefix = td_dir_name(lib);
+    char *bin = td_format("%s/bin", prefix);
+    /* A link in an environment means that one. A link in /usr/local/bin means where it leads. */
+    char *found = command_dir ? python_of_environment(command_dir) : NULL;
+    if (!found) found = python_of_environment(bin);
+    if (!found) found = python_of_pip(bin);
+    if (!found && command_dir) found = python_in(command_dir);
+    if (!found) found = find_program("python3");
+    free(lib);
+    free(prefix);
+    free(bin);
+    return found;
+}
+
 char *td_host_find_python(const td_host *h, const td_settings *settings, td_error *err) {
     const char *chosen = td_text(settings, TD_S_PYTHON);
     char *found = NULL;
@@ -42,9 +97,7 @@ char *td_host_find_python(const td_host *h, const td_settings *settings, td_erro
                     chosen);
         return found;
     }
-    if (h->command_dir) found = program_in(td_str_of(h->command_dir), "python3");
-    if (h->command_dir && !found) found = program_in(td_str_of(h->command_dir), "python");
-    if (!found) found = find_program("python3");
+    found = td_default_python(h->command_dir, h->lib_dir);
     if (!found) td_fail(err, TD_INTERNAL, "there is no python3 on PATH; name one with --python");
     return found;
 }
