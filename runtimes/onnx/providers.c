@@ -102,7 +102,7 @@ static bool use_gpu(ort_library *ort, ort_options *options, const td_plugin_load
             host, TD_PLUGIN_FAILED,
             "GPU %d was asked for, but ONNX Runtime %s cannot use %s. Replace onnxruntime with "
             "`pip install 'onnxruntime-gpu[cuda,cudnn]'%s`, or set `deviceType: cpu`. It says: %s",
-            args->gpu_id, ort->api.version, name, c->tensorrt ? " tensorrt" : "", why);
+            args->gpu_id, ort->api.version, name, c->tensorrt ? " 'tensorrt==10.*'" : "", why);
     else
         host->log(host, TD_PLUGIN_WARN, "running on the CPU, not GPU %d: %s", args->gpu_id, why);
     ort->api.ReleaseStatus(status);

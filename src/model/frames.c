@@ -71,7 +71,10 @@ static bool on_load_reply(td_worker *w, const td_frame *frame) {
                 td_str_of(td_json_get_text(doc, "message")).ptr);
         const td_package *p = &w->model->package;
         bool is_bare_model = !p->handler && !p->preset && !p->plugin_file;
-        if (is_bare_model && json_is_true(json_object_get(doc, "unsupported")))
+        if (td_str_is(td_str_of(p->handler), TD_TORCHSCRIPT_HANDLER) && w->model->why_python)
+            td_fail(&cause, cause.code, "%s. Python was tried, as %s", cause.message, p->why);
+        if (is_bare_model && json_is_true(json_object_get(doc, "unsupported")) &&
+            !td_understudy_adopts(w->model))
             td_fail(&cause, cause.code,
                     "%s. Or let Python run it: pack it with --handler base_handler", cause.message);
         cause.detail = td_json_get_text(doc, "detail");

@@ -36,7 +36,11 @@ void td_sequence_add_opening_headers(td_buf *block, const td_request *request);
 void td_sequence_read_ends(td_model *m, td_str response_headers);
 bool td_sequence_fail_lost(const td_model *m, td_error *err);
 
-/* understudy.c: whether this failure to load has made it a Python model. */
+/* understudy.c */
+#define TD_TORCHSCRIPT_HANDLER "ts.torch_handler._torchscript_file"
+/* Gives a model that is only a file a handler, if Python has one that answers alike. */
+bool td_understudy_adopts(td_model *m);
+/* Whether this failure to load has made it a Python model. */
 bool td_understudy_takes_over(td_worker *failed, const td_error *cause);
 /* As `td_request_submit`, for a native model that has a handler too. */
 bool td_understudy_submit(td_request *request, td_model *m, td_error *err);

@@ -4,6 +4,7 @@
  */
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "model/internal.h"
 
 #define IDLE_US (300 * TD_SECOND)
@@ -13,6 +14,22 @@ struct td_understudy {
     td_watcher watcher;
     td_timer *idle;
 };
+
+bool td_understudy_adopts(td_model *m) {
+    td_package *p = &m->package;
+    /* Python has nothing for these sections, and without them the answers would differ. */
+    if (m->metadata || !td_str_is(td_str_of(p->native), "torchscript") ||
+        json_object_get(p->config, "preprocess") || json_object_get(p->config, "postprocess"))
+        return false;
+    char *file = td_package_path(p, p->model_file);
+    json_t *names = json_pack("{s{so}}", "model", "serializedFile", td_json_text(file));
+    if (!p->manifest) p->manifest = json_object();
+    json_object_update_recursive(p->manifest, names);
+    json_decref(names);
+    free(file);
+    p->handler = td_strdup(TD_TORCHSCRIPT_HANDLER);
+    return true;
+}
 
 bool td_understudy_takes_over(td_worker *failed, const td_error *cause) {
     td_model *m = failed->model;
