@@ -47,9 +47,10 @@ all:
 demo: all env-onnx
 	$(call tool,onnx,python) scripts/demo.py '$(BUILD)/bin/torchd'
 
-test: env-torch test-unit env-archivers env-bare env-onnx env-test env-models env-onnx-images env-export env-gguf
+# No wheel is made of a sanitized build.
+test: env-torch test-unit env-wheel env-archivers env-bare env-onnx env-test env-models env-onnx-images env-export env-gguf
 	scripts/deps.sh curl openssl wrk shells man
-	$(pytest) -m 'not full'
+	$(pytest) -m 'not full' $(if $(filter ON,$(SANITIZE)),--ignore tests/e2e/test_wheel.py)
 
 test-unit:
 	scripts/deps.sh build unit

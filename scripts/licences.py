@@ -1,4 +1,4 @@
-"""Gathers the licences of the libraries in a wheel, from the Debian packages that they came from."""
+"""Gathers the licences of the libraries in a wheel, from their Debian packages."""
 
 import re
 import shutil

@@ -14,7 +14,6 @@ ROOT = Path(__file__).resolve().parents[1]
 LIB = "data/lib/torchd"
 # The shim gets these from the user's torch. The other runtimes are only ever opened by name.
 NEVER_BUNDLED = ("libtorch_cpu.so", "libc10.so")
-UNPINNED_TORCH = 'Requires-Dist: torch; extra == "torch"\n'
 
 
 def run(module: str, *args: str | Path) -> None:
@@ -57,8 +56,7 @@ def complete_metadata(info: Path, lib: Path) -> None:
     head += "\n"
     torch = (lib / "runtimes/torchscript.version").read_text().strip()
     if torch:
-        assert UNPINNED_TORCH in head, "pyproject.toml's `torch` extra must name a plain torch"
-        head = head.replace(UNPINNED_TORCH, UNPINNED_TORCH.replace("torch;", f"torch=={torch};"))
+        head = head.replace("Requires-Dist: torch;", f"Requires-Dist: torch=={torch};")
     for path in licences.gather(lib / "libs", info / "licenses/bundled"):
         head += f"License-File: {path.relative_to(info / 'licenses')}\n"
     (info / "METADATA").write_text(f"{head}\n{readme}", encoding="utf-8")
