@@ -31,6 +31,8 @@ wait_for() {
 env --default-signal=INT,QUIT "$@" <&0 &
 command=$!
 trap stop TERM INT
+# A terminal sends Ctrl-C to the command itself, which may be a prompt that goes on.
+[ ! -t 0 ] || trap : INT
 wait_for "$command"
 status=$?
 server=$(cat "${TMPDIR:-$TEMP}/.model_server.pid" 2>/dev/null)

@@ -32,8 +32,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- if gt (int $v.autoscaling.minReplicas) (int $v.autoscaling.maxReplicas) }}
 {{- fail "autoscaling.minReplicas is more than autoscaling.maxReplicas" }}
 {{- end }}
+{{- $known := regexFindAll "(?m)^\\w+" (.Files.Get "settings.txt") -1 }}
 {{- range $key, $_ := $v.settings }}
-{{- if or (not (has $key ($.Files.Lines "settings.txt"))) (hasPrefix "#" $key) }}
+{{- if not (has $key $known) }}
 {{- fail (printf "settings.%s is misspelt, or is one that the chart sets from other values. The chart's settings.txt lists the keys" $key) }}
 {{- end }}
 {{- end }}
