@@ -11,16 +11,24 @@ import { field } from "./widgets.js";
 /** @typedef {import("./types.js").State} State */
 /** @typedef {import("./types.js").Model} Model */
 
-/** The end of a sentence, or "" if nothing stands in the way. @param {State} state */
+/**
+ * The end of a sentence, or "" if nothing stands in the way.
+ * @param {State} state
+ */
 export function modelApiReason(state) {
   return state.hasModelApi ? "" : "needs a server started with --enable-model-api.";
 }
 
-/** Likewise. @param {State} state @param {Model} model */
+/**
+ * Likewise.
+ * @param {State} state @param {Model} model
+ */
 export function unregisterReason(state, model) {
   const hasOthers = state.models.some((other) => other.name === model.name && other !== model);
   const isNeeded = model.isDefault && hasOthers;
-  return modelApiReason(state) || (isNeeded ? "needs another version to be the default first." : "");
+  return (
+    modelApiReason(state) || (isNeeded ? "needs another version to be the default first." : "")
+  );
 }
 
 /** @param {string} text */
@@ -43,7 +51,11 @@ export function scale(model, { minWorkers, maxWorkers }) {
         field("Minimum workers", number("least", { defaultValue: minWorkers, required: true })),
         field("Maximum workers", number("most", most)),
       ),
-      h("p.muted", {}, "Accepted requests finish first, and failed workers try again. With no workers, the model refuses requests."),
+      h(
+        "p.muted",
+        {},
+        "Accepted requests finish first, and failed workers try again. With no workers, the model refuses requests.",
+      ),
     ],
     verb: "Scale",
     async run(fields) {
@@ -79,7 +91,11 @@ export function unregister(model) {
   const page = location.hash;
   ask({
     title: `Unregister ${model.name} ${model.version}?`,
-    body: h("p", {}, "Accepted requests finish, its workers stop, and new requests get a 404. The console cannot register it again."),
+    body: h(
+      "p",
+      {},
+      "Accepted requests finish, its workers stop, and new requests get a 404. The console cannot register it again.",
+    ),
     verb: "Unregister",
     isDangerous: true,
     async run() {

@@ -1,7 +1,7 @@
 // Shows a model's answer: as a picture, as scores, or as text. HTML and SVG are text here.
 import { causeOf } from "./api.js";
 import { h } from "./dom.js";
-import { bytes, figure } from "./format.js";
+import { bytes } from "./format.js";
 import { indent } from "./json_text.js";
 import { rasterUrl } from "./raster.js";
 import { redraw } from "./redraw.js";
@@ -11,11 +11,19 @@ import { card, emptyState, notice } from "./widgets.js";
 const MAX_SHOWN_BYTES = 256 * 1024;
 const MAX_SCORES = 20;
 
-/** A classifier's labels, the likeliest first; else none. @param {any} json @returns {[string, number][]} */
+/**
+ * A classifier's labels, the likeliest first; else none.
+ * @param {any} json @returns {[string, number][]}
+ */
 function scoresOf(json) {
-  const entries = json && typeof json === "object" && !Array.isArray(json) ? Object.entries(json) : [];
-  const areScores = entries.every(([, value]) => typeof value === "number" && value >= 0 && value <= 1);
-  return areScores && entries.length > 1 ? entries.sort((a, b) => b[1] - a[1]).slice(0, MAX_SCORES) : [];
+  const entries =
+    json && typeof json === "object" && !Array.isArray(json) ? Object.entries(json) : [];
+  const areScores = entries.every(
+    ([, value]) => typeof value === "number" && value >= 0 && value <= 1,
+  );
+  return areScores && entries.length > 1
+    ? entries.sort((a, b) => b[1] - a[1]).slice(0, MAX_SCORES)
+    : [];
 }
 
 export class Answer {
@@ -30,7 +38,7 @@ export class Answer {
 
   /** @param {import("./types.js").ModelRef} model @param {Blob} body */
   async fetch(model, body) {
-    /** @type {Uint8Array<ArrayBuffer>[]} */
+    /** @type {Uint8Array[]} */
     const chunks = [];
     const decoder = new TextDecoder("utf-8", { fatal: true });
     await this.trial.run(model, body, (chunk) => {
@@ -74,19 +82,27 @@ function content({ trial, text, isBinary, scores, pictureUrl }) {
   const bars = scores.map(([label, score]) => [
     h("span", {}, label),
     h("progress", { value: score, "aria-label": label }),
-    h("span.number", {}, score < 0.0001 && score ? "<0.01%" : `${figure(100 * score)}%`),
+    h("span.number", {}, `${(100 * score).toFixed(1)}%`),
   ]);
   return [
     bars.length > 0 && h("div.scores", {}, bars),
     text && h("pre", { tabindex: 0 }, text),
-    trial.size > MAX_SHOWN_BYTES && h("p.muted", {}, `These are its first ${bytes(MAX_SHOWN_BYTES)}.`),
+    trial.size > MAX_SHOWN_BYTES &&
+      h("p.muted", {}, `These are its first ${bytes(MAX_SHOWN_BYTES)}.`),
   ];
 }
 
 /** @param {Answer | undefined} answer */
 export function answerCard(answer) {
   if (!answer) {
-    return card("Answer", null, emptyState("Nothing is sent yet", "A request from here is a real one, and counts in the metrics."));
+    return card(
+      "Answer",
+      null,
+      emptyState(
+        "Nothing is sent yet",
+        "A request from here is a real one, and counts in the metrics.",
+      ),
+    );
   }
   const { trial, cause, downloadUrl } = answer;
   const id = trial.response?.headers.get("x-request-id");
@@ -96,7 +112,11 @@ export function answerCard(answer) {
     h(
       "div.stack.padded.answer",
       {},
-      h("div", { role: "status" }, trialSummary(trial, Boolean(id) && bytes(trial.size), trial.type)),
+      h(
+        "div",
+        { role: "status" },
+        trialSummary(trial, Boolean(id) && bytes(trial.size), trial.type),
+      ),
       (trial.problem || cause) && notice("bad", trial.problem || cause),
       content(answer),
       id && h("p.muted", {}, "Request ", h("code", {}, id)),

@@ -34,7 +34,12 @@ async function call(key, url, options = {}) {
     throw new Unreachable("The server does not answer.");
   });
   // The status of a bad key is a setting.
-  const refusal = response.ok ? null : await response.clone().json().catch(() => null);
+  const refusal = response.ok
+    ? null
+    : await response
+        .clone()
+        .json()
+        .catch(() => null);
   if (refusal?.type === "InvalidKeyException") {
     if (sent === key.header()) key.refused();
     throw new KeyRefused(`The server refused the ${key.role} key.`);
@@ -43,7 +48,10 @@ async function call(key, url, options = {}) {
   return response;
 }
 
-/** The cause that an error's body gives, in any API's form. @param {any} body */
+/**
+ * The cause that an error's body gives, in any API's form.
+ * @param {any} body
+ */
 export function causeOf(body) {
   const cause = body?.message ?? body?.error?.message ?? body?.error;
   return typeof cause === "string" ? cause : "";
@@ -62,7 +70,9 @@ async function read(response) {
  * @returns {Promise<import("./types.js").State>}
  */
 export async function fetchState(model) {
-  const query = model ? `?${new URLSearchParams({ model: model.name, version: model.version })}` : "";
+  const query = model
+    ? `?${new URLSearchParams({ model: model.name, version: model.version })}`
+    : "";
   const signal = AbortSignal.timeout(POLL_TIMEOUT_MS);
   return read(await call(keys.management, `state${query}`, { signal }));
 }

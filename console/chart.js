@@ -18,12 +18,20 @@ import { changing } from "./redraw.js";
  */
 
 const SIZE = 1000;
+/** @type {Record<string, number>} */
+const STEPS = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
 const BOX = { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", "aria-hidden": "true" };
 
-/** The time that is pointed at, in all charts at once. @type {number | undefined} */
+/**
+ * The time that is pointed at, in all charts at once.
+ * @type {number | undefined}
+ */
 let cursor;
 
-/** A round number, with a round half. @param {number} value */
+/**
+ * A round number, with a round half.
+ * @param {number} value
+ */
 function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
   return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= value) ?? 10);
@@ -60,7 +68,10 @@ function nearest(points, at) {
   return points.reduce((a, b) => (distance(b) < distance(a) ? b : a), points[0]);
 }
 
-/** Pointing and the arrow keys both move the cursor. @param {Point[]} points @param {Span} span */
+/**
+ * Pointing and the arrow keys both move the cursor.
+ * @param {Point[]} points @param {Span} span
+ */
 function cursorHandlers(points, span) {
   const clear = changing(() => (cursor = undefined));
   return {
@@ -71,8 +82,9 @@ function cursorHandlers(points, span) {
       cursor = span.start + ((event.clientX - left) / width) * (span.end - span.start);
     }),
     onkeydown: changing((event) => {
-      const step = ["ArrowLeft", "", "ArrowRight"].indexOf(event.key) - 1;
-      if (step === -2) return;
+      const step = STEPS[event.key];
+      if (!step) return;
+      event.preventDefault();
       cursor = points[Math.max(0, points.indexOf(nearest(points, cursor ?? span.end)) + step)]?.at;
     }),
   };
@@ -94,7 +106,10 @@ export function chart({ title, unit, format, least, lines, remark }, points, spa
     // A flat zero would hide the first line's.
     if (i && !points.some((point) => point[measure])) return null;
     const { line, area } = trace(points, measure, span, top);
-    return [!i && h("path.area", { class: tone, d: area }), h("path.line", { class: tone, d: line })];
+    return [
+      !i && h("path.area", { class: tone, d: area }),
+      h("path.line", { class: tone, d: line }),
+    ];
   });
   const x = pointed && xOf(pointed.at, span);
   const valueOf = (/** @type {Measure} */ measure) => format(shown?.[measure] ?? NaN);
@@ -111,7 +126,11 @@ export function chart({ title, unit, format, least, lines, remark }, points, spa
       ),
       shown && remark && h("span", {}, remark(shown)),
     ),
-    h("div.y-axis", {}, [top, top / 2, 0].map((value) => h("span", {}, value ? format(value) : 0))),
+    h(
+      "div.y-axis",
+      {},
+      [top, top / 2, 0].map((value) => h("span", {}, value ? format(value) : 0)),
+    ),
     h(
       "div.plot",
       {
@@ -132,7 +151,10 @@ export function chart({ title, unit, format, least, lines, remark }, points, spa
   );
 }
 
-/** The throughput alone, for a table's cell. @param {Point[]} points @param {Span} span */
+/**
+ * The throughput alone, for a table's cell.
+ * @param {Point[]} points @param {Span} span
+ */
 export function sparkline(points, span) {
   const top = Math.max(0, ...points.map((point) => point.answered));
   if (!top) return null;

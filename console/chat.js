@@ -82,21 +82,36 @@ function composer(model) {
   return h(
     "form.composer",
     { id: "chat", onsubmit: submitting(() => send(model)) },
-    h("textarea", { ...bound(draft, "message"), id: "message", rows: 2, placeholder, onkeydown, "aria-label": "Message" }),
-    running ? h("button", { type: "button", onclick: stop }, "Stop") : h("button.primary", {}, "Send"),
+    h("textarea", {
+      ...bound(draft, "message"),
+      id: "message",
+      rows: 2,
+      placeholder,
+      onkeydown,
+      "aria-label": "Message",
+    }),
+    running
+      ? h("button", { type: "button", onclick: stop }, "Stop")
+      : h("button.primary", {}, "Send"),
   );
 }
 
 function options() {
   /** @param {string} name @param {object} limits */
   const number = (name, limits) =>
-    h("input", { ...bound(draft, name), ...limits, type: "number", form: "chat", placeholder: "the model's default" });
+    h("input", {
+      ...bound(draft, name),
+      ...limits,
+      type: "number",
+      form: "chat",
+      placeholder: "the model's default",
+    });
   return h(
     "div.stack.padded",
     {},
     field("System prompt", h("textarea", { ...bound(draft, "system"), rows: 5 })),
     field("Temperature", number("temperature", { min: 0, max: 2, step: "any" })),
-    field("Most tokens", number("max_tokens", { min: 1 })),
+    field("Token limit", number("max_tokens", { min: 1 })),
   );
 }
 

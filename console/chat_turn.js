@@ -17,7 +17,9 @@ export class Turn {
   /** @param {import("./types.js").ModelRef} model @param {object} request */
   async fetch(model, request) {
     const options = { model: model.name, stream: true, stream_options: { include_usage: true } };
-    const body = new Blob([JSON.stringify({ ...options, ...request })], { type: "application/json" });
+    const body = new Blob([JSON.stringify({ ...options, ...request })], {
+      type: "application/json",
+    });
     const decoder = new TextDecoder();
     let unread = "";
     const take = (/** @type {Uint8Array} */ chunk) => {

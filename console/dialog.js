@@ -1,5 +1,6 @@
 // A modal question. The browser's own <dialog> keeps the focus in it, and closes it on Escape.
 import { h, render } from "./dom.js";
+import { announce } from "./toast.js";
 import { notice, submitting } from "./widgets.js";
 
 /**
@@ -27,8 +28,10 @@ export function ask({ title, body, verb, isDangerous = false, run }) {
       await run(/** @type {Record<string, string>} */ (Object.fromEntries(new FormData(form))));
       dialog.close("done");
     } catch (error) {
+      const { message } = /** @type {Error} */ (error);
       busy = false;
-      draw(/** @type {Error} */ (error).message);
+      if (dialog.open) draw(message);
+      else announce(`${verb} failed: ${message}`);
     }
   }
 

@@ -2,7 +2,7 @@
 // differs is touched, so focus, selection and scrolling outlast each poll. A string is always text.
 
 /** @typedef {{tag: string, props: Record<string, any>, children: (View | string)[]}} View */
-/** @typedef {View | string | number | false | null | undefined | Child[]} Child */
+/** @typedef {View | string | number | false | null | undefined | any[]} Child */
 
 const SVG_TAGS = new Set(["svg", "path", "line"]);
 /** @type {WeakMap<Node, View>} */

@@ -44,12 +44,18 @@ export function age(ms) {
   return minutes ? `${minutes} min` : `${seconds} s`;
 }
 
-/** The local time of day. @param {number} at */
+/**
+ * The local time of day.
+ * @param {number} at
+ */
 export function clock(at) {
   return new Date(at).toLocaleTimeString("en-GB");
 }
 
-/** The local date and time. @param {number | string} at */
+/**
+ * The local date and time.
+ * @param {number | string} at
+ */
 export function moment(at) {
   return new Date(at).toLocaleString("sv"); // which is ISO 8601's order
 }

@@ -39,7 +39,7 @@ export function topBar(route) {
   return h(
     "header.top",
     {},
-    h("span.brand", {}, h("img", { src: "icon.svg", alt: "" }), "torchd"),
+    h("span.brand", {}, h("img", { src: "icon.svg", alt: "" }), h("span", {}, "torchd")),
     h("nav", { "aria-label": "Pages" }, tab("models", "Models"), tab("playground", "Playground")),
     h(
       "div.controls",
@@ -56,5 +56,9 @@ export function topBar(route) {
 export function connectionNotice() {
   if (live.status !== "offline" && live.status !== "refused") return null;
   const stale = live.state ? `What you see is from ${clock(live.seenAt)}. ` : "";
-  return notice("bad", h("strong", {}, live.problem), h("p", {}, `${stale}The console keeps trying.`));
+  return notice(
+    "bad",
+    h("strong", {}, live.problem),
+    h("p", {}, `${stale}The console keeps trying.`),
+  );
 }

@@ -27,7 +27,10 @@ const ALL = "";
 
 /** @type {Map<string, Point[]>} */
 const series = new Map();
-/** The polls in the window. @type {{uptimeUs: number, sums: Map<string, number[]>}[]} */
+/**
+ * The polls in the window.
+ * @type {{uptimeUs: number, sums: Map<string, number[]>}[]}
+ */
 let recent = [];
 let startedUs = 0;
 
@@ -41,7 +44,10 @@ export function interrupt() {
   recent = [];
 }
 
-/** In the order in which `measure` reads them. @param {import("./types.js").Model} model @param {State} state */
+/**
+ * In the order in which `measure` reads them.
+ * @param {import("./types.js").Model} model @param {State} state
+ */
 function sumsOf(model, state) {
   const { outcomes, durations = [], totalUs = 0, queuedUs = 0, batches = 0, batched = 0 } = model;
   if (!outcomes) return [];

@@ -11,9 +11,13 @@ const MAX_EXAMPLE_VALUES = 20000;
  */
 export function indent(text) {
   const tokens = text.match(TOKEN) ?? [];
-  /** For each bracket that is open, whether its items have lines of their own. @type {boolean[]} */
+  /**
+   * For each bracket that is open, whether its items have lines of their own.
+   * @type {boolean[]}
+   */
   const open = [];
-  const gap = (flat = "") => (open.at(-1) ? `\n${"  ".repeat(Math.min(open.length, MAX_INDENT))}` : flat);
+  const gap = (flat = "") =>
+    open.at(-1) ? `\n${"  ".repeat(Math.min(open.length, MAX_INDENT))}` : flat;
   const pieces = tokens.map((token, i) => {
     if (token === "{" || token === "[") {
       open.push(token === "{" ? tokens[i + 1] !== "}" : "{[".includes(tokens[i + 1]));
@@ -40,7 +44,9 @@ export function exampleFor(inputs) {
     const sizes = shape.map((size) => (size < 0 ? 1 : size));
     total += sizes.reduce((product, size) => product * size, 1);
     if (total > MAX_EXAMPLE_VALUES) {
-      throw new Error(`The input ${name}, of shape [${shape.join(", ")}], is too large to edit. Send a file.`);
+      throw new Error(
+        `The input ${name}, of shape [${shape.join(", ")}], is too large to edit. Send a file.`,
+      );
     }
     /** @type {unknown} */
     const zero = datatype === "BYTES" ? "" : datatype === "BOOL" ? false : 0;

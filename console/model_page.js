@@ -44,7 +44,11 @@ function versions(state, model) {
     .map((other) =>
       h(
         "a",
-        { key: other.version, href: linkTo("models", other), "aria-current": other === model && "page" },
+        {
+          key: other.version,
+          href: linkTo("models", other),
+          "aria-current": other === model && "page",
+        },
         other.version,
         other.isDefault && h("span.tag", {}, "default"),
       ),
@@ -73,21 +77,28 @@ function workerRow(worker) {
       h("td.number", {}, runs ? moment(worker.startTime) : "–"),
     ),
     worker.lastFailure &&
-      h("tr.continued", { key: worker.id }, h("td.error", { colspan: 6 }, `Last failure: ${worker.lastFailure}`)),
+      h(
+        "tr.continued",
+        { key: worker.id },
+        h("td.error", { colspan: 6 }, `Last failure: ${worker.lastFailure}`),
+      ),
   ];
 }
 
 /** @param {Model} model @param {Description} described */
 function workers(model, described) {
   const titles = ["Worker", "State", "PID", "Memory", "Restarts", "Started"];
-  const headings = titles.map((title, i) => h("th", { scope: "col", class: i > 1 && "number" }, title));
+  const headings = titles.map((title, i) =>
+    h("th", { scope: "col", class: i > 1 && "number" }, title),
+  );
   const table = h(
     "table.workers",
     {},
     h("thead", {}, h("tr", {}, headings)),
     h("tbody", {}, described.workers.map(workerRow)),
   );
-  const advice = model.state === "IDLE" ? "The next request starts one." : "Scale the model up to serve it.";
+  const advice =
+    model.state === "IDLE" ? "The next request starts one." : "Scale the model up to serve it.";
   return card(
     "Workers",
     h("span.muted", {}, `${model.ready} of ${model.wanted} ready`),
@@ -97,7 +108,11 @@ function workers(model, described) {
 
 /** @param {[string, import("./dom.js").Child][]} entries */
 function facts(entries) {
-  return h("dl", {}, entries.map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value))));
+  return h(
+    "dl",
+    {},
+    entries.map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value))),
+  );
 }
 
 /** @param {Model} model @param {Description} d */
@@ -149,7 +164,13 @@ export function modelPage(state, wanted) {
       controls(state, model, described),
     ),
     versions(state, model),
-    model.error && notice("bad", h("strong", {}, "Last error"), h("p", {}, model.error), traceback(described?.traceback)),
+    model.error &&
+      notice(
+        "bad",
+        h("strong", {}, "Last error"),
+        h("p", {}, model.error),
+        traceback(described?.traceback),
+      ),
     trafficSection(state, model),
     described &&
       h(

@@ -50,7 +50,6 @@ const COLUMNS = [
       " ",
       h("span.muted", {}, model.version),
       model.isDefault && several.has(model.name) && h("span.tag", {}, "default"),
-      model.error && h("p.last-error", { title: model.error }, model.error),
     ],
   },
   {
@@ -77,7 +76,10 @@ const COLUMNS = [
 ];
 
 const view = { filter: "", sortBy: COLUMNS[1], reversed: false, page: 0 };
-/** The names that have more than one version. @type {Set<string>} */
+/**
+ * The names that have more than one version.
+ * @type {Set<string>}
+ */
 let several = new Set();
 
 /** @param {Model[]} models */
@@ -105,7 +107,11 @@ function heading(column, sample) {
   });
   return h(
     "th",
-    { class: column.classes, scope: "col", "aria-sort": sorts && (ascends ? "ascending" : "descending") },
+    {
+      class: column.classes,
+      scope: "col",
+      "aria-sort": sorts && (ascends ? "ascending" : "descending"),
+    },
     h("button", { onclick }, column.title),
   );
 }
@@ -113,12 +119,13 @@ function heading(column, sample) {
 /** @param {Model} model @param {Column[]} columns @param {boolean} withTrend */
 function row(model, columns, withTrend) {
   const { points, span } = visibleTraffic(model);
-  return h(
-    "tr",
-    { key: idOf(model) },
-    columns.map((column) => h("td", { class: column.classes }, column.cell(model))),
-    withTrend && h("td.wide.trend", {}, sparkline(points, span)),
-  );
+  const cells = columns.map((column) => h("td", { class: column.classes }, column.cell(model)));
+  if (withTrend) cells.push(h("td.wide.trend", {}, sparkline(points, span)));
+  const error = model.error && h("p.last-error", { title: model.error }, model.error);
+  return [
+    h("tr", { key: idOf(model) }, cells),
+    error && h("tr.continued", { key: idOf(model) }, h("td", { colspan: cells.length }, error)),
+  ];
 }
 
 /** @param {number} total */
@@ -140,7 +147,10 @@ function pager(total) {
 /** @param {import("./types.js").State} state */
 export function modelTable({ models, hasMetrics = false }) {
   if (!models.length) {
-    const advice = ["Name one when you start the server, as in ", h("code", {}, "torchd serve model.onnx")];
+    const advice = [
+      "Name one when you start the server, as in ",
+      h("code", {}, "torchd serve model.onnx"),
+    ];
     const other = [", or register one with ", h("code", {}, "POST /models"), "."];
     return card("Models", null, emptyState("No models are loaded", advice, other));
   }
@@ -162,7 +172,11 @@ export function modelTable({ models, hasMetrics = false }) {
     "table.models",
     {},
     h("thead", {}, h("tr", {}, headings, hasMetrics && h("th.wide", { scope: "col" }, "Trend"))),
-    h("tbody", {}, shown.map((model) => row(model, columns, hasMetrics))),
+    h(
+      "tbody",
+      {},
+      shown.map((model) => row(model, columns, hasMetrics)),
+    ),
   );
   return card(
     "Models",

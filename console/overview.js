@@ -45,7 +45,13 @@ function failures(state) {
     h(
       "li",
       { key: failure.name },
-      h("div", {}, h("strong", {}, failure.name), h("p.error", {}, failure.error), traceback(failure.traceback)),
+      h(
+        "div",
+        {},
+        h("strong", {}, failure.name),
+        h("p.error", {}, failure.error),
+        traceback(failure.traceback),
+      ),
       failure.atStartup &&
         h("button", { disabled: Boolean(reason), onclick: () => dismiss(failure) }, "Dismiss"),
     ),

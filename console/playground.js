@@ -16,7 +16,10 @@ const KINDS = [
   ["Text", "text"],
 ];
 
-/** By the model's name. @type {Map<string, Kind>} */
+/**
+ * By the model's name.
+ * @type {Map<string, Kind>}
+ */
 const chosen = new Map();
 /** @type {import("./types.js").ModelRef | undefined} */
 let latest;
@@ -39,9 +42,13 @@ export function playgroundPage(state, wanted) {
   const title = h("h1", { tabindex: -1 }, "Playground");
   const model = wanted
     ? findModel(state, wanted)
-    : (latest && findModel(state, latest)) ?? models.find((m) => m.state === "READY") ?? models[0];
+    : ((latest && findModel(state, latest)) ??
+      models.find((m) => m.state === "READY") ??
+      models[0]);
   if (!model) {
-    const why = wanted ? `${wanted.name} ${wanted.version} is not registered` : "No models are loaded";
+    const why = wanted
+      ? `${wanted.name} ${wanted.version} is not registered`
+      : "No models are loaded";
     return [
       h("div.title", {}, title, models.length > 0 && picker(state, model)),
       h("section.card", {}, emptyState(why, "The playground needs a model to send requests to.")),
@@ -49,7 +56,8 @@ export function playgroundPage(state, wanted) {
   }
   latest = model;
   const kinds = KINDS.filter(([, kind]) => kind !== "chat" || model.chats);
-  const kind = (kinds.find(([, each]) => each === chosen.get(model.name)) ?? kinds[0])[1];
+  const likeliest = model.chats ? "chat" : model.takesImages ? "file" : "json";
+  const kind = kinds.find(([, each]) => each === chosen.get(model.name))?.[1] ?? likeliest;
   return [
     h(
       "div.title",
@@ -57,7 +65,11 @@ export function playgroundPage(state, wanted) {
       title,
       picker(state, model),
       h("a", { href: linkTo("models", model), title: "The model's page" }, badge(model.state)),
-      h("div.controls", {}, choice("Input", kinds, kind, (next) => chosen.set(model.name, next))),
+      h(
+        "div.controls",
+        {},
+        choice("Input", kinds, kind, (next) => chosen.set(model.name, next)),
+      ),
     ),
     kind === "chat" ? chat(model) : requestForm(model, kind),
   ];

@@ -10,8 +10,8 @@ const SLOW_INTERVAL_MS = 10000;
 export const live = {
   /** @type {"connecting" | "live" | "locked" | "offline" | "refused"} */
   status: "connecting",
-  /** The last that came. @type {import("./types.js").State | undefined} */
-  state: undefined,
+  /** The last that came. */
+  state: /** @type {import("./types.js").State | undefined} */ (undefined),
   seenAt: 0,
   problem: "",
 };

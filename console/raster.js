@@ -9,7 +9,10 @@ const SIGNATURES = [
   ["image/webp", /^RIFF[^]{4}WEBP/],
 ];
 
-/** A URL that shows it, for the caller to revoke; or "" if it is no picture. @param {Blob} blob */
+/**
+ * A URL that shows it, for the caller to revoke; or "" if it is no picture.
+ * @param {Blob} blob
+ */
 export async function rasterUrl(blob) {
   const head = String.fromCharCode(...new Uint8Array(await blob.slice(0, 12).arrayBuffer()));
   const type = SIGNATURES.find(([, signature]) => signature.test(head))?.[0];

@@ -24,7 +24,10 @@ const draft = {
 /** @type {{id: string, kind: string, problem: string, answer?: Answer}} */
 let last = { id: "", kind: "", problem: "" };
 
-/** Shows its failure under the field. @param {() => unknown} step */
+/**
+ * Shows its failure under the field.
+ * @param {() => unknown} step
+ */
 async function attempt(step) {
   last.problem = "";
   try {
@@ -93,7 +96,13 @@ function filePicker() {
 function editor(kind) {
   const placeholder = kind === "json" ? '{"input": [[1, 2, 3]]}' : "Any text";
   const label = kind === "json" ? "JSON" : "Text";
-  return h("textarea.code", { ...bound(draft, kind), key: kind, placeholder, "aria-label": label, spellcheck: "false" });
+  return h("textarea.code", {
+    ...bound(draft, kind),
+    key: kind,
+    placeholder,
+    "aria-label": label,
+    spellcheck: "false",
+  });
 }
 
 /** @param {Model} model */
@@ -101,7 +110,7 @@ async function fillExample(model) {
   draft.json = exampleFor((await withInferenceKey(() => fetchMetadata(model))).inputs);
 }
 
-addEventListener("paste", (event) => {
+document.addEventListener("paste", (event) => {
   if (document.querySelector(".drop")) takeFile(event.clipboardData?.files[0]);
 });
 
@@ -117,7 +126,8 @@ export function requestForm(model, kind) {
     {
       onsubmit: submitting(() => send(model, kind)),
       onkeydown: (/** @type {any} */ event) => {
-        if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
+        if (event.key === "Enter" && (event.ctrlKey || event.metaKey))
+          event.currentTarget.requestSubmit();
       },
     },
     kind === "file" ? filePicker() : editor(kind),

@@ -9,7 +9,10 @@ export function currentRoute() {
   const page = first === "playground" ? first : "models";
   if (!name) return { page };
   try {
-    return { page, model: { name: decodeURIComponent(name), version: decodeURIComponent(version) } };
+    return {
+      page,
+      model: { name: decodeURIComponent(name), version: decodeURIComponent(version) },
+    };
   } catch {
     return { page }; // a link that was cut in mid-escape
   }
@@ -21,7 +24,10 @@ export function linkTo(page, model) {
   return ["#", page, ...parts.map(encodeURIComponent)].join("/");
 }
 
-/** Names and versions hold no slash. @param {ModelRef} model */
+/**
+ * Names and versions hold no slash.
+ * @param {ModelRef} model
+ */
 export function idOf(model) {
   return `${model.name}/${model.version}`;
 }

@@ -1,4 +1,4 @@
-// Says for a few seconds that something was done.
+// Says for a few seconds how an action ended.
 import { h } from "./dom.js";
 import { redraw } from "./redraw.js";
 

@@ -57,7 +57,10 @@ const RANGES = [
 ];
 let rangeMs = RANGES[0][1];
 
-/** The time that is chosen, and what lies in it. @param {ModelRef} [model] */
+/**
+ * The time that is chosen, and what lies in it.
+ * @param {ModelRef} [model]
+ */
 export function visibleTraffic(model) {
   const isLive = live.status === "live";
   const end = isLive ? live.seenAt : Date.now();
@@ -66,7 +69,10 @@ export function visibleTraffic(model) {
   return { span, points, latest: latestTraffic(model) };
 }
 
-/** Undefined unless the last poll gave it. @param {ModelRef} [model] */
+/**
+ * Undefined unless the last poll gave it.
+ * @param {ModelRef} [model]
+ */
 export function latestTraffic(model) {
   const point = pointsOf(model).at(-1);
   return live.status === "live" && point?.at === live.seenAt ? point : undefined;
@@ -75,7 +81,10 @@ export function latestTraffic(model) {
 /** @param {import("./types.js").State} state @param {ModelRef} [model] */
 export function trafficSection(state, model) {
   if (!state.hasMetrics) {
-    return notice("plain", "There are no charts, since the server runs with enable_metrics_api=false.");
+    return notice(
+      "plain",
+      "There are no charts, since the server runs with enable_metrics_api=false.",
+    );
   }
   const { span, points, latest } = visibleTraffic(model);
   return h(
@@ -84,9 +93,13 @@ export function trafficSection(state, model) {
     h(
       "header",
       {},
-      h("h2", {}, model ? "Traffic" : "Traffic of all models"),
+      h("h2", {}, "Traffic"),
       choice("Time shown", RANGES, rangeMs, (ms) => (rangeMs = ms)),
     ),
-    h("div.charts", {}, CHARTS.map((spec) => chart(spec, points, span, latest))),
+    h(
+      "div.charts",
+      {},
+      CHARTS.map((spec) => chart(spec, points, span, latest)),
+    ),
   );
 }

@@ -12,7 +12,10 @@ export class Trial {
   isRunning = true;
   wasStopped = false;
   problem = "";
-  /** Once its head has come. @type {Response | undefined} */
+  /**
+   * Once its head has come.
+   * @type {Response | undefined}
+   */
   response;
   size = 0;
   tookMs = NaN;
@@ -38,14 +41,16 @@ export class Trial {
    * Never fails: `problem` tells what went wrong.
    * @param {import("./types.js").ModelRef} model
    * @param {Blob} body
-   * @param {(chunk: Uint8Array<ArrayBuffer>) => void} take
+   * @param {(chunk: Uint8Array) => void} take
    * @param {string} [tail] Of the path.
    */
   async run(model, body, take, tail) {
     try {
       const limit = live.state?.maxRequestBytes ?? Infinity;
       if (body.size > limit) {
-        throw new Error(`The request has ${bytes(body.size)}, and max_request_size is ${bytes(limit)}.`);
+        throw new Error(
+          `The request has ${bytes(body.size)}, and max_request_size is ${bytes(limit)}.`,
+        );
       }
       this.response = await withInferenceKey(() => {
         this.#started = performance.now();
@@ -61,7 +66,7 @@ export class Trial {
     redraw();
   }
 
-  /** @param {Response} response @param {(chunk: Uint8Array<ArrayBuffer>) => void} take */
+  /** @param {Response} response @param {(chunk: Uint8Array) => void} take */
   async #read(response, take) {
     const reader = response.body?.getReader();
     while (reader) {
@@ -79,7 +84,10 @@ export class Trial {
   }
 }
 
-/** Its status and time. @param {Trial} trial @param {...(string | false)} details */
+/**
+ * Its status and time.
+ * @param {Trial} trial @param {...(string | false)} details
+ */
 export function trialSummary({ response, isRunning, wasStopped, tookMs }, ...details) {
   const status = response && `${response.status} ${response.statusText}`.trim();
   const time = isRunning ? "running…" : !Number.isNaN(tookMs) && duration(tookMs);

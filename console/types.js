@@ -29,6 +29,7 @@
  * @property {string} [error]
  * @property {boolean} [isDefault]
  * @property {boolean} [chats]
+ * @property {boolean} [takesImages]
  * @property {number} addedUs
  * @property {number} ready
  * @property {number} wanted

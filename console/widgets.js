@@ -61,7 +61,10 @@ export function bound(owner, name) {
   return { name, value: owner[name], oninput: changing((e) => (owner[name] = e.target.value)) };
 }
 
-/** A form's handler, which keeps the browser from submitting it. @param {(form: HTMLFormElement) => unknown} run */
+/**
+ * A form's handler, which keeps the browser from submitting it.
+ * @param {(form: HTMLFormElement) => unknown} run
+ */
 export function submitting(run) {
   return changing((event) => {
     event.preventDefault();

@@ -10,7 +10,9 @@ static inline bool td_console_lacks(const td_api *api, const td_route *route) {
 
 /* console_files.c */
 void td_route_console_file(td_exchange *x);
-/* console_headers.c: the block of pairs that an answer has in place of `given`, in the arena. */
+/* console_headers.c */
+void td_route_console_predict(td_exchange *x);
+/* The block of pairs that an answer has in place of `given`, in the arena. */
 td_str td_console_headers(td_exchange *x, td_str given);
 /* console_state.c */
 void td_route_console_state(td_exchange *x);

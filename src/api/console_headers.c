@@ -1,4 +1,4 @@
-/* What browsers are told of the console's answers. The page holds keys, so nothing but its own
+/* Which headers pass between a browser and the console. The page holds keys, so nothing but its own
  * files may run under its origin: not a name or an error, and not what a model answers. */
 #include "api/console.h"
 
@@ -34,4 +34,18 @@ td_str td_console_headers(td_exchange *x, td_str given) {
     td_str kept = td_arena_copy(x->arena, td_buf_str(&block));
     td_buf_fini(&block);
     return kept;
+}
+
+/* A browser adds the operator's login to a proxy by itself, and handlers log their headers. */
+static bool is_credential(td_str name) {
+    return td_str_is_i(name, "Cookie") || td_str_is_i(name, "Authorization");
+}
+
+void td_route_console_predict(td_exchange *x) {
+    td_pairs kept = {td_arena_alloc(x->arena, x->headers.count * sizeof *kept.items), 0};
+    for (size_t i = 0; i < x->headers.count; i++)
+        if (!is_credential(x->headers.items[i].name))
+            kept.items[kept.count++] = x->headers.items[i];
+    x->headers = kept;
+    td_route_predict(x);
 }

@@ -60,6 +60,19 @@ static void add_sums(td_buf *out, const td_meters *meters) {
     add_count(out, "batched", batched);
 }
 
+static bool chats(const td_model *m) {
+    return json_is_true(json_object_get(m->metadata, "openai")) &&
+           !json_object_get(json_object_get(m->metadata, "language"), "embeddingSize");
+}
+
+/* A guess, which only chooses the playground's first tab. */
+static bool takes_images(const td_package *p) {
+    static const char *const builtin[] = {"image_classifier", "image_segmenter", "object_detector"};
+    for (size_t i = 0; i < TD_COUNT(builtin); i++)
+        if (td_str_is(td_str_of(p->handler), builtin[i])) return true;
+    return json_object_get(p->config, "preprocess") != NULL;
+}
+
 static void add_model(td_buf *out, const td_model *m, bool with_sums) {
     const td_package *p = &m->package;
     unsigned ready = 0, restarts = 0;
@@ -74,10 +87,8 @@ static void add_model(td_buf *out, const td_model *m, bool with_sums) {
     td_log_add_member(out, "runtime", td_str_of(p->native ? p->native : p->runtime));
     if (m->failure.code != TD_OK) td_log_add_member(out, "error", td_str_of(m->failure.message));
     add_flag(out, "isDefault", m->is_default);
-    const json_t *language = json_object_get(m->metadata, "language");
-    add_flag(out, "chats",
-             json_is_true(json_object_get(m->metadata, "openai")) &&
-                 !json_object_get(language, "embeddingSize"));
+    add_flag(out, "chats", chats(m));
+    add_flag(out, "takesImages", takes_images(p));
     add_count(out, "addedUs", m->added_wall_us);
     add_count(out, "ready", ready);
     add_count(out, "wanted", m->target_workers);

@@ -5,9 +5,11 @@ import os
 import re
 import shutil
 import sys
+import time
 
-from harness import environment, wait_until
+from harness import environment
 
+# Selenium has an environment of its own, so that only these tests wait for it.
 sys.path += map(str, environment("browser").glob("lib/python*/site-packages"))
 
 from selenium import webdriver
@@ -43,7 +45,6 @@ def chromium(folder):
     assert all(programs), "Chromium is missing: run scripts/deps.sh browser"
     options = webdriver.ChromeOptions()
     options.binary_location = programs[0]
-    options.ignore_local_proxy_environment_variables()
     options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
     for flag in [*FLAGS, f"--user-data-dir={folder}/profile"]:
         options.add_argument(flag)
@@ -75,10 +76,12 @@ class Page:
         self.driver.get(f"http://127.0.0.1:{server.port + 1}/console/{route}")
 
     def wait(self, condition, what):
-        try:
-            return wait_until(condition, what, timeout=30)
-        except AssertionError as error:
-            raise AssertionError(f"{error}. The page has:\n{self.texts('body, form')}") from None
+        """Asks less often than `wait_until`, which would take the browser's share of the CPU."""
+        deadline = time.monotonic() + 30
+        while not (value := condition()):
+            assert time.monotonic() < deadline, f"waited for {what} in {self.texts('body, form')}"
+            time.sleep(0.05)
+        return value
 
     def texts(self, selector):
         return self.run(f"{FIND}.map((e) => e.innerText)", selector)
@@ -107,8 +110,13 @@ class Page:
 
         self.wait(clicked, f"{label!r} to be enabled")
 
-    def fill(self, selector, *keys):
-        self.find(selector).send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE, *keys)
+    def fill(self, selector, text, *keys):
+        """The text comes at once, as if pasted: typing it would take a call for each letter."""
+        field = self.find(selector)
+        self.run("arguments[0].focus(); arguments[0].select()", field)
+        self.driver.execute_cdp_cmd("Input.insertText", {"text": text})
+        if keys:
+            field.send_keys(*keys)
 
     def press(self, *keys):
         self.driver.switch_to.active_element.send_keys(*keys)
