@@ -48,8 +48,8 @@ demo: all env-onnx
 	$(call tool,onnx,python) scripts/demo.py '$(BUILD)/bin/torchd'
 
 # No wheel is made of a sanitized build.
-test: env-torch test-unit env-wheel env-archivers env-bare env-onnx env-test env-models env-onnx-images env-export env-gguf
-	scripts/deps.sh curl openssl wrk shells man
+test: env-torch test-unit env-wheel env-archivers env-bare env-onnx env-test env-browser env-models env-onnx-images env-export env-gguf
+	scripts/deps.sh curl openssl wrk shells man browser
 	$(pytest) -m 'not full' $(if $(filter ON,$(SANITIZE)),--ignore tests/e2e/test_wheel.py)
 
 test-unit:

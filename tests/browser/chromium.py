@@ -23,6 +23,7 @@ FLAGS = [
     "--headless=new",
     "--no-sandbox",  # which root and containers cannot have
     "--disable-gpu",
+    "--hide-scrollbars",
     "--disable-dev-shm-usage",
     "--disable-background-networking",
     "--disable-component-update",
