@@ -198,6 +198,7 @@ static td_http_listener *start_daemon(td_http *http, const td_tls_identity *tls,
         MHD_OPTION_URI_LOG_CALLBACK, td_http_on_url, l,
         MHD_OPTION_NOTIFY_COMPLETED, td_http_on_completed, l,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
+        MHD_OPTION_STRICT_FOR_CLIENT, (int)td_http_daemon_is_strict(),
         MHD_OPTION_END);
     /* clang-format on */
     if (!l->daemon) {

@@ -106,11 +106,15 @@ static enum MHD_Result survey_header(void *data, enum MHD_ValueKind kind, const 
     return MHD_YES;
 }
 
+bool td_http_daemon_is_strict(void) {
+    return MHD_get_version()[0] != '0';
+}
+
 /* Before 1.0, the daemon drops what follows a NUL in a line, and adds a folded line to the header's
  * name, so that "Content-: 5\r\n Length" frames a body. It parses in place, so either shows as a
  * gap between the pieces that it hands over. Later ones see to both themselves. */
 static bool has_gaps(const td_http_call *call, const char *version, const survey *s) {
-    if (MHD_get_version()[0] != '0') return false;
+    if (td_http_daemon_is_strict()) return false;
     const char *after_method = call->method + strlen(call->method) + 1;
     ptrdiff_t tail_bytes = end_of_head(call) - s->line_end;
     return s->uneven || (tail_bytes != 2 && tail_bytes != 4) ||

@@ -111,6 +111,8 @@ void *td_http_on_url(void *listener, const char *url, struct MHD_Connection *mhd
 /* Counts the trailers too, once they have come. Refuses the call if it is over the limit. False if
  * the connection must close at once. */
 bool td_http_check_size(td_http_call *call);
+/* Whether the library can itself refuse folded lines and mixed line ends, as 1.0 can. */
+bool td_http_daemon_is_strict(void);
 /* False if a proxy in front might have read other requests from the same bytes. */
 bool td_http_check_syntax(td_http_call *call, const char *version, td_error *err);
 bool td_http_is_token(td_str text);

@@ -160,7 +160,8 @@ def test_stalled_upload_does_not_hold_up_the_exit(start):
     server = start(config="shutdown_timeout=3600")
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
         connection.sendall(
-            b"PUT /ping HTTP/1.1\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n"
+            b"PUT /ping HTTP/1.1\r\nHost: localhost\r\n"
+            b"Content-Length: 9\r\nExpect: 100-continue\r\n\r\n"
         )
         assert connection.recv(100).startswith(b"HTTP/1.1 100")
         server.stop()

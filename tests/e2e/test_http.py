@@ -128,7 +128,7 @@ def test_a_head_that_just_fills_the_connections_memory_gets_a_431(start, scheme)
 
 def test_a_refused_client_that_keeps_sending_is_dropped(start):
     with connect(start()) as connection:
-        connection.sendall(b"GET /ping HTTP/1.1\r\nX: " + b"q" * 100_000)
+        connection.sendall(b"GET /ping HTTP/1.1\r\nHost: localhost\r\nX: " + b"q" * 100_000)
         assert connection.recv(4096).startswith(b"HTTP/1.1 431")
         with pytest.raises(ConnectionError):
             wait_until(lambda: connection.sendall(b"q"), "the server to hang up")
@@ -160,7 +160,7 @@ def test_request_size_limit_is_exact_and_readable(start, store):
             assert "max_request_size is 6553500" in reply.json()["message"]
     with connect(server) as connection:
         connection.sendall(
-            b"POST /predictions/length HTTP/1.1\r\nContent-Length: 7000000\r\n"
+            b"POST /predictions/length HTTP/1.1\r\nHost: localhost\r\nContent-Length: 7000000\r\n"
             b"Expect: 100-continue\r\n\r\n"
         )
         assert connection.recv(4096).startswith(b"HTTP/1.1 413")
@@ -170,7 +170,10 @@ def test_buffered_bytes_have_a_cap_and_are_given_back(start, store):
     write_model(store / "length", LENGTH)
     server = start("--models", "length", config="max_buffered_size=1000000")
     with connect(server) as hog:
-        hog.sendall(b"POST /predictions/length HTTP/1.1\r\nContent-Length: 900000\r\n\r\n")
+        hog.sendall(
+            b"POST /predictions/length HTTP/1.1\r\nHost: localhost\r\n"
+            b"Content-Length: 900000\r\n\r\n"
+        )
         hog.sendall(b"x" * 800_000)
         wait_until(lambda: metric(server, "torchd_buffered_bytes") >= 800_000)
         reply = server.predict("length", b"x" * 500_000)
@@ -185,14 +188,20 @@ def test_cut_off_uploads_leave_no_descriptors(serve, mirror):
     before = process.num_fds()
     for _ in range(200):
         with connect(server) as connection:
-            connection.sendall(b"PUT /predictions/mirror HTTP/1.1\r\nContent-Length: 9\r\n\r\nx")
+            connection.sendall(
+                b"PUT /predictions/mirror HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nx"
+            )
     assert server.predict("mirror", "x").status == 200
     wait_until(lambda: process.num_fds() <= before, "the connections to close")
     assert metric(server, "torchd_buffered_bytes") == 0
 
 
 @pytest.mark.parametrize(
-    "head", [b"GET /ping HTTP/1.1\r\nX: ", b"PUT /ping HTTP/1.1\r\nContent-Length: 9999\r\n\r\n"]
+    "head",
+    [
+        b"GET /ping HTTP/1.1\r\nHost: localhost\r\nX: ",
+        b"PUT /ping HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999\r\n\r\n",
+    ],
 )
 def test_trickling_cannot_hold_a_connection_for_ever(start, head):
     server = start(config="idle_timeout=1\nupload_timeout=1")
@@ -204,7 +213,9 @@ def test_trickling_cannot_hold_a_connection_for_ever(start, head):
 
 def test_pipelined_requests_are_answered_in_order(serve, puppet):
     server = serve(puppet.path, "--workers", 2)
-    head = "POST /predictions/puppet HTTP/1.1\r\nContent-Type: application/json\r\n"
+    head = (
+        "POST /predictions/puppet HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    )
     with connect(server) as connection:
         connection.sendall(
             "".join(
@@ -245,7 +256,7 @@ def test_access_log_keeps_client_text_as_text(serve, puppet):
 )
 def test_ambiguous_body_length_is_refused_and_the_connection_closed(start, framing):
     with connect(start()) as connection:
-        connection.sendall(f"POST /ping HTTP/1.1\r\n{framing}\r\n\r\n".encode())
+        connection.sendall(f"POST /ping HTTP/1.1\r\nHost: localhost\r\n{framing}\r\n\r\n".encode())
         assert connection.makefile().read().startswith("HTTP/1.1 400")
 
 

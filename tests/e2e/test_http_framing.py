@@ -2,6 +2,7 @@
 
 import re
 import socket
+import subprocess
 
 import psutil
 import pytest
@@ -49,14 +50,20 @@ AMBIGUOUS = {
     "two hosts": POST + b"Host: b\r\n\r\n",
 }
 PLAIN = {
-    "bare LFs throughout": b"GET /ping HTTP/1.1\nHost: a\nX: b\n\n",
     "empty lines first": b"\r\n\r\n" + get(b"/ping"),
     "blanks around values": POST + b"X:\t a b \t\r\nY:\r\nZ: \r\n\r\n",
     "bytes past ASCII": POST + "X: é\r\n\r\n".encode(),
     "escapes": get(b"/%70ing?a=%2500&b=%0A&&c"),
-    "extensions and trailers": CHUNKED + b"1;a=b\r\nx\r\n0\r\nX: a\r\n\r\n",
+    "trailers": CHUNKED + b"1\r\nx\r\n0\r\nX: a\r\n\r\n",
     "a long last header": CHUNKED[:-2] + b"X: " + b"a" * 5000 + b"\r\n\r\n0\r\n\r\n",
 }
+
+IS_MHD_1 = subprocess.call(["pkg-config", "--atleast-version=1", "libmicrohttpd"]) == 0
+(AMBIGUOUS if IS_MHD_1 else PLAIN)["bare LFs throughout"] = b"GET /ping HTTP/1.1\nHost: a\nX: b\n\n"
+if not IS_MHD_1:  # 1.0.1 refuses it, by a fault of its own
+    PLAIN["a chunk's extension"] = CHUNKED + b"1;a=b\r\nx\r\n0\r\n\r\n"
+# Version 1 hangs up without a word on a first line that is not HTTP.
+UNANSWERED = {f"a NUL in the {part}" for part in ("method", "path", "query") if IS_MHD_1}
 
 
 def statuses(server, sent, step=None):
@@ -74,7 +81,7 @@ def test_ambiguous_request_is_refused_and_nothing_after_it_is_read(start):
     server = start()
     # libmicrohttpd 0.9 sends the head of some of its own refusals twice.
     got = {name: set(statuses(server, sent)) for name, sent in AMBIGUOUS.items()}
-    assert got == {name: {400} for name in AMBIGUOUS}
+    assert got == {name: set() if name in UNANSWERED else {400} for name in AMBIGUOUS}
     assert server.infer("GET", "/ping").status == 200
 
 

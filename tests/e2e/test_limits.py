@@ -158,7 +158,7 @@ def test_size_and_count_of_headers(serve_grpc, store):
 
     def over_http(size, count):
         """Each header counts 64 bytes more."""
-        head = "GET /ping HTTP/1.1\r\n" + "a:b\r\n" * (count - 1) + "z:{}\r\n\r\n"
+        head = "GET /ping HTTP/1.1\r\n" + "a:b\r\n" * (count - 1) + "Host:{}\r\n\r\n"
         with connect(server) as client:
             client.sendall(head.format("x" * (size - len(head) + 2 - 64 * count)).encode())
             reply = read_reply(client)

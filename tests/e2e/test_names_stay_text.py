@@ -85,7 +85,9 @@ def test_odd_text_in_every_place(start, store, tmp_path, log_format):
 
     with connect(server) as client:
         odd_id = ODD.encode().replace(b"\r", b"").replace(b"\n", b"")
-        client.sendall(b'G"\x1bT /a"\x1b\xff HTTP/1.1\r\nX-Request-Id: %s\r\n\r\n' % odd_id)
+        client.sendall(
+            b'G"\x1bT /a"\x1b\xff HTTP/1.1\r\nHost: localhost\r\nX-Request-Id: %s\r\n\r\n' % odd_id
+        )
         assert re.fullmatch(r"[-\w]{36}", read_reply(client).headers["x-request-id"])
 
     ending = grpc_headers(server, ODD + "x", {})

@@ -95,7 +95,8 @@ def test_the_plain_size_is_limited(shows, limit, status):
 def test_a_client_may_leave_while_its_body_is_decompressed(shows):
     server = shows("max_request_size=100000000")
     body = gzip.compress(bytes(1_000_000)) * 90
-    head = f"POST {PATH} HTTP/1.1\r\nContent-Encoding: gzip\r\nContent-Length: {len(body)}\r\n\r\n"
+    head = f"POST {PATH} HTTP/1.1\r\nHost: localhost\r\nContent-Encoding: gzip\r\n"
+    head += f"Content-Length: {len(body)}\r\n\r\n"
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
         connection.sendall(head.encode() + body)
         wait_until(lambda: metric(server, "torchd_buffered_bytes") > 1_000_000)
