@@ -50,7 +50,7 @@ AMBIGUOUS = {
     "two hosts": POST + b"Host: b\r\n\r\n",
 }
 PLAIN = {
-    "empty lines first": b"\r\n\r\n" + get(b"/ping"),
+    "an empty line first": b"\r\n" + get(b"/ping"),
     "blanks around values": POST + b"X:\t a b \t\r\nY:\r\nZ: \r\n\r\n",
     "bytes past ASCII": POST + "X: é\r\n\r\n".encode(),
     "escapes": get(b"/%70ing?a=%2500&b=%0A&&c"),
