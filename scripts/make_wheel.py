@@ -37,6 +37,7 @@ def only(folder: Path, pattern: str) -> Path:
 
 def pack_build(build: Path, out: Path) -> Path:
     settings = ["-Ccmake.source-dir=cmake/prebuilt", f"-Ccmake.define.TORCHD_BUILD={build}"]
+    settings += ["-Ccmake.args=-GUnix Makefiles"]  # or it would want Ninja, to build nothing
     run("build", "--wheel", "--no-isolation", "--outdir", out, *settings, ROOT)
     return only(out, "*.whl")
 
