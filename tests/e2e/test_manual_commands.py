@@ -81,11 +81,10 @@ def readme_block(start):
 
 
 def test_the_readme_names_every_system_package_of_the_build():
-    as_printed = readme_block("sudo apt-get").replace("sudo apt-get", "echo")
+    as_printed = readme_block("sudo apt-get").replace("sudo apt-get install", "echo")
     named = subprocess.check_output(["bash", "-c", as_printed], text=True).split()
     needed = re.findall(r"^(?:build|python) +(\S+)", (ROOT / "scripts/deps.sh").read_text(), re.M)
-    assert len(needed) > 20
-    assert set(needed) - set(named) == set()
+    assert set(named) == {*needed, "curl", "git", "make"}
 
 
 @full

@@ -1,7 +1,6 @@
 """Building from source with no runtime's headers at hand. Each way compiles everything once."""
 
 import os
-import re
 
 import pytest
 import zoo
@@ -40,9 +39,3 @@ def test_every_kind_of_model_serves(serve, tmp_path, install):
     assert_runs_onnx(serve, venv.torchd)
     assert runtimes_of_the_doubler(serve, venv.torchd, zoo.made("doubler")) == ["aoti", "python"]
     assert_runs_llama_cpp(serve, venv.torchd, zoo.made("tiny_llama", "gguf"))
-
-
-def test_manual_names_the_packages_that_a_build_needs():
-    needed = re.findall(r"^build +(\S+)", (ROOT / "scripts/deps.sh").read_text(), re.M)
-    command = re.search(r"apt-get install ((.*\\\n)*.*)", (ROOT / "docs/install.md").read_text())
-    assert set(command[1].split()) - {"\\"} == {*needed, "git", "make", "python3-venv"}
