@@ -121,6 +121,7 @@ int td_archiver_run(const td_archiver_job *job) {
     catch_signals();
     ok = ok && td_publish(&contents, &args, job->force, &err);
     if (!ok) fprintf(stderr, "ERROR - %s\n", err.message);
+    if (ok && job->announces) printf("Wrote %s\n", target);
     td_contents_fini(&contents);
     free(target);
     free(folder);

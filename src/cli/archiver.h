@@ -11,6 +11,7 @@ typedef struct {
     const char *name, *suffix;
     const char *export_path; /* NULL for the current folder */
     bool force;
+    bool announces; /* it prints the archive's path */
     td_pack_format format;
     const char *manifest_name;
     const char *archiver_version; /* of the original tool whose format this is */

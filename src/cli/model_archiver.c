@@ -1,5 +1,6 @@
 /* torch-model-archiver, which is also `torchd archive`. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/fs.h"
 #include "base/json.h"
@@ -59,7 +60,8 @@ static bool collect(const td_option_value *v, td_contents *c, json_t *manifest, 
 }
 
 int td_cli_model_archiver(const char *command, int argc, char **argv) {
-    (void)command;
+    /* The original says nothing, and scripts may count on that. */
+    bool announces = isatty(STDOUT_FILENO) && !td_command_linked(td_base_name(command));
     td_arguments a;
     const td_option_value *v = a.values;
     int status = 0;
@@ -70,6 +72,7 @@ int td_cli_model_archiver(const char *command, int argc, char **argv) {
                                                .name = v[TD_MAR_NAME].text,
                                                .suffix = formats[v[TD_MAR_FORMAT].choice].suffix,
                                                .export_path = v[TD_MAR_EXPORT_PATH].text,
+                                               .announces = announces,
                                                .force = v[TD_MAR_FORCE].text != NULL,
                                                .format = formats[v[TD_MAR_FORMAT].choice].format,
                                                .manifest_name = "MAR-INF/MANIFEST.json",

@@ -32,6 +32,9 @@ static int stop(const td_settings *s) {
     if (!pid) {
         if (remove_orphan_pid_file()) puts("Removing orphan pid file.");
         puts("TorchServe is not currently running.");
+        if (isatty(STDOUT_FILENO) && !td_cli_is_torchserve())
+            puts("--stop finds only what --start has started. 'torchd serve' ends on Ctrl-C or "
+                 "SIGTERM.");
         return 0;
     }
     if (kill(pid, SIGTERM) != 0) {

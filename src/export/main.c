@@ -60,6 +60,7 @@ static int export_package(exporter *e) {
                            .suffix = ".mar",
                            .export_path = folder ? folder : ".",
                            .force = td_export_flag(&e->request, TD_EXPORT_FORCE) != NULL,
+                           .announces = true,
                            .format = TD_PACK_ZIP,
                            .manifest_name = "MAR-INF/MANIFEST.json",
                            .archiver_version = TD_TORCHSERVE_VERSION,
@@ -79,7 +80,6 @@ static int export_package(exporter *e) {
     ok = ok && td_archiver_check(&job, target, &err);
     char *python = ok ? td_host_find_python(&e->survey.host, settings, &err) : NULL;
     int status = python ? convert_and_pack(e, &job, python) : td_cli_fail("%s", err.message);
-    if (!status) printf("Wrote %s\n", target);
     free(python);
     free(target);
     return status;

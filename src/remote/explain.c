@@ -47,9 +47,10 @@ bool td_explain_breakdown(const td_target *t, const td_caller *c, CURLcode code,
 
 static bool explain_key(const td_target *t, td_error *err) {
     if (t->key)
-        return td_fail(err, TD_UNAUTHORIZED,
-                       "%s refuses the %s key in %s: it is wrong, expired, or another server's",
-                       t->shown, t->api->name, t->key_source);
+        return td_fail(
+            err, TD_UNAUTHORIZED,
+            "%s refuses the %s key in %s: it is wrong, expired, or for another server or API",
+            t->shown, t->api->name, t->key_source);
     return td_fail(err, TD_UNAUTHORIZED, "%s needs its %s key. Set %s, or give --key-file FILE%s",
                    t->shown, t->api->name, t->api->key_variable,
                    t->key_is_withheld ? ". Unless it is named, the key_file.json here goes only to "

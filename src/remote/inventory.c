@@ -52,6 +52,21 @@ static bool add_page(td_session *s, const json_t *page, json_t *seen, json_t *ve
     return true;
 }
 
+/* The list leaves out what could not even be registered. Only the console's route has that, and a
+ * server may lack it. */
+static void add_failures(td_session *s, json_t *versions) {
+    td_error ignored;
+    json_t *state = td_session_get_json(s, "/console/state", &ignored), *failure = NULL;
+    size_t i = 0;
+    json_array_foreach(json_object_get(state, "failures"), i, failure) {
+        json_array_append_new(
+            versions, json_pack("{sO ss sO sb}", "modelName", json_object_get(failure, "name"),
+                                "state", "FAILED", "error", json_object_get(failure, "error"),
+                                "defaultVersion", false));
+    }
+    json_decref(state);
+}
+
 bool td_inventory_fetch(td_session *s, const char *name, json_t *versions, td_error *err) {
     if (name) return add_model(s, name, versions, err);
     json_t *seen = json_object();
@@ -68,6 +83,7 @@ bool td_inventory_fetch(td_session *s, const char *name, json_t *versions, td_er
         free(token);
         json_decref(page);
     }
+    if (ok) add_failures(s, versions);
     free(path);
     json_decref(seen);
     return ok;

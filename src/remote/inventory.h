@@ -1,4 +1,4 @@
-/* What a server serves, by the routes that TorchServe has too. */
+/* What a server serves. TorchServe itself can be asked too. */
 #pragma once
 
 #include "remote/session.h"

@@ -32,7 +32,7 @@ static void add_version(td_table *t, const json_t *model, bool has_others) {
         if (!*error) error = text(worker, "lastFailure");
     }
     /* TorchServe itself tells only of the workers. */
-    if (!*state) state = ready ? "READY" : json_array_size(workers) ? "LOADING" : "STOPPED";
+    if (!*state) state = ready ? "READY" : json_array_size(workers) ? "UNREADY" : "STOPPED";
     bool is_marked = has_others && json_is_true(json_object_get(model, "defaultVersion"));
     td_table_add(t, TD_PLAIN, "%s", text(model, "modelName"));
     td_table_add(t, TD_PLAIN, "%s%s", text(model, "modelVersion"), is_marked ? "*" : "");

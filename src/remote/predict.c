@@ -47,8 +47,8 @@ static bool check_arguments(prediction *p, const td_arguments *a, td_error *err)
     const char *output = a->values[TD_PREDICT_OUTPUT].text;
     if (!*p->model || strchr(p->model, '/'))
         return td_fail(err, TD_INVALID,
-                       "MODEL is a name that 'torchd models' lists, and not a path; a version "
-                       "goes in --version");
+                       "MODEL is a name that 'torchd models' lists, and not a path; a server goes "
+                       "in --url, and a version in --version");
     if (data && p->file) return td_fail(err, TD_INVALID, "give a FILE or --data, not both");
     if (data && data[0] == '@' && td_is_file(data + 1))
         return td_fail(err, TD_INVALID, "to send the file %s, name it with no --data and no @",

@@ -48,6 +48,10 @@ static bool set_url(td_target *t, td_str text, const char *source, td_error *err
     t->url = td_format("%s%.*s", scheme, TD_STR_ARG(text));
     t->shown = td_hide_url_secrets(t->url);
     t->is_tls = td_str_starts_i(td_str_of(t->url), "https://");
+    /* The server prints such an address for each model. */
+    if (strstr(t->url, "/predictions/"))
+        return td_fail(err, TD_INVALID, "%s takes the server's address, without /predictions/MODEL",
+                       source);
     /* libcurl would take a bare port for an IPv4 address. */
     bool is_number = td_str_to_int(text, &(int64_t){0});
     return (!is_number && parse_url(t)) ||

@@ -89,10 +89,16 @@ void td_report_body(td_report *r, td_str body, size_t most_bytes) {
     if (bytes < body.len) td_report_line(r, "  (and %zu more bytes)", body.len - bytes);
 }
 
-static void report_entry(td_report *r, const json_t *entry, td_log_share share) {
+/* A server that exits repeats the end of its last error. */
+static void report_entry(td_report *r, const json_t *entry, const json_t *before,
+                         td_log_share share) {
     td_str level = td_str_of(td_json_get_text(entry, "level"));
     td_str message = td_str_of(td_json_get_text(entry, "message"));
     bool from_child = json_object_get(entry, "source") != NULL;
+    if (!from_child && td_str_is_i(level, "error") &&
+        td_str_is_i(td_str_of(td_json_get_text(before, "level")), "error") &&
+        td_str_ends_i(td_str_of(td_json_get_text(before, "message")), message.ptr))
+        return;
     if (!from_child && td_str_is_i(level, "warn") && share >= TD_SHOW_WARNINGS) {
         r->differences++;
         print_lines(r, TD_YELLOW, "  warning: ", "    ", message);
@@ -105,15 +111,18 @@ void td_report_log(td_report *r, td_log_share share) {
     td_log_flush();
     char *line = NULL;
     size_t capacity = 0;
+    json_t *before = NULL;
     for (ssize_t bytes; (bytes = getline(&line, &capacity, r->journal)) > 0;) {
         if (line[bytes - 1] != '\n') { /* its writer is not done */
             fseek(r->journal, -bytes, SEEK_CUR);
             break;
         }
         json_t *entry = json_loadb(line, (size_t)bytes, JSON_ALLOW_NUL, NULL);
-        report_entry(r, entry, share);
-        json_decref(entry);
+        report_entry(r, entry, before, share);
+        json_decref(before);
+        before = entry;
     }
+    json_decref(before);
     clearerr(r->journal);
     free(line);
 }

@@ -50,6 +50,8 @@ static void take_option(reading *r, const td_flag_reader *flags) {
     td_buf *out = &r->mistake;
     if (!fits && !r->as_argparse) {
         td_buf_printf(out, "%s %s value", o->flag, o->metavar ? "needs a" : "takes no");
+        if (o->metavar && flags->at < flags->argc)
+            td_buf_printf(out, "; write one that starts with a dash as %s=%s", o->flag, o->metavar);
         return;
     }
     td_buf_printf(out, "argument ");

@@ -52,13 +52,20 @@ static const td_option *find_with_value(const line *l, td_str name) {
     return NULL;
 }
 
-static void read_word(line *l, const char *word) {
+/* bash makes three words of `--flag=value`, and of `http://host`. */
+static bool is_joint(const char *word) {
+    return *word && !word[strspn(word, "=:@")];
+}
+
+/* Of a value that is in pieces, the last stands for the whole. */
+static void read_word(line *l, const char *word, const char *next) {
+    if (is_joint(word) || (is_joint(next) && word[0] != '-')) return;
     if (word[0] == '-' && word[1]) {
         l->open = find_with_value(l, td_str_of(word));
         l->has_value = false;
     } else if (!l->open) {
         l->operand_count++;
-    } else if (strcmp(word, "=") != 0) { /* bash makes three words of --flag=value */
+    } else {
         l->has_value = true;
         td_str metavar = td_str_of(l->open->metavar);
         if (!td_str_ends_i(metavar, "...") || td_str_ends_i(metavar, ",...")) l->open = NULL;
@@ -95,7 +102,7 @@ static void complete_command(line *l, cursor at) {
 
 void td_print_completions(int count, char *const *words) {
     const char *last = count ? words[count - 1] : "";
-    cursor at = {.typed = td_str_of(strcmp(last, "=") == 0 ? "" : last)};
+    cursor at = {.typed = td_str_of(is_joint(last) ? "" : last)};
     bool starts_with_flag = count && words[0][0] == '-';
     line l = {.command = starts_with_flag ? &td_commands[TD_COMMAND_TORCHSERVE]
                          : count > 1      ? td_command_named(td_str_of(words[0]))
@@ -108,7 +115,7 @@ void td_print_completions(int count, char *const *words) {
     }
     l.flags =
         td_command_flags(l.command, count == 1 ? TD_COMMON_FLAGS : TD_ALL_FLAGS, &l.flag_count);
-    for (int i = !starts_with_flag; i < count - 1; i++) read_word(&l, words[i]);
+    for (int i = !starts_with_flag; i < count - 1; i++) read_word(&l, words[i], words[i + 1]);
     complete_command(&l, at);
     free(l.flags);
 }

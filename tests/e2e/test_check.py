@@ -205,3 +205,7 @@ def test_language_model_is_given_a_prompt(tmp_path):
     done = run_torchd(tmp_path, "check", write_parrot(tmp_path / "m"))
     assert (done.returncode, '"text":"Once upon a time"' in done.stdout) == (0, True), done.stdout
     assert "ignored" not in done.stdout
+
+
+def test_cause_of_a_failed_start_is_given_once(tmp_path):
+    assert run_torchd(tmp_path, "check", "none.py").stdout.count("Model not found at") == 1

@@ -79,6 +79,11 @@ def test_man_page_is_well_formed(tmp_path):
         ("models a b", "unexpected 'b'", "models "),
         ("predict", "predict needs a MODEL", "predict "),
         ("predict m --data", "--data needs a value", "predict "),
+        (
+            "predict m --data -x",
+            "--data needs a value; write one that starts with a dash as --data=TEXT",
+            "predict ",
+        ),
         ("completion", "completion needs bash, zsh or fish", "completion "),
         ("completion csh", "completion takes bash, zsh or fish, not 'csh'", "completion "),
         ("doctor now", "unexpected 'now'", "doctor "),
@@ -129,6 +134,8 @@ COMPLETIONS = {
     "torchd --start --models a kit": "torchd --start --models a kitten.jpg",
     "torchd predict kit": "torchd predict kit",
     "torchd predict m kit": "torchd predict m kitten.jpg",
+    "torchd predict --url http://a:1 m kit": "torchd predict --url http://a:1 m kitten.jpg",
+    "torchd check --input m=kit": "torchd check --input m=kitten.jpg",
     "torchd compat unl": "torchd compat unlink",
     "torchd archive --archive-format z": "torchd archive --archive-format zip-store",
 }

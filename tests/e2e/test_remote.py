@@ -139,6 +139,14 @@ def test_failed_model_shows_its_error_as_text(start, store, tmp_path):
     assert "answered 503" in refusal and "weights" in refusal and "\x1b" not in refusal
 
 
+def test_model_that_could_not_be_registered_is_listed(start, store, tmp_path):
+    (store / "torn.mar").write_bytes(b"PK\3\4")
+    server = start("--models", "torn=torn.mar")
+    (row,) = rows_of(torchd(tmp_path, "models --port", server.port))[1:]
+    assert row[:3] == ["torn", "-", "FAILED"] and "torn.mar" in row[6]
+    assert "torn.mar" in torchd(tmp_path, "models torn --port", server.port, status=1)
+
+
 @pytest.mark.parametrize(
     ("line", "stdin", "seen"),
     [
@@ -243,6 +251,7 @@ def test_silent_server_is_given_up(shared, tmp_path):
         ("models --url ftp://127.0.0.1:{closed}", 2, "--url takes an address"),
         ("models --url {closed}", 2, "--url takes an address"),
         ("models --url 127.0.0.1:{closed} --port {closed}", 2, "not both"),
+        ("predict m -d x --url 127.0.0.1:{closed}/predictions/m", 2, "without /predictions/MODEL"),
         ("models --port 0", 2, "--port takes a number"),
         ("models --timeout 5s --port {inference}", 2, "--timeout takes seconds"),
         ("models --insecure --port {inference}", 2, "needs a --url that starts with https://"),

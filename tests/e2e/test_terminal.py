@@ -178,3 +178,13 @@ def test_check_ends_quietly_when_its_reader_has_gone(tmp_path, talker):
     os.close(writer)
     assert (done.process.returncode, done.lines) == (-signal.SIGPIPE, [])
     assert os.listdir(tmp_path / "tmp") == []
+
+
+def test_only_our_own_command_says_more_than_the_original(tmp_path):
+    flags = ["--model-name", "m", "-v", "1", "--handler", "base_handler", "-f"]
+    told = run_on_terminal(tmp_path, [TORCHD, "archive", *flags])
+    assert told.lines == [f"Wrote {tmp_path}/m.mar"]
+    (tmp_path / "m.mar").unlink()
+    assert run_on_terminal(tmp_path, [TORCHD.with_name("torch-model-archiver"), *flags]).raw == ""
+    assert "'torchd serve' ends on" in run_on_terminal(tmp_path, [TORCHD, "--stop"]).lines[1]
+    assert len(run_on_terminal(tmp_path, [TORCHD.with_name("torchserve"), "--stop"]).lines) == 1
