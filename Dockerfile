@@ -1,7 +1,6 @@
 # An image with the paths, ports, user and `serve` command of TorchServe's. It needs BuildKit or
 # Buildah. docs/deployment.md describes the arguments.
 ARG BASE=debian:12-slim
-ARG VARIANT=cpu
 
 FROM ${BASE} AS base
 COPY deploy/docker/system.sh /usr/local/share/torchd/
@@ -19,7 +18,7 @@ COPY --from=build /src/dist/*.whl /
 
 # A stage of its own, which leaves behind the compiler that `llm` needs.
 FROM base AS packages
-ARG VARIANT
+ARG VARIANT=cpu
 ARG EXTRAS=onnx,torch
 ARG PIP_PACKAGES="pillow pyyaml torchvision"
 ARG PIP_INDEX_URL
@@ -28,16 +27,7 @@ COPY --from=wheel / /wheel/
 COPY deploy/docker/packages.sh /usr/local/share/torchd/
 RUN /usr/local/share/torchd/packages.sh /wheel/torchd-*.whl
 
-FROM base AS cpu
-
-# CUDA's libraries are pip's. The container runtime adds the driver.
-FROM base AS cuda
-ENV NVIDIA_VISIBLE_DEVICES=all
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
-ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
-
-# hadolint ignore=DL3006
-FROM ${VARIANT}
+FROM base
 ARG APT_PACKAGES=""
 # hadolint ignore=SC2086
 RUN /usr/local/share/torchd/system.sh ${APT_PACKAGES}
@@ -45,6 +35,9 @@ COPY --from=packages --chown=1000:1000 /home/venv /home/venv
 COPY --chown=1000:1000 deploy/docker/config.properties /home/model-server/
 COPY deploy/docker/dockerd-entrypoint.sh /usr/local/bin/
 ENV PATH=/home/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/nvidia/bin
+# CUDA's libraries are pip's, and a container that is given a GPU gets the driver: on GKE, here.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 ENV HOME=/home/model-server
 ENV TEMP=/home/model-server/tmp
 # By number, so that Kubernetes can tell that it is not root.

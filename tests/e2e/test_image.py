@@ -139,7 +139,7 @@ def check_image(images, name, store):
         assert (init.name(), init.uids().real) == ("torchserve", 1000)
         assert running.curl("localhost:8080/predictions/whoami", "-d", "x") == "model-server"
         answer = running.curl("localhost:8080/predictions/twice", "--json", '{"x": [[1, 2, 3]]}')
-        assert json.loads(answer) == {"y": [[2, 4, 6]]}
+        assert json.loads(answer) == [[2, 4, 6]]
         assert b"WARN" not in running.log()
         init.terminate()
         wait_until(running.has_exited, "the container's end")
