@@ -103,7 +103,7 @@ export function chart({ title, unit, format, least, lines, remark }, points, spa
   const shown = pointed ?? latest;
   const [first, ...others] = lines;
   const paths = lines.map(({ measure, tone }, i) => {
-    // A flat zero would hide the first line's.
+    // The legend is enough for one that stays at zero.
     if (i && !points.some((point) => point[measure])) return null;
     const { line, area } = trace(points, measure, span, top);
     return [
@@ -143,7 +143,7 @@ export function chart({ title, unit, format, least, lines, remark }, points, spa
         "svg",
         BOX,
         [0, SIZE / 2, SIZE].map((y) => h("line.grid", { x1: 0, x2: SIZE, y1: y, y2: y })),
-        paths,
+        paths.reverse(),
         pointed && h("line.cursor", { x1: x, x2: x, y1: 0, y2: SIZE }),
       ),
     ),

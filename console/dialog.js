@@ -50,6 +50,7 @@ export function ask({ title, body, verb, isDangerous = false, run }) {
 
   draw();
   dialog.showModal();
+  dialog.querySelector("input")?.select();
   return new Promise((resolve) => {
     dialog.onclose = () => {
       dialog.remove();
