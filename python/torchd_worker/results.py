@@ -96,9 +96,18 @@ class Encoder:
         torch: Any = sys.modules.get("torch")
         if torch is not None and isinstance(output, getattr(torch, "Tensor", ())):
             file = io.BytesIO()
-            torch.save(output, file)
+            torch.save(_alone(torch, output), file)
             return b"", file.getvalue()
         return self._json_headers, self._json.encode(output).encode()
+
+
+def _alone(torch: Any, tensor: Any) -> Any:
+    """torch.save writes all of a view's storage: for a row of a batch, the others' answers too."""
+    if tensor.layout != torch.strided:
+        return tensor
+    storage = getattr(tensor, "untyped_storage", tensor.storage)()
+    shares = storage.size() * storage.element_size() > tensor.numel() * tensor.element_size()
+    return tensor.clone() if shares else tensor
 
 
 def _is_plain_success(output: object, processor: RequestProcessor | None) -> bool:

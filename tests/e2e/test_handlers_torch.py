@@ -50,7 +50,7 @@ class Handler(BaseHandler):
     def postprocess(self, data):
         assert self.initialized and self.device == torch.device("cpu") and data.is_inference()
         if self.context.get_request_header(0, "x-tensor"):
-            return list(data)
+            return list(torch.cat([data, data + 1]))[:1]  # a row, as of a batch of two
         return map_class_to_label(super().postprocess(data), self.mapping)
 """
 
@@ -102,7 +102,7 @@ def test_a_torchscript_model_under_serve(made, serve, store):
     server = serve(mar, "--workers", 1, "--python", python_of("torch"))
     assert server.predict("net", json=[1.0, 2.0, 3.0]).json() == pytest.approx(expected)
 
-    # torch.save writes a zip, which holds the tensor's storage as it lies in memory.
+    # torch.save writes a zip with the tensor's storage, in which no other row may be.
     reply = server.predict("net", json=[1.0, 2.0, 3.0], headers={"x-tensor": "1"})
     storage = zipfile.ZipFile(BytesIO(reply.body)).read("archive/data/0")
     assert list(memoryview(storage).cast("f")) == pytest.approx(list(expected.values()))
