@@ -31,16 +31,18 @@ REQUESTS = {
         {"body": b"\x93NUMPY"},
     ],
     "declared": [{"json": [[1, 2], [3, 4]]}, {"json": [1, 2]}, {"json": [1]}, {"json": [1.5, 2]}],
+    "lower": [{"json": [[1.5, 2]]}],
 }
 
 
 def test_python_answers_as_the_native_runtime_does(serve, tmp_path):
     files = zoo.made("native_torchscript")
     content = {"m.pt": (files / "traced.pt").read_bytes()}
-    declared = write_model(
-        tmp_path / "declared", None, config=DECLARED, files=content, serializedFile="m.pt"
-    )
-    paths = [declared, *(files / f"{name}.pt" for name in ("pair", "lookup", "named"))]
+    paths = [files / f"{name}.pt" for name in ("pair", "lookup", "named")]
+    for name, config in {"declared": DECLARED, "lower": DECLARED.replace("INT32", "fp32")}.items():
+        paths.append(
+            write_model(tmp_path / name, None, config=config, files=content, serializedFile="m.pt")
+        )
     native, python = (
         serve(*paths, "--python", python_of("models"), "--workers", 1, *flags, ready=False)
         for flags in ((), NO_NATIVE)

@@ -92,7 +92,7 @@ class TorchScriptFile:
         return body
 
     def _tensor(self, name: str, value: Any) -> Any:
-        datatype = self.inputs[name][0].get("datatype")
+        datatype = (self.inputs[name][0].get("datatype") or "").upper()
         dtype = getattr(torch, _DTYPES.get(datatype, datatype.lower())) if datatype else None
         try:
             tensor = torch.as_tensor(value, dtype=dtype)
