@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import Server, free_ports
+from harness.origin import Origin
 from harness.puppet import Puppet
 from harness.sanitizers import pytest_configure, pytest_runtest_teardown  # noqa: F401 (hooks)
 
@@ -83,6 +84,12 @@ def start(launch, store, tmp_path):
 @pytest.fixture
 def puppet(store):
     return Puppet(store)
+
+
+@pytest.fixture
+def origin():
+    with Origin() as server:
+        yield server
 
 
 @pytest.fixture

@@ -1,13 +1,13 @@
 """Remakes docs/console.png: the overview, after a minute of real requests to the examples."""
 
 import math
-import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import ROOT, Server, free_ports, write_model
+from harness.files import build_library
 
 from browser.chromium import Page, chromium
 
@@ -21,8 +21,7 @@ def make_models(folder):
     files = {"weights.bin": (mnist / "weights.bin").read_bytes()}
     config = (mnist / "model-config.yaml").read_text()
     write_model(folder / "mnist", None, config=config, files=files, serializedFile="mnist.so")
-    flags = ["-O2", "-shared", "-fPIC", f"-I{ROOT}/include"]
-    subprocess.run(["cc", *flags, mnist / "mnist.c", "-o", folder / "mnist/mnist.so"], check=True)
+    build_library(folder / "mnist/mnist.so", mnist / "mnist.c", "-O2")
     echo = (EXAMPLES / "echo/handler.py").read_text()
     for version, workers in (("1.0", 2), ("2.0", 1)):
         config = f"minWorkers: {workers}"

@@ -1,13 +1,13 @@
 """The console under keys, behind a proxy, on a shared port, and seen from another site."""
 
 import contextlib
-import json
 import re
 import subprocess
 
 import pytest
 from harness import ROOT, free_ports, request, wait_until
 from harness.programs import debian_program
+from harness.tokens import read_keys
 
 from browser.chromium import OTHER_SITE, Keys
 
@@ -23,11 +23,6 @@ http {
     server { listen 127.0.0.1:%d; %s }
 }
 """
-
-
-def read_keys(server):
-    keys = json.loads((server.folder / "key_file.json").read_text())
-    return {name: entry["key"] for name, entry in keys.items()}
 
 
 def enter_key(page, key):

@@ -2,13 +2,13 @@
 
 import json
 import platform
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import zoo
 from harness import python_of
+from harness.files import write_zip
 from native import pytorch, wire
 from native.pytorch import assert_not_loaded, refusal
 
@@ -46,13 +46,6 @@ def each_torch(request, load):
 
     run.expected = zoo.expected(folder)
     return run
-
-
-def write_zip(path, members):
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, data in members.items():
-            archive.writestr(name, data)
-    return path
 
 
 def fake_package(path, library, **metadata):

@@ -10,11 +10,11 @@ import struct
 import subprocess
 import tarfile
 import zipfile
-from pathlib import Path
 
 import pytest
 from harness import ROOT, wait_until, write_mar, write_model
-from harness.files import model_files
+from harness.files import build_library, model_files
+from harness.server import peak_bytes
 from harness.workflows import write_war
 from native import models, pytorch, wire
 
@@ -65,19 +65,15 @@ class Target:
         self.victim = server.folder / "victim"
         self.victim.write_text("intact")
 
-    def peak_memory(self):
-        status = Path(f"/proc/{self.server.process.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
-
     def refuses(self, content, words):
         """As a model and as a workflow, each with TorchServe's status."""
-        before = self.peak_memory()
+        before = peak_bytes(self.server.process)
         for name, route, status in [("m.mar", "models", 400), ("m.war", "workflows", 500)]:
             (self.store / name).write_bytes(content)
             reply = self.server.manage("POST", f"/{route}?url={name}")
             assert (reply.status, words in reply.text) == (status, True), reply.text
             (self.store / name).unlink()
-        assert self.peak_memory() - before < MEMORY_CAP
+        assert peak_bytes(self.server.process) - before < MEMORY_CAP
         assert self.victim.read_text() == "intact"
 
     def unpacks(self, content):
@@ -150,9 +146,7 @@ def test_files_outside_are_read_and_left_alone(target, store, tmp_path, start_of
             return data and [open(context.manifest["model"]["serializedFile"]).read()]
     """
     onnx = models.write_onnx(tmp_path / "m.onnx", models.identity("float"))
-    plugin = tmp_path / "m.so"
-    probe = ROOT / "tests/native/probe.c"
-    subprocess.run(["cc", "-shared", "-fPIC", f"-I{ROOT}/include", probe, "-o", plugin], check=True)
+    plugin = build_library(tmp_path / "m.so", ROOT / "tests/native/probe.c")
     (tmp_path / "c.yaml").write_text("batchSize: 7")
     config = f"{start_of_path}{str(tmp_path)[1:]}/c.yaml"
     for handler, file in [(source, target.victim), (None, onnx), (None, plugin)]:

@@ -5,6 +5,7 @@ import re
 import pytest
 from harness import ROOT, free_ports, request, write_model
 from harness.puppet import Puppet, metric
+from harness.tokens import bearer
 
 PLAYGROUND = "/console/predictions/puppet/1.0"
 FILES = sorted(
@@ -17,10 +18,6 @@ def handle(rows, context):
         context.set_response_header(0, "Content-Security-Policy", "default-src *")
         return [context.get_all_request_header(0)]
 """
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
 
 
 def test_the_binary_serves_each_file_under_a_strict_policy(serve, puppet):

@@ -13,18 +13,15 @@ import uuid
 import pytest
 from harness import BUILD, Server, free_ports, wait_until, write_mar, write_model
 from harness.commands import run_ours
+from harness.files import saying
 from harness.killing import Sweep, assert_outlasts_a_power_cut, build_killer, is_draft, preloading
-from harness.origin import NO_AWS, NO_PROXY, Origin
+from harness.origin import NO_AWS, NO_PROXY
 from harness.server import torchd_env
 from harness.workflows import write_war
 
 OPEN = ("--disable-token-auth", "--enable-model-api")
 STARTED = "Model server started."
 WHOLE = pytest.param(True, id="whole", marks=[pytest.mark.full, pytest.mark.timeout(3000)])
-
-
-def source(word):
-    return f"def handle(data, context): return data and [{word!r}] * len(data)\n"
 
 
 @pytest.fixture(scope="module")
@@ -38,14 +35,8 @@ def sweep(request, killer, tmp_path):
 
 
 @pytest.fixture
-def origin():
-    with Origin() as server:
-        yield server
-
-
-@pytest.fixture
 def archives(tmp_path):
-    return {w: write_mar(tmp_path / "m.mar", source(w)).read_bytes() for w in ("old", "new")}
+    return {w: write_mar(tmp_path / "m.mar", saying(w)).read_bytes() for w in ("old", "new")}
 
 
 class Site:
@@ -167,7 +158,7 @@ def test_snapshots_of_a_registration_and_an_unregistration(sweep, origin, archiv
 def test_unpacking_of_each_kind_of_archive(sweep, origin, archives, tmp_path):
     origin.paths["/m.mar"] = archives["new"]
     with tarfile.open(tmp_path / "t.tar.gz", "w:gz") as archive:
-        archive.add(write_model(tmp_path / "t", source("tar")), "t")
+        archive.add(write_model(tmp_path / "t", saying("tar")), "t")
     functions = "def f(data, context): return data and ['war']\ng = f"
     write_war(tmp_path / "w.war", "models: {}\ndag: {f: [g]}", functions)
     site = Site(sweep, "serve", f"{origin.url}/m.mar", tmp_path / "t.tar.gz", tmp_path / "w.war")
@@ -182,7 +173,7 @@ def test_unpacking_of_each_kind_of_archive(sweep, origin, archives, tmp_path):
 
 def test_download_into_the_hubs_cache(sweep, origin):
     def publish(word, commit):
-        content = source(word).encode()
+        content = saying(word).encode()
         facts = {"X-Repo-Commit": commit, "ETag": hashlib.sha256(content).hexdigest()}
         for revision in ("main", commit):
             origin.paths[f"/o/n/resolve/{revision}/m.py"] = lambda r: r.reply(200, content, **facts)
@@ -197,7 +188,7 @@ def test_download_into_the_hubs_cache(sweep, origin):
 
     def check():
         commit = (cache / "refs/main").read_text()
-        assert (cache / f"snapshots/{commit}/m.py").read_text() in (source("old"), source("new"))
+        assert (cache / f"snapshots/{commit}/m.py").read_text() in (saying("old"), saying("new"))
         with site.running() as server:
             assert server.predict("m", "x").text == "new"
         assert not list(cache.glob("blobs/*.incomplete"))
@@ -240,13 +231,13 @@ def test_archiver_that_replaces_its_output(sweep, form):
     line += f" --archive-format {form}"
 
     def pack(word):
-        (folder / "h.py").write_text(source(word))
+        (folder / "h.py").write_text(saying(word))
         assert run_ours(folder, line).returncode == 0
         [target] = out.iterdir()
         return target, content_of(target)
 
     (target, new), (_, old) = pack("new"), pack("old")
-    (folder / "h.py").write_text(source("new"))
+    (folder / "h.py").write_text(saying("new"))
 
     def act(env):
         name, *args = line.split()
@@ -301,7 +292,7 @@ def test_start_spares_what_a_living_server_uses(
     start, serve, store, origin, archives, killer, later, tmp_path
 ):
     origin.paths["/m.mar"] = origin.held(archives["new"])
-    write_mar(store / "open.mar", source("open"))
+    write_mar(store / "open.mar", saying("open"))
     first = start("--models", "open.mar", env=preloading(killer, KILLER_PLAIN=1, **NO_PROXY))
     waiting = later(first.manage, "POST", f"/models?url={origin.url}/m.mar")
     wait_until(lambda: origin.requests, "the download")
@@ -315,7 +306,7 @@ def test_start_spares_what_a_living_server_uses(
     for path in (theirs[-1], tmp_path / "tmp/torchd-model-tmp.killed"):
         path.mkdir(0o700)
 
-    serve("--model-store", store, write_model(tmp_path / "second", source("second"))).stop()
+    serve("--model-store", store, write_model(tmp_path / "second", saying("second"))).stop()
     assert {*store.iterdir(), *(tmp_path / "tmp").iterdir()} == {*in_use, *theirs}
     origin.released.set()
     assert waiting.result().status == 200
@@ -330,6 +321,6 @@ def test_start_spares_what_another_machine_may_use(serve, store, killer, tmp_pat
     old.touch()
     for path in (folder, old):
         os.utime(path, (0, time.time() - 3601))
-    model = write_model(tmp_path / "m", source("m"))
+    model = write_model(tmp_path / "m", saying("m"))
     serve("--model-store", store, model, env=preloading(killer, KILLER_SHARED=kind)).stop()
     assert {*store.iterdir()} == {folder, recent}

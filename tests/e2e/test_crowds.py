@@ -15,6 +15,7 @@ from harness import free_ports, wait_until, write_model
 from harness.keys import make_identity
 from harness.puppet import connect, metric, read_reply, send_raw
 from harness.rpc import INFERENCE, Bare, ask, framed, grpc_port, predictor
+from harness.server import peak_bytes
 
 from bench.crowd import MANNERS, crowd
 
@@ -150,11 +151,6 @@ def test_grpc_inflates_in_slices_and_so_stops_at_the_buffer_limit(echo):
         before = peak_bytes(process)
         assert "max_buffered_size" in call(60_000_000)[0]["grpc-message"]
         assert peak_bytes(process) - before < 30_000_000
-
-
-def peak_bytes(process):
-    with open(f"/proc/{process.pid}/status") as status:
-        return int(status.read().partition("VmHWM:")[2].split()[0]) * 1024
 
 
 def test_body_that_is_being_inflated_at_a_stop_is_answered(start, store):

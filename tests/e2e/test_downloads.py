@@ -2,14 +2,14 @@
 
 import os
 import re
-import ssl
-import subprocess
 import urllib.parse
 from pathlib import Path
 
 import pytest
 from harness import TORCHD, free_ports, run_torchd, wait_until, write_mar
-from harness.origin import NO_AWS, NO_PROXY, Origin, s3_authorization
+from harness.files import saying
+from harness.keys import server_tls
+from harness.origin import NO_AWS, NO_PROXY, Origin, redirect, s3_authorization
 from harness.seaweedfs import KEYS, put_object, s3_server
 
 
@@ -22,28 +22,17 @@ def direct(monkeypatch):
 
 
 @pytest.fixture
-def origin():
-    with Origin() as server:
-        yield server
-
-
-@pytest.fixture
 def archive(tmp_path):
     """The bytes of an archive whose model answers `word`."""
 
     def make(word, name="m", **options):
-        source = f"def handle(data, context): return data and [{word!r}] * len(data)"
-        return write_mar(tmp_path / "made/m.mar", source, name=name, **options).read_bytes()
+        return write_mar(tmp_path / "made/m.mar", saying(word), name=name, **options).read_bytes()
 
     return make
 
 
 def register(server, url, **params):
     return server.manage("POST", "/models?" + urllib.parse.urlencode({"url": url, **params}))
-
-
-def redirect(to):
-    return lambda request: request.reply(302, b"moved", Location=to)
 
 
 def test_download_lies_in_the_store_until_its_last_model_is_unregistered(
@@ -235,16 +224,12 @@ def test_credentials_reach_the_source_and_nothing_else(start, origin, archive, t
 
 
 def test_https_checks_the_certificate(serve, archive, tmp_path, ports):
-    make = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -keyout key -out crt"
-    names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(f"openssl {make} {names}".split(), cwd=tmp_path, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "crt", tmp_path / "key")
+    tls = server_tls(tmp_path)
     with Origin(tls) as origin:
         origin.paths["/m.mar"] = archive("one")
         refused = run_torchd(tmp_path, "serve", f"{origin.url}/m.mar", *ports)
         assert (refused.returncode, "certificate" in refused.stdout) == (1, True)
-        server = serve(f"{origin.url}/m.mar", env={"CURL_CA_BUNDLE": tmp_path / "crt"})
+        server = serve(f"{origin.url}/m.mar", env={"CURL_CA_BUNDLE": tmp_path / "a.crt"})
         assert server.predict("m", "x").text == "one"
 
 

@@ -3,7 +3,6 @@
 import json
 import queue
 import signal
-import zipfile
 
 import pytest
 from google.protobuf.empty_pb2 import Empty
@@ -11,6 +10,7 @@ from google.rpc.error_details_pb2 import ErrorInfo
 from harness import ROOT, wait_until, write_mar, write_model
 from harness.puppet import metric, wait_queued
 from harness.rpc import Code, ask, failure, inference, management, manager, predictor
+from harness.workflows import write_war
 
 MIRROR = """
 def handle(data, context):
@@ -84,15 +84,11 @@ def test_native_model_answers_predictions(serve_grpc):
 
 
 def test_workflow_answers_predictions_by_its_name(serve_grpc, store):
-    with zipfile.ZipFile(store / "flow.war", "w") as archive:
-        workflow = {"workflowName": "flow", "specFile": "spec.yaml", "handler": "functions.py"}
-        archive.writestr("WAR-INF/MANIFEST.json", json.dumps({"workflow": workflow}))
-        archive.writestr("spec.yaml", "models: {}\ndag: {twice: [shout]}")
-        archive.writestr(
-            "functions.py",
-            "def twice(data, context): return data and [data[0]['body'] * 2]\n"
-            "def shout(data, context): return data and [data[0]['body'].upper()]\n",
-        )
+    functions = """
+        def twice(data, context): return data and [data[0]["body"] * 2]
+        def shout(data, context): return data and [data[0]["body"].upper()]
+    """
+    write_war(store / "flow.war", "models: {}\ndag: {twice: [shout]}", functions)
     stub = predictor(serve_grpc(store / "flow.war"))
     assert stub.Predictions(ask("flow", b"ab")).prediction == b"ABAB"
     responses = stub.StreamPredictions2(ask("flow", word) for word in (b"a", b"b"))

@@ -1,11 +1,9 @@
 """gRPC calls at bad moments: with the buffers full, the reader away, or the server half started."""
 
-import json
 import os
 import signal
 import socket
 import struct
-import zipfile
 
 import h2.events
 import h2.settings
@@ -16,6 +14,7 @@ from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 from harness import free_ports, wait_until, write_mar, write_model
 from harness.puppet import metric
 from harness.rpc import INFERENCE, Bare, ask, channel, framed, grpc_port, inference, predictor
+from harness.workflows import write_war
 from tritonclient.grpc.service_pb2 import ModelInferRequest, ModelStreamInferResponse
 
 PREDICT = INFERENCE + "Predictions"
@@ -120,11 +119,8 @@ def test_stop_lets_a_stream_finish_and_sends_an_upload_elsewhere(serve_grpc, sto
 
 def test_call_during_start_up_waits_to_learn_what_it_names(launch, store):
     write_mar(store / "m.mar", TELLS_SEQUENCE, config="sequenceBatching: true")
-    with zipfile.ZipFile(store / "flow.war", "w") as archive:
-        workflow = {"workflowName": "flow", "specFile": "spec.yaml", "handler": "functions.py"}
-        archive.writestr("WAR-INF/MANIFEST.json", json.dumps({"workflow": workflow}))
-        archive.writestr("spec.yaml", "models: {}\ndag: {same: [again]}")
-        archive.writestr("functions.py", "same = again = lambda d, _: d and [d[0]['body']]")
+    functions = "same = again = lambda d, _: d and [d[0]['body']]"
+    write_war(store / "flow.war", "models: {}\ndag: {same: [again]}", functions)
     port = free_ports()
     with socket.create_server(("127.0.0.1", 0)) as origin:
         urls = [f"http://127.0.0.1:{origin.getsockname()[1]}/{n}" for n in ("m.mar", "flow.war")]

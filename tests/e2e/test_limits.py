@@ -3,16 +3,15 @@
 import base64
 import contextlib
 import gzip
-import re
 import struct
 import zlib
-from pathlib import Path
 
 import psutil
 import pytest
 from harness import python_of, write_model
 from harness.puppet import connect, read_reply
 from harness.rpc import INFERENCE, Bare, ask, framed, grpc_port
+from harness.server import peak_bytes
 from native import models
 
 MB = 1 << 20
@@ -26,14 +25,10 @@ def memory_cap(server, most=64 * MB):
 
     By the kernel's record of the peak, since ASan does not start under RLIMIT_AS.
     """
-
-    def peak(folder):
-        return int(re.search(r"VmHWM:\s+(\d+)", (folder / "status").read_text())[1]) * 1024
-
-    pids = [server.process.pid, *(p.pid for p in psutil.Process(server.process.pid).children())]
-    before = {folder: peak(folder) for folder in (Path(f"/proc/{pid}") for pid in pids)}
+    main = psutil.Process(server.process.pid)
+    before = {process: peak_bytes(process) for process in (main, *main.children())}
     yield
-    assert max(peak(folder) - was for folder, was in before.items()) < most
+    assert max(peak_bytes(process) - was for process, was in before.items()) < most
 
 
 def nested(depth, inner="1"):

@@ -6,7 +6,8 @@ import subprocess
 import numpy as np
 import psutil
 import pytest
-from harness import ROOT, python_of, run_torchd, wait_until, write_mar
+from harness import python_of, run_torchd, wait_until, write_mar
+from harness.files import build_library
 from harness.puppet import is_alive, metric
 from zoo import BATCHED, assert_close, expected, made, pack, register
 
@@ -225,9 +226,7 @@ const td_plugin torchd_plugin = {sizeof(td_plugin), TD_PLUGIN_ABI_MAJOR, "fragil
 
 @pytest.fixture
 def fragile(tmp_path):
-    command = ["cc", "-shared", "-fPIC", "-I", ROOT / "include", "-xc", "-", "-o", "libfragile.so"]
-    subprocess.run(command, input=FRAGILE, text=True, cwd=tmp_path, check=True)
-    return tmp_path / "libfragile.so"
+    return build_library(tmp_path / "libfragile.so", FRAGILE)
 
 
 def test_plugin_that_crashes_costs_one_batch(serve, fragile):

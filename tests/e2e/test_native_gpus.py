@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import zoo
 from harness import BUILD, ROOT, environment, python_of
+from harness.files import build_library
 from native import models, pytorch, wire
 from native.pytorch import assert_not_loaded
 
@@ -20,8 +21,7 @@ int cuDeviceGetCount(int *count) { *count = 1; return 0; }
 def driver(tmp_path_factory):
     """Gives the environment of a machine with one GPU, or whose driver fails with `error`."""
     folder = tmp_path_factory.mktemp("driver")
-    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "libcuda.so.1"]
-    subprocess.run(command, input=DRIVER, text=True, check=True)
+    build_library(folder / "libcuda.so.1", DRIVER)
     return lambda error=0: {"LD_LIBRARY_PATH": folder, "DRIVER_ERROR": error}
 
 

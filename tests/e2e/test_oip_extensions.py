@@ -6,13 +6,10 @@ import time
 import numpy as np
 import pytest
 from harness import together, wait_until, write_mar, write_model
+from harness.files import saying
 from harness.workflows import write_war
 from native import models
 from native.oip import client_of, refusal_of, tensor
-
-
-def says(word):
-    return f"def handle(data, context): return data and [{word!r}] * len(data)"
 
 
 def manager_of(server):
@@ -51,7 +48,7 @@ def test_config_leaves_out_the_batch_dimension_only_if_every_tensor_has_one(serv
 
 def test_statistics_count_requests_and_batches(start, store):
     models.write_onnx(store / "m.onnx", models.DOUBLE)
-    write_model(store / "idle", says("hi"))
+    write_model(store / "idle", saying("hi"))
     batches = 'models={"m": {"1.0": {"batchSize": 3, "maxBatchDelay": 20000}}}'
     server = start("--models", "m.onnx", "idle", config=batches)
     before_ms = time.time() * 1000 - 1
@@ -81,8 +78,8 @@ def test_statistics_count_requests_and_batches(start, store):
 
 
 def test_models_of_the_store_are_listed_loaded_and_unloaded(start, store):
-    write_mar(store / "packed.mar", says("hi"), name="other")
-    write_mar(store / "running.mar", says("hi"), name="renamed")
+    write_mar(store / "packed.mar", saying("hi"), name="other")
+    write_mar(store / "running.mar", saying("hi"), name="renamed")
     models.write_onnx(store / "lone.onnx", models.DOUBLE)
     (store / "notes.txt").write_text("no model")
     server = start("--models", "running.mar", config="default_workers_per_model=0")
@@ -99,7 +96,7 @@ def test_models_of_the_store_are_listed_loaded_and_unloaded(start, store):
         x = tensor("x", "FP32", np.ones((1, 3), "f4"))
         assert client.infer("lone", [x]).as_numpy("y").tolist() == [[2, 2, 2]]
 
-        write_mar(store / "second.mar", says("hi"), name="packed", version="2")
+        write_mar(store / "second.mar", saying("hi"), name="packed", version="2")
         assert server.manage("POST", "/models?url=second.mar").status == 200
         assert ("packed", "2", "UNAVAILABLE") in states(manager)  # it has no workers
         ready = server.manage("POST", "/v2/repository/index", json={"ready": True}).json()
@@ -122,7 +119,7 @@ def test_models_of_the_store_are_listed_loaded_and_unloaded(start, store):
 def test_loading_again_replaces_a_model_with_no_failed_request(
     start, store, tmp_path, later, at_startup
 ):
-    path = write_mar((tmp_path if at_startup else store) / "m.mar", says("old"))
+    path = write_mar((tmp_path if at_startup else store) / "m.mar", saying("old"))
     server = start(*(["--models", path] if at_startup else []))
     if not at_startup:
         assert (
@@ -146,7 +143,7 @@ def test_loading_again_replaces_a_model_with_no_failed_request(
     with manager_of(server) as manager:
         try:
             for word, version in [("new", "1.0"), ("newer", "2.0")]:
-                write_mar(path, says(word), version=version)
+                write_mar(path, saying(word), version=version)
                 manager.load_model("m")
                 assert server.predict("m").text == word
                 assert states(manager) == [("m", version, "READY")]
@@ -161,7 +158,7 @@ def test_loading_again_replaces_a_model_with_no_failed_request(
 
 
 def test_repository_refuses_what_it_cannot_honour(start, store):
-    write_model(store / "m", says("hi"))
+    write_model(store / "m", saying("hi"))
     server = start()
     with manager_of(server) as manager:
         for name, call in {
@@ -176,9 +173,9 @@ def test_repository_refuses_what_it_cannot_honour(start, store):
 
 
 def test_a_workflows_models_are_left_to_it(start, store):
-    write_mar(store / "m.mar", says("hi"))
+    write_mar(store / "m.mar", saying("hi"))
     spec = "{models: {node: {url: m.mar}}, dag: {handle: [node]}}"
-    write_war(store / "flow.war", spec, says("function"))
+    write_war(store / "flow.war", spec, saying("function"))
     server = start("--workflow-store", store)
     assert server.manage("POST", "/workflows?url=flow.war").status == 200
     with manager_of(server) as manager:
@@ -191,14 +188,14 @@ def test_a_workflows_models_are_left_to_it(start, store):
 
 
 def test_the_inference_port_loads_nothing(start, store):
-    write_model(store / "m", says("hi"))
+    write_model(store / "m", saying("hi"))
     with client_of(start()) as client:
         status, message = refusal_of(client.load_model, "m")
         assert (status, "management port" in message) == (404, True)
 
 
 def test_loading_needs_the_model_api(start, store):
-    write_model(store / "m", says("hi"))
+    write_model(store / "m", saying("hi"))
     with manager_of(start(flags=["--disable-token-auth"])) as manager:
         for change in (manager.load_model, manager.unload_model):
             status, message = refusal_of(change, "m")

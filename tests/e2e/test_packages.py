@@ -5,11 +5,10 @@ import json
 import os
 import subprocess
 import tarfile
-import zipfile
 
 import pytest
 from harness import TORCHD, run_torchd, write_mar, write_model
-from harness.files import model_files
+from harness.files import model_files, write_zip
 
 HELLO = 'def handle(data, context): return data and ["hello"] * len(data)\n'
 
@@ -20,13 +19,6 @@ def write_tar(path, files, prefix):
             info = tarfile.TarInfo(prefix + name)
             info.size = len(data)
             archive.addfile(info, io.BytesIO(data))
-    return path
-
-
-def write_zip(path, files):
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
     return path
 
 

@@ -10,14 +10,11 @@ from pathlib import Path
 import psutil
 import pytest
 from harness import free_ports, wait_until, write_mar, write_model
+from harness.files import saying
 from harness.puppet import Puppet, wait_queued
 from native import models
 
 BROKEN = "raise ValueError('a slip in the new code')"
-
-
-def saying(word):
-    return f"def handle(data, context):\n    return data and ['{word}'] * len(data)\n"
 
 
 def wait_processes(server, count):

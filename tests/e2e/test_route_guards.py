@@ -16,6 +16,7 @@ from harness import ROOT, Reply, free_ports, wait_until
 from harness.puppet import Puppet, connect, metric, read_reply
 from harness.routes import CHOSEN, read_routes
 from harness.rpc import INFERENCE, Bare, channel, framed, grpc_port
+from harness.tokens import bearer, read_keys
 
 ROUTES = read_routes()
 ROLES = ["inference", "management", "metrics"]
@@ -56,15 +57,6 @@ OTHER_SITES = [
     {"Origin": "null"},
     {"Sec-Fetch-Site": "cross-site"},
 ]
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
-
-
-def read_keys(server):
-    keys = json.loads((server.folder / "key_file.json").read_text())
-    return {name: entry["key"] for name, entry in keys.items()}
 
 
 def key_name(route):

@@ -17,6 +17,7 @@ from harness.keys import make_identity, openssl
 from harness.origin import NO_PROXY, Origin
 from harness.rpc import ask, predictor
 from harness.server import torchd_env
+from harness.tokens import bearer, keys_in
 from harness.workflows import write_war
 
 # It tells all that it is given, in every way that a careless handler might.
@@ -34,14 +35,6 @@ GOSSIP = """
         return [headers]
 """
 KEYED = "trust_loopback=false\n"
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
-
-
-def keys_in(path):
-    return {name: entry["key"] for name, entry in json.loads(Path(path).read_text()).items()}
 
 
 def test_keys_are_printed_on_a_terminal_and_reach_no_file(tmp_path, puppet):

@@ -2,11 +2,11 @@
 
 import contextlib
 import signal
-import subprocess
 
 import psutil
 import pytest
 from harness import python_of, wait_until, write_model
+from harness.files import build_library
 from harness.origin import NO_PROXY, Origin
 from harness.puppet import is_alive
 
@@ -63,8 +63,7 @@ def test_workers_helpers_and_their_children_end(start, store, later, tmp_path, s
     write_model(store / "loading", LOADING)
     write_model(store / "busy", BUSY)
     native = write_model(store / "native", None, serializedFile="plugin.so")
-    compile_plugin = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", native / "plugin.so"]
-    subprocess.run(compile_plugin, input=PLUGIN, text=True, check=True)
+    build_library(native / "plugin.so", PLUGIN)
     write_model(store / "installing", BUSY, files={"r.txt": "dep"}, requirementsFile="r.txt")
     (tmp_path / "path/pip").mkdir(parents=True)
     (tmp_path / "path/pip/__init__.py").write_text(LOADING)

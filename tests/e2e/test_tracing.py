@@ -6,7 +6,6 @@ import json
 import re
 import signal
 import socket
-import ssl
 import time
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import pytest
 from google.protobuf.empty_pb2 import Empty
 from harness import ROOT, run_torchd, together, wait_until, write_model
 from harness.collector import Caller, Collector, attributes_of
-from harness.keys import make_identity
+from harness.keys import server_tls
 from harness.modes import COUNTER, MEETING
 from harness.origin import NO_PROXY
 from harness.puppet import Puppet, is_alive, metric, wait_queued
@@ -445,9 +444,7 @@ def test_bad_endpoint_stops_the_start(tmp_path, ports):
 
 
 def test_https_collector_must_be_trusted(traced, tmp_path):
-    make_identity(tmp_path)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "a.crt", tmp_path / "a.key")
+    tls = server_tls(tmp_path)
     with Collector(tls) as secure:
         for flags, count in [([], 0), (["--trace-ca-file", "a.crt"], 4)]:
             server = traced(ECHO, *flags, endpoint=secure.url)

@@ -2,13 +2,12 @@
 
 import os
 import re
-import ssl
-import subprocess
 import urllib.parse
 
 import pytest
 from harness import free_ports, request, run_torchd, write_mar
-from harness.origin import NO_AWS, NO_PROXY, Origin
+from harness.keys import server_tls
+from harness.origin import NO_AWS, NO_PROXY, Origin, redirect
 from harness.rpc import failure, management, manager
 from harness.workflows import write_war
 
@@ -42,10 +41,6 @@ def forbidden():
 @pytest.fixture
 def archive(tmp_path):
     return write_mar(tmp_path / "m.mar", "def handle(data, context): return data and ['m']")
-
-
-def redirect(to):
-    return lambda request: request.reply(302, Location=to)
 
 
 def listing(*patterns):
@@ -203,14 +198,10 @@ def test_no_credential_follows_a_redirect(start, allowed, archive):
 
 
 def test_redirect_from_https_to_http_is_refused(forbidden, tmp_path, ports):
-    make = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -keyout key -out crt"
-    names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(f"openssl {make} {names}".split(), cwd=tmp_path, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "crt", tmp_path / "key")
+    tls = server_tls(tmp_path)
     with Origin(tls) as origin:
         origin.paths["/m.mar"] = redirect(f"{forbidden.url}/m.mar")
-        env = {**ENV, "CURL_CA_BUNDLE": tmp_path / "crt"}
+        env = {**ENV, "CURL_CA_BUNDLE": tmp_path / "a.crt"}
         done = run_torchd(tmp_path, "serve", f"{origin.url}/m.mar", *ports, env=env)
     assert "It redirects from https to http" in done.stdout
     assert (done.returncode, forbidden.connections) == (1, 0)

@@ -1,20 +1,15 @@
 """Warm-up, seen through a plug-in that answers how often it has run."""
 
-import subprocess
-
 import pytest
 from harness import ROOT
+from harness.files import build_library
 from native import wire
 
 
 @pytest.fixture(scope="module")
 def counter(tmp_path_factory):
     library = tmp_path_factory.mktemp("counter") / "counter.so"
-    source = ROOT / "tests/native/counter.c"
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", f"-I{ROOT}/include", source, "-o", library], check=True
-    )
-    return library
+    return build_library(library, ROOT / "tests/native/counter.c")
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import email
 import os
 import re
 import shutil
-import ssl
 import subprocess
 import zipfile
 from pathlib import Path
@@ -23,7 +22,7 @@ from harness.installs import (
     run,
     runtimes_of_the_doubler,
 )
-from harness.keys import make_identity
+from harness.keys import server_tls
 from harness.origin import Origin
 
 pytestmark = pytest.mark.timeout(600)
@@ -198,9 +197,7 @@ def test_torchserves_own_files_are_left_alone(serve, wheel, tmp_path):
 
 
 def test_authorities_are_found_where_another_distribution_keeps_them(serve, base, tmp_path):
-    make_identity(tmp_path)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "a.crt", tmp_path / "a.key")
+    tls = server_tls(tmp_path)
     as_on_suse = tmp_path / "as_on_suse"
     steps = 'mount -t tmpfs none /etc/ssl; cp a.crt /etc/ssl/ca-bundle.pem; exec "$@"'
     unshare = f"unshare --user --map-root-user --mount sh -ec '{steps}' sh"

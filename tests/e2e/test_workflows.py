@@ -10,9 +10,10 @@ import pytest
 from harness import ROOT, free_ports, run_torchd, together, wait_until, write_mar, write_model
 from harness.collector import Caller, Collector
 from harness.commands import run_original
-from harness.origin import NO_PROXY, Origin
+from harness.origin import NO_PROXY
 from harness.puppet import Puppet, metric, wait_queued
 from harness.rpc import ask, predictor
+from harness.tokens import bearer, read_keys
 from harness.workflows import write_war
 from native.models import SUM_AND_DIFFERENCE, write_onnx
 
@@ -78,12 +79,6 @@ HOLD = "hold('go')"
 @pytest.fixture
 def stage(store):
     return Stage(store)
-
-
-@pytest.fixture
-def origin():
-    with Origin() as server:
-        yield server
 
 
 def run(server, name="flow", **orders):
@@ -399,8 +394,7 @@ def test_routes_list_and_describe_and_a_json_body_has_the_querys_defaults(start,
 def test_registration_needs_the_model_api_and_every_route_its_key(start, stage):
     stage.write("a: []")
     server = start("--workflows", "flow.war", flags=[])
-    keys = json.loads((server.folder / "key_file.json").read_text())
-    key = {"Authorization": f"Bearer {keys['management']['key']}"}
+    key = bearer(read_keys(server)["management"])
     assert (run(server).status, server.manage("GET", "/workflows").status) == (400, 400)
     assert server.manage("GET", "/workflows/flow", headers=key).status == 200
     for method, path in [("POST", "/workflows?url=flow.war"), ("DELETE", "/workflows/flow")]:

@@ -20,6 +20,11 @@ def python_of(name):
     return environment(name) / "bin/python"
 
 
+def saying(word):
+    """The source of a handler that answers `word`."""
+    return f"def handle(data, context): return data and [{word!r}] * len(data)\n"
+
+
 def model_files(name, source, version="1.0", config=None, files=None, **fields):
     model = {"modelName": name, "modelVersion": version}
     content = dict(files or {})
@@ -51,4 +56,20 @@ def write_mar(path, source, name=None, **options):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for member, data in model_files(name or path.stem, source, **options).items():
             archive.writestr(member, data)
+    return path
+
+
+def write_zip(path, members):
+    """Its members are stored, not compressed."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return path
+
+
+def build_library(path, source, *flags):
+    """A shared library such as a plug-in. `source` is a Path, or C as text."""
+    given, text = ([source], None) if isinstance(source, Path) else (["-xc", "-"], source)
+    command = ["cc", "-shared", "-fPIC", f"-I{ROOT}/include", *flags, *given, "-o", path]
+    subprocess.run(command, input=text, text=True, check=True)
     return path

@@ -1,5 +1,6 @@
 """TLS keys for tests."""
 
+import ssl
 import subprocess
 
 
@@ -17,3 +18,11 @@ def make_identity(folder, name="a", kind="ec -pkeyopt ec_paramgen_curve:P-256"):
     openssl(
         folder, f"pkcs12 -export -inkey {name}.key -in {name}.crt -out {name}.p12 -passout pass:pw"
     )
+
+
+def server_tls(folder):
+    """A context for a server of the tests' own. A client must trust a.crt in `folder`."""
+    make_identity(folder)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "a.crt", folder / "a.key")
+    return context

@@ -3,14 +3,13 @@
 import contextlib
 import os
 import shutil
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 from harness.client import wait_until
-from harness.files import ROOT
+from harness.files import ROOT, build_library
 from harness.puppet import is_alive
 
 RECORD_BYTES = 2048
@@ -24,11 +23,8 @@ class Call(NamedTuple):
 
 
 def build_killer(folder):
-    library = folder / "killer.so"
     source = ROOT / "tests/native/killer.c"
-    flags = ["-shared", "-fPIC", "-O1", "-D_GNU_SOURCE"]
-    subprocess.run(["cc", *flags, source, "-o", library], check=True)
-    return library
+    return build_library(folder / "killer.so", source, "-O1", "-D_GNU_SOURCE")
 
 
 def preloading(library, **variables):

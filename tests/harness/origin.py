@@ -46,6 +46,10 @@ def s3_authorization(method, target, headers, key_id, secret, region):
     )
 
 
+def redirect(to):
+    return lambda request: request.reply(302, b"moved", Location=to)
+
+
 class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         origin = self.server

@@ -50,6 +50,12 @@ def run_torchd(folder, *args, env=None):
     return done
 
 
+def peak_bytes(process):
+    """The most memory that it has had resident."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
 class Server:
     def __init__(self, folder, args, port, env=None, command=TORCHD):
         self.folder = folder

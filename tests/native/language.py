@@ -4,11 +4,11 @@ import contextlib
 import functools
 import http.client
 import json
-import subprocess
 import tempfile
 
 import openai
 from harness import ROOT, write_model
+from harness.files import build_library
 from prometheus_client.parser import text_string_to_metric_families
 
 # As parrot.c, but its tokens are characters.
@@ -41,10 +41,7 @@ class Parrot(OpenAIHandler):
 @functools.cache
 def _parrot_library():
     with tempfile.NamedTemporaryFile() as library:
-        flags = ["-shared", "-fPIC", "-Wall", "-Werror", f"-I{ROOT}/include"]
-        subprocess.run(
-            ["cc", *flags, ROOT / "tests/native/parrot.c", "-o", library.name], check=True
-        )
+        build_library(library.name, ROOT / "tests/native/parrot.c", "-Wall", "-Werror")
         with open(library.name, "rb") as built:
             return built.read()
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from soak import forms, models
 from soak.models import DAWDLE, MARK, Model
 
-# From the size at which a native worker gets a value in shared memory.
+# From the size at which a worker gets a value in shared memory.
 LEAST_LARGE_BYTES, MOST_LARGE_BYTES = 32 << 10, 400 << 10
 _FILLER = random.Random(0).randbytes(2 * MOST_LARGE_BYTES)
 _head = struct.Struct("<ii").pack

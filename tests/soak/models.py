@@ -2,11 +2,11 @@
 
 import itertools
 import struct
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import ROOT, write_mar
+from harness import write_mar
+from harness.files import build_library
 from harness.workflows import write_war
 
 HERE = Path(__file__).parent
@@ -62,9 +62,7 @@ def archive_of(model, version="1"):
 def write_store(store):
     """Returns what the server is to load at its start."""
     store.mkdir()
-    library = store / "libsoak.so"
-    flags = ["-O2", "-shared", "-fPIC", f"-I{ROOT}/include"]
-    subprocess.run(["cc", *flags, HERE / "plugin.c", "-o", library], check=True)
+    library = build_library(store / "libsoak.so", HERE / "plugin.c", "-O2")
     source = (HERE / "handler.py").read_text()
     for model, version in [*((model, "1") for model in MODELS), (FLEETING, "2")]:
         config = (

@@ -61,7 +61,7 @@ def _footprint(server, with_memory):
         **{f"worker of {n}, descriptors": psutil.Process(pid).num_fds() for n, pid in calm.items()},
     }
     if with_memory:
-        # Shared memory is left out. A native worker's has a fixed size and goes with it, so how
+        # Shared memory is left out. A worker's has a fixed size and goes with it, so how
         # much is resident tells only that worker's age. And the soak's own records lie there.
         found["server, resident kB"] = _status_kb(own.pid, "RssAnon", "RssFile")
         workers_kb = sum(_status_kb(pid, "RssAnon") for pid in calm.values())
