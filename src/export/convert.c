@@ -28,7 +28,7 @@ static json_t *describe_job(const td_export_request *r, const td_package *p) {
 
 /* Passes on the signals that ask for an end, so that the caller lives to remove its folder. */
 static int run_script(const char *python, const char *folder, int *signal_number) {
-    static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+    static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
     sigset_t awaited, before;
     sigemptyset(&awaited);
     for (size_t i = 0; i < TD_COUNT(stop_signals); i++) {

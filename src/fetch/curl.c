@@ -14,12 +14,8 @@ bool td_fail_for_size(const td_fetch_job *job, td_error *err) {
 }
 
 static void trust_authorities(CURL *curl) {
-    static const char *const names[] = {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"};
-    const char *chosen = td_system_ca_file();
-    for (size_t i = 0; i < TD_COUNT(names); i++) {
-        const char *file = getenv(names[i]);
-        if (file && *file) chosen = file;
-    }
+    const char *chosen = getenv("AWS_CA_BUNDLE");
+    if (!chosen || !*chosen) chosen = td_chosen_ca_file();
     if (chosen) curl_easy_setopt(curl, CURLOPT_CAINFO, chosen);
 }
 

@@ -34,7 +34,7 @@ bool td_caller_init(td_caller *c, const td_call *call, td_error *err) {
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, call->unix_socket);
     if (call->unix_socket) curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    const char *ca_file = getenv("CURL_CA_BUNDLE") ? getenv("CURL_CA_BUNDLE") : td_system_ca_file();
+    const char *ca_file = td_chosen_ca_file();
     if (ca_file) curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, c->problem);

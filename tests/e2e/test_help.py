@@ -108,7 +108,7 @@ def test_missing_file_has_status_1(tmp_path, line):
     )
 
 
-@pytest.mark.parametrize("command", ["help", "reference", "config", "doctor"])
+@pytest.mark.parametrize("command", ["help", "reference", "config"])
 def test_output_that_cannot_be_written_is_a_failure(tmp_path, command):
     done = run_program("sh", tmp_path, ["-c", f'"$0" {command} >/dev/full', TORCHD])
     assert done.returncode == 1

@@ -331,7 +331,8 @@ def test_https_and_unix_sockets(launch, tmp_path):
     line = f"models --url https://127.0.0.1:{port + 1}"
     for trust in ("--cacert a.crt", "--insecure"):
         assert "READY" in torchd(tmp_path, f"{line} {trust}")
-    assert "READY" in torchd(tmp_path, line, env={"CURL_CA_BUNDLE": "a.crt"})
+    for variable in ("CURL_CA_BUNDLE", "SSL_CERT_FILE"):
+        assert "READY" in torchd(tmp_path, line, env={"CURL_CA_BUNDLE": None, variable: "a.crt"})
     for trust in ("", "--cacert other.crt"):
         assert "is not trusted" in torchd(tmp_path, f"{line} {trust}", status=1)
     assert "403: This TorchServe instance only accepts HTTPS" in torchd(

@@ -140,6 +140,13 @@ def test_export_has_a_bar_that_makes_way_for_the_converter(tmp_path, talker):
         assert terminal.wait() == 1
     assert terminal.lines == ["first", "second"]
 
+    (tmp_path / "go").unlink()
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = run_on_terminal(tmp_path, [TORCHD, "export", talker, "--python", python], stdout=writer)
+    os.close(writer)
+    assert (done.process.returncode, os.listdir(tmp_path / "tmp")) == (-signal.SIGPIPE, [])
+
 
 @pytest.mark.parametrize(
     ("line", "colored"),
