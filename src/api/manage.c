@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/params.h"
+#include "base/guess.h"
 #include "base/log.h"
 #include "model/load.h"
 
@@ -34,10 +35,6 @@ static void wait_for(td_exchange *x, td_model *m, void (*changed)(td_watcher *, 
     waiter *w = start_waiting(x);
     w->watcher.changed = changed;
     td_model_watch(m, &w->watcher);
-}
-
-static uint64_t drain_us(const td_model *m) {
-    return td_number(&m->settings, TD_S_DRAIN_TIMEOUT) * TD_SECOND;
 }
 
 static bool is_true(const char *text, bool otherwise) {
@@ -82,7 +79,7 @@ static bool apply_param(td_settings *settings, const char *key, td_str value, td
     if (id == TD_SETTING_COUNT) {
         const char *guess = td_setting_suggest(offsetof(td_setting_row, yaml), td_str_of(key));
         td_log(TD_WARN, "%.100s in a registration is ignored: torchd has no such parameter%s%s%s",
-               key, guess ? "; did you mean " : "", guess ? guess : "", guess ? "?" : "");
+               key, TD_GUESS_ARG(guess));
     } else if (!td_settings_set(settings, id, value, TD_FROM_API, err)) {
         if (!lenient) return td_error_prefix(err, "Parameter %s: ", key);
         td_log(TD_WARN, "%s in a registration is ignored: %s", key, err->message);
@@ -206,7 +203,7 @@ void td_route_scale(td_exchange *x) {
     td_log(TD_INFO, "Model %s version %s is being scaled to %" PRId64 " workers", m->package.name,
            m->package.version, least);
     td_registry_scale(x->api->registry, m, (unsigned)least, (unsigned)TD_MIN(most, limit),
-                      drain_us(m));
+                      td_model_drain_us(m));
     if (is_true(td_exchange_param(x, "synchronous"), false)) {
         wait_for(x, m, on_scaling);
     } else {
@@ -255,7 +252,7 @@ void td_route_unregister(td_exchange *x) {
         td_answer_error(x, &err);
     } else if (m) {
         td_registry_forget_skipped(r, x->params.model, x->params.version);
-        td_registry_remove(r, m, drain_us(m));
+        td_registry_remove(r, m, td_model_drain_us(m));
         wait_for(x, m, on_unregistering);
     } else if (td_registry_dismiss_failure(r, x->params.model, x->params.version)) {
         answer_unregistered(x);

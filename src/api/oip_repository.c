@@ -4,82 +4,11 @@
 
 #include "api/exchange.h"
 #include "api/oip.h"
-#include "archive/runner.h"
-#include "archive/store.h"
+#include "api/store_survey.h"
+#include "base/fs.h"
 #include "base/log.h"
 #include "base/url.h"
 #include "model/load.h"
-
-/* `store` is an object: the name of each entry's model, by the entry's own. */
-typedef void store_reader(td_exchange *x, json_t *store);
-
-/* A look at the store, which may be a slow volume. One runs at a time, for all who wait. */
-typedef struct {
-    td_api *api;
-    json_t *store;
-    bool ok;
-    td_error err;
-} survey;
-
-static void add_entry(json_t *store, const char *file) {
-    char *name = td_name_from_path(file);
-    json_object_set_new_nocheck(store, file, td_json_text(name));
-    free(name);
-}
-
-static void list_store(void *data) {
-    survey *s = data;
-    const char *dir = td_text(s->api->settings, TD_S_MODEL_STORE);
-    td_listing packed = {0}, all = {0};
-    s->ok = !*dir || (td_store_list(dir, &packed, &s->err) && td_list_dir(dir, &all, &s->err));
-    for (size_t i = 0; i < packed.count; i++) add_entry(s->store, packed.names[i]);
-    for (size_t i = 0; i < all.count; i++)
-        if (td_runs_alone(all.names[i])) add_entry(s->store, all.names[i]);
-    td_listing_fini(&packed);
-    td_listing_fini(&all);
-}
-
-static void start_survey(td_api *api);
-
-static void on_listed(void *data) {
-    survey *s = data;
-    td_api *api = s->api;
-    td_registry *r = api->registry;
-    r->on_threads--;
-    td_task_post(r->host->loop, &r->changed);
-    if (r->stopping) s->ok = td_fail(&s->err, TD_UNAVAILABLE, "The server is stopping");
-    for (td_link *link; (link = td_list_pop(&api->surveys.served));) {
-        td_exchange *x = TD_CONTAINER(link, td_exchange, parked);
-        json_t *store = json_copy(s->store); /* its reader may change it */
-        if (s->ok)
-            (*(store_reader **)x->state)(x, store);
-        else
-            td_answer_error(x, &s->err);
-        json_decref(store);
-    }
-    json_decref(s->store);
-    free(s);
-    api->surveys.busy = false;
-    if (!td_list_empty(&api->surveys.waiting)) start_survey(api);
-}
-
-static void start_survey(td_api *api) {
-    for (td_link *link; (link = td_list_pop(&api->surveys.waiting));)
-        td_list_append(&api->surveys.served, link);
-    survey *s = td_malloc(sizeof *s);
-    *s = (survey){.api = api, .store = json_object()};
-    api->surveys.busy = true;
-    api->registry->on_threads++;
-    td_loop_offload(api->registry->host->loop, list_store, on_listed, s);
-}
-
-/* Never from a survey that is under way, which may miss a file that the caller has just put there.
- */
-static void read_store(td_exchange *x, store_reader *then) {
-    *(store_reader **)td_exchange_state(x, sizeof then) = then;
-    td_list_append(&x->api->surveys.waiting, &x->parked);
-    if (!x->api->surveys.busy) start_survey(x->api);
-}
 
 /* The first entry for the model that the path names. If there is none, the exchange is answered. */
 static const char *find_entry(td_exchange *x, json_t *store) {
@@ -181,7 +110,7 @@ void td_route_repository_index(td_exchange *x) {
     if (!check_body(x, &err)) {
         td_answer_error(x, &err);
     } else if (td_json_skim_is_off(ready)) {
-        read_store(x, answer_index);
+        td_exchange_read_store(x, answer_index);
     } else if (td_str_is(ready, "true")) {
         answer_index(x, NULL);
     } else {
@@ -197,10 +126,6 @@ typedef struct {
     char *old_version; /* or NULL */
 } loading;
 
-static uint64_t drain_us(const td_model *m) {
-    return td_number(&m->settings, TD_S_DRAIN_TIMEOUT) * TD_SECOND;
-}
-
 /* Files that now hold another version were added beside the old one, and not in its place. */
 static void retire_old_version(const loading *l, td_model *m) {
     td_error absent;
@@ -208,7 +133,7 @@ static void retire_old_version(const loading *l, td_model *m) {
                                      td_str_of(l->old_version), &absent);
     if (!old || old == m) return;
     if (old->is_default) td_registry_set_default(l->registry, m);
-    td_registry_remove(l->registry, old, drain_us(old));
+    td_registry_remove(l->registry, old, td_model_drain_us(old));
 }
 
 static void on_loaded(void *data, td_model *m, const td_error *err) {
@@ -273,7 +198,7 @@ void td_route_repository_load(td_exchange *x) {
     if (!accept_change(x)) return;
     const td_model *old = find_loaded(x, x->params.model);
     if (!old) {
-        read_store(x, load_from_store);
+        td_exchange_read_store(x, load_from_store);
         return;
     }
     const td_origin *origin = td_registry_origin(old);
@@ -326,7 +251,7 @@ void td_route_repository_unload(td_exchange *x) {
         if (had_failed)
             td_answer_json(x, 200, json_object());
         else
-            read_store(x, confirm_unloaded);
+            td_exchange_read_store(x, confirm_unloaded);
         return;
     }
     unloading *u = td_exchange_state(x, sizeof *u + count * sizeof *u->versions);
@@ -335,7 +260,7 @@ void td_route_repository_unload(td_exchange *x) {
         if (!td_str_is(x->params.model, m->package.name)) continue;
         leaving_version *version = &u->versions[u->count++];
         *version = (leaving_version){.watcher.changed = on_unloading, .exchange = x};
-        td_registry_remove(r, m, drain_us(m));
+        td_registry_remove(r, m, td_model_drain_us(m));
         td_model_watch(m, &version->watcher);
     }
 }

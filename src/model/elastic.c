@@ -48,7 +48,7 @@ int td_elastic_assign_gpu(td_model *m) {
 }
 
 static void apply(td_model *m, uint64_t now_us) {
-    m->drain_until_us = now_us + td_number(&m->settings, TD_S_DRAIN_TIMEOUT) * TD_SECOND;
+    m->drain_until_us = now_us + td_model_drain_us(m);
     td_pool_reconcile(m);
     TD_EACH(td_worker, w, &m->workers, link) td_pool_pin(w);
     td_model_changed(m);

@@ -86,6 +86,9 @@ void td_model_scale(td_model *m, unsigned min_workers, unsigned max_workers, uin
 void td_model_hand_over(td_model *from, td_model *to);
 /* Drains, tells the watchers, and frees the model, except for its package: see `td_model_watch`. */
 void td_model_remove(td_model *m, uint64_t drain_us);
+static inline uint64_t td_model_drain_us(const td_model *m) {
+    return td_number(&m->settings, TD_S_DRAIN_TIMEOUT) * TD_SECOND;
+}
 /* The first to watch is called last, and at TD_STATE_GONE it must take the package. */
 void td_model_watch(td_model *m, td_watcher *watcher);
 

@@ -219,7 +219,7 @@ bool td_registry_promote(td_registry *r, td_model *m, const char *old_version, t
     old->is_default = false;
     td_roster_add(r, m);
     if (td_model_state_of(old) != TD_STATE_READY) td_model_hand_over(old, m);
-    td_registry_remove(r, old, td_number(&old->settings, TD_S_DRAIN_TIMEOUT) * TD_SECOND);
+    td_registry_remove(r, old, td_model_drain_us(old));
     return true;
 }
 
