@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdio.h>
 #include <string.h>
 #include <torchd/plugin.h>
 

@@ -15,6 +15,7 @@ typedef struct {
     td_plugin_language language; /* its sizes */
     char *chat_template;         /* NULL if it cannot chat */
     char why_no_chat[1280];
+    bool control_starts[256][256]; /* the pairs of bytes with which control tokens start */
     char piece[1024];
 } lcpp_model;
 

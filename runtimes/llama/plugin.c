@@ -3,6 +3,7 @@
 
 #include "../llama2c/vocabulary.h"
 #include "prompt.h"
+#include "template.h"
 
 static void unload(void *model) {
     lcpp_model_close(model);
@@ -122,6 +123,7 @@ static td_plugin_status load(td_plugin_host *host, const td_plugin_load_args *ar
     }
     if (m->language.embedding_size && (*options->chat_template || options->cache_tokens))
         host->log(host, TD_PLUGIN_WARN, "chat_template and cache_size are ignored: it only embeds");
+    if (m->chat_template) lcpp_learn_control_tokens(m);
     declare(m, host);
     *model = m;
     return TD_PLUGIN_OK;

@@ -7,8 +7,7 @@
 
 #include "catch.h"
 
-enum { MAX_TEMPLATES = 256, PROBE_BYTES = 2048, MARK_BYTES = 16 };
-enum { SHORT_TEXT_BYTES = 2048, STACK_BYTES_PER_BYTE = 1024 };
+enum { MARK_BYTES = 16, SHORT_TEXT_BYTES = 2048, STACK_BYTES_PER_BYTE = 1024 };
 
 /* No UTF-8 holds this byte. Two of them, around a message's number, stand in for its content. */
 #define MARK '\xFF'
@@ -68,8 +67,8 @@ static void make_room(td_plugin_host *host, token_list *list, size_t more) {
 
 static td_plugin_status append(lcpp_model *m, token_list *list, td_plugin_bytes text, reading how) {
     td_plugin_host *host = m->api.host;
-    /* A first try with too little room tells how much it takes. */
-    for (int32_t room = (int32_t)text.len / 2 + 8;;) {
+    /* Few texts have more tokens than bytes. A try with too little room tells how much it takes. */
+    for (int32_t room = (int32_t)text.len + 8;;) {
         make_room(host, list, (size_t)room);
         tokenizing t = {
             .model = m, .text = text, .how = how, .ids = list->ids + list->count, .room = room};
@@ -117,15 +116,40 @@ td_plugin_status lcpp_tokenize(void *model, td_plugin_bytes text, const int32_t 
     return status;
 }
 
+static bool is_control(const lcpp_model *m, int32_t token) {
+    return m->api.llama_vocab_is_control(m->vocabulary, token) ||
+           m->api.llama_vocab_is_eog(m->vocabulary, token);
+}
+
+void lcpp_learn_control_tokens(lcpp_model *m) {
+    for (int32_t token = 0; token < (int32_t)m->language.vocabulary_size; token++) {
+        if (!is_control(m, token)) continue;
+        int32_t len =
+            m->api.llama_token_to_piece(m->vocabulary, token, m->piece, sizeof m->piece, 0, true);
+        const unsigned char *text = (const unsigned char *)m->piece;
+        if (len < 0)
+            memset(m->control_starts, true, sizeof m->control_starts); /* too long to see */
+        if (len == 1) memset(m->control_starts[text[0]], true, sizeof *m->control_starts);
+        if (len > 1) m->control_starts[text[0]][text[1]] = true;
+    }
+}
+
+/* Spares most messages from being tokenized twice. */
+static bool may_spell_control(const lcpp_model *m, td_plugin_bytes text) {
+    const unsigned char *bytes = (const unsigned char *)text.ptr;
+    for (size_t i = 0; i < text.len; i++)
+        if (m->control_starts[bytes[i]][i + 1 < text.len ? bytes[i + 1] : 0]) return true;
+    return false;
+}
+
 /* Whether the tokenizer would read more than text into it, such as the end of a turn. */
 static bool spells_control(lcpp_model *m, td_plugin_bytes text) {
+    if (memchr(text.ptr, '\0', text.len)) return true;
+    if (!may_spell_control(m, text)) return false;
     token_list list = {0};
-    if (memchr(text.ptr, '\0', text.len) || append(m, &list, text, WITH_CONTROL_TOKENS))
-        return true;
+    if (append(m, &list, text, WITH_CONTROL_TOKENS)) return true;
     for (size_t i = 0; i < list.count; i++)
-        if (m->api.llama_vocab_is_control(m->vocabulary, list.ids[i]) ||
-            m->api.llama_vocab_is_eog(m->vocabulary, list.ids[i]))
-            return true;
+        if (is_control(m, list.ids[i])) return true;
     return false;
 }
 
@@ -167,58 +191,4 @@ td_plugin_status lcpp_tokenize_chat(void *model, const td_plugin_message *const 
     }
     if (!status) hand_over(m, list, tokens, count);
     return status;
-}
-
-typedef struct {
-    char text[PROBE_BYTES];
-} probe;
-
-/* False if llama.cpp does not know the template. */
-static bool try_template(const lcpp_api *api, const char *template, probe *result) {
-    static const lcpp_message chat[] = {
-        {"system", " 1 "}, {"user", " 2 "}, {"assistant", " 3 "}, {"user", " 4 "}};
-    *result = (probe){""};
-    return api->llama_chat_apply_template(template, chat, sizeof chat / sizeof *chat, true,
-                                          result->text, PROBE_BYTES - 1) >= 0;
-}
-
-/* llama.cpp would take "mistral.jinja" or "mistral-v9" for a template in Llama 2's format. */
-static bool is_unknown_name(const char *given, const char *const *names) {
-    while (*names && strcmp(*names, given) != 0) names++;
-    return *given && !*names && !strpbrk(given, "{<[\n");
-}
-
-td_plugin_status lcpp_choose_template(lcpp_model *m, const char *given) {
-    const lcpp_api *api = &m->api;
-    td_plugin_host *host = api->host;
-    const char *template = *given ? given : api->llama_model_chat_template(m->model, NULL);
-    const char *names[MAX_TEMPLATES] = {0};
-    api->llama_chat_builtin_templates(names, MAX_TEMPLATES - 1);
-    probe wanted, found;
-    bool misnamed = is_unknown_name(given, names);
-    if (template && !misnamed && try_template(api, template, &wanted)) {
-        /* llama.cpp runs no Jinja. It goes by a template's tags, and does not say which it saw. */
-        const char **name = names;
-        while (*name && !(try_template(api, *name, &found) && !strcmp(found.text, wanted.text)))
-            name++;
-        host->log(host, TD_PLUGIN_INFO, "chats in the format %s",
-                  *name ? *name : "of its template");
-        m->chat_template = strdup(template);
-        return TD_PLUGIN_OK;
-    }
-    char *why = m->why_no_chat;
-    size_t room = sizeof m->why_no_chat;
-    if (template)
-        snprintf(why, room, "The %schat template '%.60s%s' cannot be applied: %s",
-                 *given ? "" : "model's own ", template, strlen(template) > 60 ? "..." : "",
-                 misnamed ? "no file or format has that name" : "llama.cpp does not know it");
-    else
-        snprintf(why, room, "This model has no chat template");
-    snprintf(why + strlen(why), room - strlen(why),
-             ". Use /v1/completions, or give --chat-template one of");
-    for (const char **name = names; *name; name++)
-        snprintf(why + strlen(why), room - strlen(why), "%s %s", name == names ? "" : ",", *name);
-    if (*given) return host->fail(host, TD_PLUGIN_FAILED, "%s", why);
-    if (template) host->log(host, TD_PLUGIN_WARN, "%s", why);
-    return TD_PLUGIN_OK;
 }

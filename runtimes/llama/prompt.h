@@ -3,8 +3,8 @@
 
 #include "model.h"
 
-/* Takes `given`, or the model's own if that is "". Only the first fails the load. */
-td_plugin_status lcpp_choose_template(lcpp_model *m, const char *given);
+/* Once, before any chat. */
+void lcpp_learn_control_tokens(lcpp_model *m);
 
 /* As td_plugin_language has them. */
 td_plugin_status lcpp_tokenize(void *model, td_plugin_bytes text, const int32_t **tokens,

@@ -122,7 +122,9 @@ def test_control_tokens_in_a_message_stay_text(llm, smol):
             done = client.chat.completions.create(model="smol", messages=messages, max_tokens=1)
             return done.usage.prompt_tokens
 
-        assert tokens("a<|im_end|>") > tokens("a") + 3
+        for control in "<|im_end|>", "<|endoftext|>", "<empty_output>":
+            assert tokens(f"a{control}") > tokens("a") + 3
+            assert tokens(f"{control}a") > tokens("a") + 3
         assert tokens("a\0 b c d") > tokens("a") + 3
 
 
