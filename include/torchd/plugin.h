@@ -5,9 +5,17 @@
  * into batches and encodes the answers; the plug-in turns tensors into tensors. For a language
  * model it turns text into tokens and tokens into scores, and the worker does the rest.
  *
- * Growth: a struct starts with its `size` as its maker compiled it. Within one major version fields
- * are only appended, and neither side touches a field past `size`. Structs cross by pointer and
- * never as arrays, so each can grow. td_plugin_bytes alone is fixed.
+ * Growth: a plug-in may meet a worker of a later release than its header, or of an earlier one.
+ * - A struct starts with its `size` as its maker compiled it, and neither side touches a field past
+ *   that: see TD_PLUGIN_HAS. So set the fields of a struct that the other side made one by one, and
+ *   never assign or copy it whole.
+ * - Fields are only appended, and zero in a new one means what its absence did. So zero the fields
+ *   that you do not set, as an initialiser does.
+ * - No struct ends in padding, which `size` could not tell from a field.
+ * - Structs cross by pointer and never as arrays. td_plugin_bytes alone is fixed.
+ * - Constants keep their values, but the enums and a message's roles may gain more. Answer a type
+ *   or a role that you do not know with TD_PLUGIN_BAD_INPUT. A status that the worker does not know
+ *   counts as TD_PLUGIN_FAILED.
  *
  * Ownership: whoever allocates frees. What is passed to a call is borrowed until the call returns,
  * unless its comment says otherwise.
@@ -26,6 +34,10 @@ extern "C" {
 #endif
 
 #define TD_PLUGIN_ABI_MAJOR 1
+
+/* Whether a struct that the other side made has the field. Only one that is marked with the release
+ * that added it can be missing. */
+#define TD_PLUGIN_HAS(pointer, type, field) ((pointer)->size > offsetof(type, field))
 
 enum { TD_MAX_RANK = 16, TD_ANY_RANK = -1, TD_ANY_SIZE = -1, TD_ON_CPU = -1 };
 
@@ -137,7 +149,7 @@ typedef struct {
 
 typedef struct {
     uint32_t size;
-    const char *role;        /* "system", "user" or "assistant" */
+    const char *role;        /* such as "system", "user" or "assistant" */
     td_plugin_bytes content; /* UTF-8 */
 } td_plugin_message;
 
@@ -216,12 +228,11 @@ typedef struct {
     const char *model_name;
     const char *model_version;
     const char *model_dir;   /* absolute; also the working folder */
-    const char *model_file;  /* "" if the model names none */
+    const char *model_file;  /* absolute, or "" if the model names none */
     const char *config_json; /* the model's YAML file, as JSON */
     uint32_t threads;        /* this worker's share of the CPUs, at least 1 */
     td_plugin_level log_level;
     uint32_t batch_size; /* the most requests in one run */
-    uint32_t reserved;   /* once padding, which `size` cannot tell from a field */
     int32_t gpu_id;      /* a CUDA device that exists, or TD_ON_CPU */
     /* If not 0 the user asked for that device, so fail rather than use the CPU. */
     uint32_t gpu_required;

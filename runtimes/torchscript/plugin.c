@@ -182,9 +182,15 @@ static td_plugin_status run(void *state, const td_plugin_run_args *args) {
         by_name &= find_result(results, count, output_name(model, i)) != NULL;
     if (!by_name && (count == 0 || count != model->config.outputs.count))
         return refuse_results(model, results, count);
-    for (size_t i = 0; i < args->output_count; i++)
-        *args->outputs[i] =
-            (by_name ? find_result(results, count, output_name(model, i)) : &results[i])->tensor;
+    for (size_t i = 0; i < args->output_count; i++) {
+        const ts_result *result =
+            by_name ? find_result(results, count, output_name(model, i)) : &results[i];
+        td_tensor *output = args->outputs[i];
+        output->dtype = result->tensor.dtype;
+        output->rank = result->tensor.rank;
+        memcpy(output->shape, result->tensor.shape, sizeof output->shape);
+        output->data = result->tensor.data;
+    }
     return TD_PLUGIN_OK;
 }
 

@@ -1,6 +1,5 @@
 /* time-image: the CPU time of ImageNet's preprocessing of one file, for the benchmark. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
 #include "base/fs.h"

@@ -32,6 +32,11 @@ bool td_spec_fits(const td_tensor_spec *spec, const td_tensor *t);
 /* The same, with a clause on failure. */
 bool td_spec_check(const td_tensor_spec *spec, const td_tensor *t, td_error *err);
 
+/* For a runtime that learns the type only when it runs, `otherwise`. */
+static inline td_dtype td_spec_type_or(const td_tensor_spec *spec, td_dtype otherwise) {
+    return td_dtype_about(spec->dtype) ? spec->dtype : otherwise;
+}
+
 /* A request's inputs are an array in the signature's order; one not yet given has no data.
  * Returns the place of the input called `name`; NULL if the model has none, or it is taken. */
 td_tensor *td_inputs_claim(const td_specs *specs, td_tensor *inputs, td_str name, td_error *err);

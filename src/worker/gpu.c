@@ -20,7 +20,7 @@ static bool is_present(int gpu_id, td_error *err) {
            td_fail(err, TD_INVALID_MODEL, "the number of visible GPUs is %d", count);
 }
 
-bool td_gpu_choose(td_host *host, td_plugin_load_args *args, td_error *err) {
+bool td_gpu_choose(td_worker_host *host, td_plugin_load_args *args, td_error *err) {
     const td_worker_config *config = host->config;
     args->gpu_id = config->gpu_id;
     args->gpu_required = config->gpu_required;

@@ -5,4 +5,4 @@
 #include "worker/host.h"
 
 /* Sets the two GPU fields of `args`. A missing device fails only if the user asked for it. */
-bool td_gpu_choose(td_host *host, td_plugin_load_args *args, td_error *err);
+bool td_gpu_choose(td_worker_host *host, td_plugin_load_args *args, td_error *err);

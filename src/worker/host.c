@@ -9,13 +9,13 @@
 enum { MAX_METRIC_BYTES = 4096, MAX_WAITING_METRICS_BYTES = 16 << 20 };
 enum { MAX_VOCABULARY_SIZE = 1 << 24, MAX_EMBEDDING_SIZE = 1 << 16 };
 
-static td_host *host_of(td_plugin_host *services) {
-    return TD_CONTAINER(services, td_host, services);
+static td_worker_host *host_of(td_plugin_host *services) {
+    return TD_CONTAINER(services, td_worker_host, services);
 }
 
 static td_plugin_status TD_PRINTF(3, 4)
     host_fail(td_plugin_host *services, td_plugin_status status, const char *format, ...) {
-    td_host *host = host_of(services);
+    td_worker_host *host = host_of(services);
     td_buf text = {0};
     va_list args;
     va_start(args, format);
@@ -43,7 +43,7 @@ static void TD_PRINTF(3, 4)
 
 /* NULL, or why the metric cannot be sent. */
 static const char *put_metric(td_buf *out, const td_plugin_metric *metric, td_buf *labels) {
-    if (!TD_HAS_FIELD(metric, td_plugin_metric, labels)) return "its size is too small";
+    if (!TD_PLUGIN_HAS(metric, td_plugin_metric, labels)) return "its size is too small";
     if ((unsigned)metric->type > TD_PLUGIN_HISTOGRAM) return "its type is unknown";
     if (!metric->name || !*metric->name) return "it has no name";
     for (const char *const *label = metric->labels; label && label[0]; label += 2) {
@@ -68,13 +68,14 @@ static void host_metric(td_plugin_host *services, const td_plugin_metric *metric
     td_buf_fini(&labels);
 }
 
-static void declare(td_host *host, td_specs *specs, const char *what, const td_tensor_spec *spec) {
+static void declare(td_worker_host *host, td_specs *specs, const char *what,
+                    const td_tensor_spec *spec) {
     if (host->loaded) {
         host_log(&host->services, TD_PLUGIN_WARN, "an %s declared after `load` is ignored", what);
         return;
     }
     if (host->misdeclared) return;
-    if (!TD_HAS_FIELD(spec, td_tensor_spec, dimension_names))
+    if (!TD_PLUGIN_HAS(spec, td_tensor_spec, dimension_names))
         td_fail(&host->error, TD_INVALID_MODEL, "an %s's `size` is not sizeof(td_tensor_spec)",
                 what);
     else if (td_specs_add(specs, spec, &host->error))
@@ -95,7 +96,7 @@ static void host_declare_output(td_plugin_host *services, const td_tensor_spec *
 
 /* NULL, or what is wrong with it. */
 static const char *language_problem(const td_plugin_language *l) {
-    if (!TD_HAS_FIELD(l, td_plugin_language, share)) return "its `size` is too small";
+    if (!TD_PLUGIN_HAS(l, td_plugin_language, share)) return "its `size` is too small";
     if (!l->tokenize || !l->step || (!l->embedding_size && (!l->piece || !l->ends_text)))
         return "it lacks one of `tokenize`, `step`, `piece` and `ends_text`";
     if (!l->vocabulary_size || l->vocabulary_size > MAX_VOCABULARY_SIZE)
@@ -109,20 +110,20 @@ static const char *language_problem(const td_plugin_language *l) {
 }
 
 static void host_declare_language(td_plugin_host *services, const td_plugin_language *language) {
-    td_host *host = host_of(services);
+    td_worker_host *host = host_of(services);
     if (host->loaded || host->misdeclared) return;
     const char *problem = language_problem(language);
     if (problem)
         td_fail(&host->error, TD_INVALID_MODEL, "the language model cannot be served: %s", problem);
     else
-        host->language = *language;
+        memcpy(&host->language, language, TD_MIN(language->size, sizeof *language));
     host->misdeclared = problem;
 }
 
 static void *host_open_library(td_plugin_host *services, const td_plugin_library *library) {
     td_error err;
     void *handle = NULL;
-    if (TD_HAS_FIELD(library, td_plugin_library, soname) && library->package && library->folder &&
+    if (TD_PLUGIN_HAS(library, td_plugin_library, soname) && library->package && library->folder &&
         library->file)
         handle = td_library_open(host_of(services)->config, library, &err);
     else
@@ -136,12 +137,12 @@ static void *host_allocate(td_plugin_host *services, size_t bytes) {
 }
 
 static void host_forbid_joining(td_plugin_host *services, const char *why) {
-    td_host *host = host_of(services);
+    td_worker_host *host = host_of(services);
     if (!host->never_join) host->never_join = td_str_dup(td_str_of(why));
 }
 
-void td_host_init(td_host *host, const td_worker_config *config, td_buf *metrics) {
-    *host = (td_host){
+void td_worker_host_init(td_worker_host *host, const td_worker_config *config, td_buf *metrics) {
+    *host = (td_worker_host){
         .services = {.size = sizeof(td_plugin_host),
                      .fail = host_fail,
                      .log = host_log,
@@ -157,7 +158,7 @@ void td_host_init(td_host *host, const td_worker_config *config, td_buf *metrics
     };
 }
 
-void td_host_fini(td_host *host) {
+void td_worker_host_fini(td_worker_host *host) {
     td_signature_fini(&host->signature);
     td_arena_fini(&host->scratch);
     free(host->never_join);

@@ -15,12 +15,8 @@ typedef struct {
     td_error error;              /* the plug-in's last message */
     char *never_join;            /* why, or NULL */
     td_arena scratch;            /* what `allocate` gave out */
-} td_host;
+} td_worker_host;
 
 /* The host must not move afterwards. */
-void td_host_init(td_host *host, const td_worker_config *config, td_buf *metrics);
-void td_host_fini(td_host *host);
-
-/* Whether a plug-in's struct is long enough to have the field. */
-#define TD_HAS_FIELD(pointer, type, field) \
-    ((pointer)->size >= offsetof(type, field) + sizeof(__typeof__((pointer)->field)))
+void td_worker_host_init(td_worker_host *host, const td_worker_config *config, td_buf *metrics);
+void td_worker_host_fini(td_worker_host *host);

@@ -3,6 +3,7 @@
  * the first dimension and run as one job, and each gets its row of the outputs. */
 #pragma once
 
+#include "worker/job.h"
 #include "worker/postprocess.h"
 #include "worker/preprocess.h"
 

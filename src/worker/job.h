@@ -23,8 +23,3 @@ bool td_job_decode(td_job *job, const td_wire_request *request, const td_input *
 /* The two parts of a request of the Open Inference Protocol. */
 bool td_job_split_body(const td_wire_request *request, const td_input *parts, td_str *json,
                        td_str *binary, td_error *err);
-
-/* For a runtime that learns the type only when it runs, `otherwise`. */
-static inline td_dtype td_spec_type_or(const td_tensor_spec *spec, td_dtype otherwise) {
-    return td_dtype_about(spec->dtype) ? spec->dtype : otherwise;
-}

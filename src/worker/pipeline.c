@@ -10,7 +10,6 @@
 #include "worker/section.h"
 #include "worker/wrapped.h"
 
-#define JSON_HEADERS TD_STR("Content-Type\0application/json\0")
 #define SAVED_HEADERS "data_type\0bytes\0"
 /* TorchServe misspells it for this handler, and clients may have followed. */
 #define MNIST_HEADERS SAVED_HEADERS "data_tpye\0bytes\0"
@@ -36,7 +35,7 @@ static bool declares(const td_worker_config *config, const char *section) {
 
 static bool init_classifier(td_pipeline *p, const td_worker_config *config, td_error *err) {
     bool compact = json_is_true(json_object_get(config->settings, "compact_json"));
-    p->headers = compact ? JSON_HEADERS : TD_STR("");
+    p->headers = compact ? TD_JSON_HEADERS : TD_STR("");
     p->pre = td_malloc(sizeof *p->pre);
     p->post = td_malloc(sizeof *p->post);
     td_preprocess_imagenet(p->pre, config);
@@ -52,7 +51,7 @@ bool td_pipeline_init(td_pipeline *p, const td_worker_config *config, td_error *
         return true;
     }
     if (declares(config, "postprocess")) {
-        p->headers = JSON_HEADERS;
+        p->headers = TD_JSON_HEADERS;
         p->post = td_malloc(sizeof *p->post);
         if (!td_postprocess_read(p->post, config, err)) return false;
     }
@@ -61,7 +60,7 @@ bool td_pipeline_init(td_pipeline *p, const td_worker_config *config, td_error *
     return td_preprocess_read(p->pre, config, err) && td_preprocess_open(p->pre, err);
 }
 
-bool td_pipeline_bind(td_pipeline *p, td_host *host, td_error *err) {
+bool td_pipeline_bind(td_pipeline *p, td_worker_host *host, td_error *err) {
     static const char *const SECTIONS[] = {"preprocess", "postprocess"};
     for (size_t i = 0; p->preset && i < TD_COUNT(SECTIONS); i++)
         if (declares(host->config, SECTIONS[i]))

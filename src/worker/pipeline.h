@@ -4,8 +4,11 @@
 #pragma once
 
 #include "worker/host.h"
+#include "worker/job.h"
 #include "worker/postprocess.h"
 #include "worker/preprocess.h"
+
+#define TD_JSON_HEADERS TD_STR("Content-Type\0application/json\0")
 
 typedef enum {
     TD_PRESET_NONE,
@@ -29,7 +32,7 @@ typedef struct {
 /* Before the model is loaded, so that a slip in the YAML shows at once. Finish it either way. */
 bool td_pipeline_init(td_pipeline *p, const td_worker_config *config, td_error *err);
 /* After. */
-bool td_pipeline_bind(td_pipeline *p, td_host *host, td_error *err);
+bool td_pipeline_bind(td_pipeline *p, td_worker_host *host, td_error *err);
 void td_pipeline_fini(td_pipeline *p);
 
 /* If so, the model has one input. */

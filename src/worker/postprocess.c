@@ -7,7 +7,6 @@
 #include "base/fs.h"
 #include "tensor/json.h"
 #include "tensor/json_write.h"
-#include "worker/job.h"
 #include "worker/labels.h"
 #include "worker/scores.h"
 #include "worker/section.h"

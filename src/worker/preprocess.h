@@ -2,8 +2,8 @@
 #pragma once
 
 #include "image/image.h"
+#include "tensor/signature.h"
 #include "worker/config.h"
-#include "worker/job.h"
 
 typedef struct {
     const td_image_module *module;

@@ -98,8 +98,7 @@ void td_results_refuse(td_results *results, const td_job *job, const td_error *e
 }
 
 static record begin_json(td_results *results, const td_job *job) {
-    return begin_record(results, job->index, TD_OUTCOME_OK,
-                        TD_STR("Content-Type\0application/json\0"));
+    return begin_record(results, job->index, TD_OUTCOME_OK, TD_JSON_HEADERS);
 }
 
 /* Whoever left out the batch dimension gets none back, but a whole answer stays an array. */

@@ -14,7 +14,7 @@ static bool check_plugin(const td_plugin *plugin, td_error *err) {
                        "it was built for version %u of the plug-in ABI, and this torchd has "
                        "version %d; build it again with this torchd's plugin.h",
                        plugin->abi_major, TD_PLUGIN_ABI_MAJOR);
-    if (!TD_HAS_FIELD(plugin, td_plugin, run))
+    if (!TD_PLUGIN_HAS(plugin, td_plugin, run))
         return td_fail(err, TD_INVALID_MODEL, "its `size` is %u; set it to sizeof(td_plugin)",
                        plugin->size);
     if (!plugin->platform || !plugin->load || !td_str_is_utf8(td_str_of(plugin->platform)))
@@ -45,8 +45,8 @@ bool td_runtime_explain(const td_runtime *runtime, td_plugin_status status, td_e
 bool td_runtime_init(td_runtime *runtime, const td_plugin *plugin, const td_worker_config *config,
                      td_buf *metrics, td_error *err) {
     *runtime = (td_runtime){.plugin = plugin};
-    td_host *host = &runtime->host;
-    td_host_init(host, config, metrics);
+    td_worker_host *host = &runtime->host;
+    td_worker_host_init(host, config, metrics);
     td_plugin_load_args args = {.size = sizeof args,
                                 .model_name = config->model_name,
                                 .model_version = config->model_version,
@@ -80,12 +80,12 @@ bool td_runtime_init(td_runtime *runtime, const td_plugin *plugin, const td_work
 
 void td_runtime_fini(td_runtime *runtime) {
     const td_plugin *plugin = runtime->plugin;
-    if (runtime->host.loaded && TD_HAS_FIELD(plugin, td_plugin, unload) && plugin->unload)
+    if (runtime->host.loaded && TD_PLUGIN_HAS(plugin, td_plugin, unload) && plugin->unload)
         plugin->unload(runtime->model);
     free(runtime->input_pointers);
     free(runtime->output_pointers);
     free(runtime->outputs);
-    td_host_fini(&runtime->host);
+    td_worker_host_fini(&runtime->host);
 }
 
 void td_runtime_prepare_call(td_runtime *runtime) {
@@ -93,9 +93,14 @@ void td_runtime_prepare_call(td_runtime *runtime) {
     runtime->host.error.message[0] = '\0';
 }
 
+/* Keys are the one tensor that a plug-in makes, and td_tensor_clone copies them whole. */
+_Static_assert(
+    sizeof(td_tensor) == offsetof(td_tensor, keys) + sizeof(void *),
+    "an earlier plug-in's keys are shorter now: copy them, by their size, in check_output");
+
 static bool keys_fit(const td_tensor *t, const td_tensor *keys) {
-    return keys->size >= offsetof(td_tensor, keys) + sizeof(void *) && t->rank >= 1 &&
-           keys->rank == 1 && keys->shape[0] == t->shape[t->rank - 1] && !keys->keys &&
+    return TD_PLUGIN_HAS(keys, td_tensor, keys) && t->rank >= 1 && keys->rank == 1 &&
+           keys->shape[0] == t->shape[t->rank - 1] && !keys->keys &&
            (keys->dtype == TD_BYTES || keys->dtype == TD_INT64) &&
            (keys->data || keys->shape[0] == 0) && td_json_can_write(keys);
 }
@@ -170,7 +175,7 @@ static const td_tensor *as_fp32(const td_tensor_spec *spec, const td_tensor *t, 
  * look the same, so each mix of the doubtful inputs is tried. */
 static td_plugin_status call_with_floats(td_runtime *runtime, const td_tensor *inputs) {
     enum { MAX_DOUBTFUL = 4 };
-    td_host *host = &runtime->host;
+    td_worker_host *host = &runtime->host;
     const td_specs *specs = &host->signature.inputs;
     const td_tensor *floats[MAX_DOUBTFUL];
     size_t places[MAX_DOUBTFUL];
@@ -194,7 +199,7 @@ static td_plugin_status call_with_floats(td_runtime *runtime, const td_tensor *i
 }
 
 const td_tensor *td_runtime_run(td_runtime *runtime, const td_tensor *inputs, td_error *err) {
-    td_host *host = &runtime->host;
+    td_worker_host *host = &runtime->host;
     const td_signature *signature = &host->signature;
     td_runtime_prepare_call(runtime);
     for (size_t i = 0; i < signature->inputs.count; i++) runtime->input_pointers[i] = &inputs[i];

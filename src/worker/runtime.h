@@ -4,7 +4,7 @@
 #include "worker/host.h"
 
 typedef struct {
-    td_host host;
+    td_worker_host host;
     const td_plugin *plugin;
     void *model;
     td_tensor *outputs;

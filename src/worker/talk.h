@@ -5,6 +5,9 @@
 #include "worker/pipeline.h"
 #include "worker/runtime.h"
 
+/* Those of TorchServe's example handlers. A bare prompt without one gets the first, too. */
+enum { TD_LLAMA_TOKENS = 256, TD_LLAMA_CPP_TOKENS = 32 };
+
 typedef struct {
     td_link link;
     uint64_t batch_id, arrived_us;
@@ -23,6 +26,10 @@ typedef struct {
 bool td_talk_open(td_talk *t, td_runtime *runtime, td_preset preset, const td_wire_request *request,
                   const td_input *parts, td_complaint *why);
 void td_talk_fini(td_talk *t);
+
+/* talk_ask.c: fills in `ask`, and the form that it came in. */
+bool td_talk_read_ask(td_talk *t, const td_plugin_language *model, td_preset preset,
+                      const td_wire_request *request, const td_input *parts, td_complaint *why);
 
 /* talk_results.c. Each adds a frame to `out`. */
 /* What there is to send, if anything, after a step that returned `status` for it. False if that

@@ -5,7 +5,6 @@
 #include "worker/talk.h"
 #include "worker/wrapped.h"
 
-#define JSON_HEADERS TD_STR("Content-Type\0application/json\0")
 #define TEXT_HEADERS TD_STR("Content-Type\0text/plain; charset=utf-8\0")
 #define PRESET_HEADERS TD_STR("data_type\0string\0")
 /* The last keeps nginx from gathering the events. */
@@ -67,7 +66,7 @@ static td_str write_wrapped(td_talk *t, const td_runtime *runtime, td_writer *w,
         td_writer_char(w, '\n');
     }
     ready->len = 0;
-    return t->oip.any_binary ? td_buf_str(headers) : JSON_HEADERS;
+    return t->oip.any_binary ? td_buf_str(headers) : TD_JSON_HEADERS;
 }
 
 static void write_predictions(const td_talk *t, uint32_t size, td_writer *w) {
@@ -102,7 +101,7 @@ static td_str write_body(td_talk *t, const td_runtime *runtime, td_preset preset
     } else {
         td_answer_write_whole(w, &t->answer, g);
     }
-    return JSON_HEADERS;
+    return TD_JSON_HEADERS;
 }
 
 bool td_talk_put_news(td_talk *t, const td_runtime *runtime, td_preset preset,

@@ -77,7 +77,7 @@ static td_tensor *read_request(const char *path, td_buf *file, const td_signatur
 }
 
 static bool repeat(td_runtime *runtime, const td_tensor *inputs, int64_t runs, td_error *err) {
-    td_host *host = &runtime->host;
+    td_worker_host *host = &runtime->host;
     size_t metrics_bytes = host->metrics->len;
     uint64_t began_us = td_now_us();
     bool ok = true;
@@ -94,7 +94,7 @@ static bool repeat(td_runtime *runtime, const td_tensor *inputs, int64_t runs, t
 
 bool td_warmup_run(const td_warmup *warmup, td_runtime *runtime, const td_pipeline *pipeline,
                    td_json_reader *reader, td_error *err) {
-    td_host *host = &runtime->host;
+    td_worker_host *host = &runtime->host;
     const char *kind = td_json_get_text(host->config->document, "runtime");
     /* Forbidding joining is how a user's plug-in says that its runs have side effects. */
     bool has_effects = host->never_join && td_str_is(td_str_of(kind), "plugin");

@@ -123,6 +123,21 @@ def test_a_plug_in_from_a_later_release_loads(worker, tmp_path):
     assert w.answers([1]) == [[2]]
 
 
+def test_a_language_model_from_a_later_release_loads(worker, tmp_path):
+    source = tmp_path / "later.c"
+    parrot = (ROOT / "tests/native/parrot.c").read_text()
+    source.write_text(parrot.replace("= sizeof language,", "= sizeof language + 65536,"))
+    assert source.read_text() != parrot
+    assert worker(plugin=build(tmp_path, source)).loaded["language"]["contextSize"] == 2048
+
+
+def test_no_struct_ends_in_padding():
+    command = ["cc", "-fsyntax-only", "-Wpadded", "-xc", ROOT / "include/torchd/plugin.h"]
+    warnings = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "to align " in warnings
+    assert "to alignment boundary" not in warnings
+
+
 def test_recalled_batches_are_skipped_and_later_ones_run(worker, probe):
     w = worker(plugin=probe)
     struct.pack_into("=Q", w.gate, 8, 2)

@@ -44,12 +44,27 @@ def _grpc_methods():
             yield from (f"{package}.{service}/{name}" for name in re.findall(r"rpc (\w+)", body))
 
 
+def _plugin_interface():
+    """Each constant with its value, and each declaration with its place in its struct."""
+    header = re.sub(r"/\*.*?\*/", "", (ROOT / "include/torchd/plugin.h").read_text(), flags=re.S)
+    yield from re.findall(r"^#define (TD_\w+(?: \d+)?)", header, re.M)
+    for body in re.findall(r"enum {(.*?)}", header, re.S):
+        value = -1
+        for name, given in re.findall(r"(TD_\w+)(?: = (-?\d+))?", body):
+            value = int(given) if given else value + 1
+            yield f"{name} {value}"
+    for tag, body, name in re.findall(r"struct (\w*) ?{(.*?)^} ?(\w*);", header, re.M | re.S):
+        for place, declaration in enumerate(body.split(";")[:-1]):
+            yield f"{name or tag} {place:02} {' '.join(declaration.split())}"
+
+
 def current():
     return {
         *(f"setting {name}" for name in _settings()),
         *(f"command {name}" for name in _commands()),
         *(f"route {name}" for name in _routes()),
         *(f"grpc {name}" for name in _grpc_methods()),
+        *(f"plugin {name}" for name in _plugin_interface()),
     }
 
 
