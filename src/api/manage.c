@@ -80,6 +80,9 @@ static bool apply_param(td_settings *settings, const char *key, td_str value, td
         const char *guess = td_setting_suggest(offsetof(td_setting_row, yaml), td_str_of(key));
         td_log(TD_WARN, "%.100s in a registration is ignored: torchd has no such parameter%s%s%s",
                key, TD_GUESS_ARG(guess));
+    } else if (id == TD_S_WORKERS && td_str_is(value, "0")) {
+        /* As in TorchServe, it takes the place of the server's number, and yields to the YAML's. */
+        return td_settings_set(settings, id, value, td_source_of(settings, id), err);
     } else if (!td_settings_set(settings, id, value, TD_FROM_API, err)) {
         if (!lenient) return td_error_prefix(err, "Parameter %s: ", key);
         td_log(TD_WARN, "%s in a registration is ignored: %s", key, err->message);

@@ -126,3 +126,11 @@ def test_each_port_describes_its_own_routes(start):
     paths = server.manage("OPTIONS", "/").json()["paths"]
     assert set(paths["/models"]) == {"get", "post"}
     assert "/ping" not in paths
+
+
+def test_initial_workers_of_zero_beats_the_servers_number(start, store):
+    write_mar(store / "m.mar", VERSION, name="m", version="1")
+    server = start(config="default_workers_per_model=1")
+    for name, query, workers in (("a", "", 1), ("b", "&initial_workers=0", 0)):
+        assert server.manage("POST", f"/models?url=m.mar&model_name={name}{query}").status == 200
+        assert len(server.describe(name)["workers"]) == workers

@@ -264,6 +264,14 @@ SETUPS = {
             "decode_input_request": "false",
         },
     ),
+    "default workers": Setup(
+        {
+            f"registering {name}": [manage(f"POST /models?url={name}"), manage("GET /models/plain")]
+            for name in ("plain-1.mar", "plain-1.mar&initial_workers=0")
+        },
+        ["show.mar"],
+        {"default_workers_per_model": 1},
+    ),
     "TLS": Setup(
         TLS,
         ["evaluate.mar"],
