@@ -124,4 +124,6 @@ class ProcessTree:
 def _wait_for_exits(handles: Sequence[int], timeout_s: float) -> None:
     deadline = time.monotonic() + timeout_s
     for handle in handles:
-        select.select([handle], [], [], max(0, deadline - time.monotonic()))
+        poll = select.poll()  # select() takes no descriptor past 1023
+        poll.register(handle, select.POLLIN)
+        poll.poll(max(0, deadline - time.monotonic()) * 1000)

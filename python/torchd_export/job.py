@@ -9,7 +9,7 @@ import os
 import traceback
 from typing import Any, Iterator
 
-from torchd_worker.spec import _unescape
+from torchd_worker.spec import unescape
 
 _MAX_BATCH = 1024
 _CAUSE_LINES = 12
@@ -44,7 +44,7 @@ class Job:
         self.old_dir: str = document["dir"]
         self.new_dir = os.path.abspath(os.path.join(folder, "new"))
         self.answer_path = os.path.abspath(os.path.join(folder, "model.json"))
-        self.config: dict[Any, Any] = _unescape(document["config"])
+        self.config: dict[Any, Any] = unescape(document["config"])
         self.manifest: dict[str, Any] = document["manifest"] or {}
         # The manifest's `model`, with what the flags change.
         self.model: dict[str, Any] = dict(self.manifest.get("model") or {})

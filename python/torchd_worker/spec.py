@@ -24,7 +24,7 @@ class Spec:
         self.parallel: dict[str, Any] = document.get("parallel", {})
         self.template: str | None = document.get("template")
         self.manifest: dict[str, Any] | None = document["manifest"]
-        self.model_config: dict[Any, Any] = _unescape(document["model_config"])
+        self.model_config: dict[Any, Any] = unescape(document["model_config"])
         self.metrics: dict[str, Any] = document.get("metrics", {})
 
         settings = document["settings"]
@@ -39,12 +39,12 @@ class Spec:
         self.log_level: str = settings["log_level"]
 
 
-def _unescape(value: Any) -> Any:
+def unescape(value: Any) -> Any:
     """Restores what YAML can hold and JSON cannot, such as `7: label` and `.inf`."""
     if isinstance(value, dict):
-        return {_unescape(key): _unescape(item) for key, item in value.items()}
+        return {unescape(key): unescape(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_unescape(item) for item in value]
+        return [unescape(item) for item in value]
     if isinstance(value, str) and value.startswith("\x01"):
         try:
             return json.loads(value[1:])
