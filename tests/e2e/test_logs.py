@@ -96,8 +96,8 @@ def test_warnings_only_as_json_with_a_log4j_file(start, talker, logs):
     entries = [json.loads(line) for line in server.log.splitlines()]
     assert entries[0]["message"].startswith("--log-config is ignored")
     assert sum(entry["message"] == "grumble" for entry in entries) == 500
-    # Only those that scripts wait for, and one for each of the five listeners.
-    assert sum(entry["level"] == "INFO" for entry in entries) <= 5 + 5
+    # Only those that scripts wait for, one for each of the five listeners, and the console's.
+    assert sum(entry["level"] == "INFO" for entry in entries) <= 5 + 5 + 1
     assert (logs / "access_log.log").read_text() == ""
 
 
