@@ -50,11 +50,16 @@ static void open_pip_libraries(const ort_library *ort, bool tensorrt) {
         {"tensorrt_libs/libnvinfer_plugin.so.*", true},
         {"tensorrt_libs/libnvonnxparser.so.*", true},
     };
-    char folder[PATH_MAX], pattern[PATH_MAX + 64];
+    char folder[PATH_MAX], pattern[2 * PATH_MAX + 64];
     if (dlinfo(ort->library, RTLD_DI_ORIGIN, folder) != 0) return;
+    size_t used = 0;
+    for (const char *c = folder; *c; c++) {
+        if (strchr("*?[\\", *c)) pattern[used++] = '\\';
+        pattern[used++] = *c;
+    }
     for (size_t i = 0; i < sizeof LIBRARIES / sizeof *LIBRARIES; i++) {
         if (LIBRARIES[i].for_tensorrt && !tensorrt) continue;
-        snprintf(pattern, sizeof pattern, "%s/../../%s", folder, LIBRARIES[i].pattern);
+        snprintf(pattern + used, sizeof pattern - used, "/../../%s", LIBRARIES[i].pattern);
         glob_t found = {0};
         size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
         for (size_t at = 0; at < count; at++)
