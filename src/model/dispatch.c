@@ -203,6 +203,7 @@ static bool enqueue(td_request *request, td_model *m, td_error *err) {
     uint64_t arrived_us = request->first_arrived_us ? request->first_arrived_us : now_us;
     request->job =
         (td_job){.deadline_us = deadline_us(request, m, arrived_us), .bytes = request->headers.len};
+    request->opens_sequence = false; /* it may come from the queue of a model with sequences */
     if (request->purpose != TD_TO_PREDICT) request->job.batch_class = TD_BATCH_ALONE;
     for (uint32_t i = 0; i < request->input_count; i++) {
         const td_input *input = &request->inputs[i];

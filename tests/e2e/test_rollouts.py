@@ -15,6 +15,7 @@ from harness.puppet import Puppet, wait_queued
 from native import models
 
 BROKEN = "raise ValueError('a slip in the new code')"
+STATEFUL = "sequenceBatching: true\nmaxNumSequence: 3\n"
 
 
 def wait_processes(server, count):
@@ -91,8 +92,9 @@ def test_old_model_finishes_what_it_took(start, store, later):
     assert [call.result().json()["tag"] for call in calls] == [0, 1, 2]
 
 
-def test_queue_of_a_model_that_never_loaded_goes_to_its_replacement(start, store, later):
-    Puppet(store, "m").set("hold-load")
+@pytest.mark.parametrize("config", [None, STATEFUL], ids=["plain", "stateful"])
+def test_queue_of_a_model_that_never_loaded_goes_to_its_replacement(start, store, later, config):
+    Puppet(store, "m", config=config).set("hold-load")
     write_mar(store / "b.mar", saying("two"), "m")
     server = start("--models", "m")
     calls = [later(server.predict, "m", "x") for _ in range(3)]
