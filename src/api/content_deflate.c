@@ -10,7 +10,6 @@ enum { LEAST_BYTES = 1024, MOST_BYTES_ON_LOOP = 16 * 1024 };
 
 typedef struct {
     td_exchange *exchange; /* NULL once its client has left */
-    td_registry *registry;
     td_reply_sender *send;
     td_deflate_format format;
     unsigned status;
@@ -72,12 +71,8 @@ static void finish(deflation *job) {
 }
 
 static void on_packed(void *data) {
-    deflation *job = data;
-    td_registry *r = job->registry;
     on_threads--;
-    r->on_threads--;
-    td_task_post(r->host->loop, &r->changed);
-    finish(job);
+    finish(data);
 }
 
 static void on_left(td_exchange *x) {
@@ -95,8 +90,7 @@ void td_exchange_compress(td_exchange *x, const td_reply *reply, td_reply_sender
         return;
     }
     deflation *job = td_malloc(sizeof *job);
-    *job = (deflation){
-        .exchange = x, .registry = r, .send = send, .format = format, .status = reply->status};
+    *job = (deflation){.exchange = x, .send = send, .format = format, .status = reply->status};
     td_buf_add_str(&job->headers, reply->headers);
     td_buf_add_str(&job->plain, reply->body);
     if (!needs_thread) {
@@ -108,6 +102,5 @@ void td_exchange_compress(td_exchange *x, const td_reply *reply, td_reply_sender
     x->state = job;
     x->on_left = on_left;
     on_threads++;
-    r->on_threads++;
-    td_loop_offload(r->host->loop, pack, on_packed, job);
+    td_registry_offload(r, pack, on_packed, job);
 }

@@ -36,10 +36,7 @@ static void start_survey(td_api *api);
 static void on_listed(void *data) {
     survey *s = data;
     td_api *api = s->api;
-    td_registry *r = api->registry;
-    r->on_threads--;
-    td_task_post(r->host->loop, &r->changed);
-    if (r->stopping) s->ok = td_fail(&s->err, TD_UNAVAILABLE, "The server is stopping");
+    if (api->registry->stopping) s->ok = td_fail(&s->err, TD_UNAVAILABLE, "The server is stopping");
     for (td_link *link; (link = td_list_pop(&api->surveys.served));) {
         td_exchange *x = TD_CONTAINER(link, td_exchange, parked);
         json_t *store = json_copy(s->store); /* its reader may change it */
@@ -61,8 +58,7 @@ static void start_survey(td_api *api) {
     survey *s = td_malloc(sizeof *s);
     *s = (survey){.api = api, .store = json_object()};
     api->surveys.busy = true;
-    api->registry->on_threads++;
-    td_loop_offload(api->registry->host->loop, list_store, on_listed, s);
+    td_registry_offload(api->registry, list_store, on_listed, s);
 }
 
 void td_exchange_read_store(td_exchange *x, td_store_reader *then) {

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/json_load.h"
 #include "base/log.h"
+#include "base/notes.h"
 #include "base/text.h"
 #include "config/yaml.h"
 

@@ -84,10 +84,7 @@ static bool copy_data(unpacker *u, int fd, const char *name, uint64_t stated_byt
     for (ssize_t n; (n = td_reader_data(&u->reader, u->block, BLOCK_BYTES)) != 0;) {
         if (n < 0 || !check_room(u, (uint64_t)n)) return false;
         u->bytes += (uint64_t)n;
-        for (ssize_t done = 0, wrote = 0; done < n; done += wrote) {
-            wrote = TEMP_FAILURE_RETRY(write(fd, u->block + done, (size_t)(n - done)));
-            if (wrote < 0) return fail_write(u, name);
-        }
+        if (td_write_all(fd, (td_str){u->block, (size_t)n}) < (size_t)n) return fail_write(u, name);
     }
     if (u->bytes - start >= stated_bytes) return true;
     /* libarchive fills a sparse file's holes, but may miss one at its end. */

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/log_file.h"
+#include "base/fs.h"
 #include "base/terminal.h"
 
 #define PATIENCE_US (500 * TD_MS)
@@ -109,8 +109,7 @@ static void redraw(void) {
     }
     if (newest && is_in_foreground()) add_line(&line, newest, columns, now_us);
     pthread_mutex_unlock(&all.lock);
-    td_log_write_all(STDERR_FILENO,
-                     line.len ? td_buf_str(&line) : td_str_of(all.shown ? ERASE : ""));
+    td_write_all(STDERR_FILENO, line.len ? td_buf_str(&line) : td_str_of(all.shown ? ERASE : ""));
     all.shown = line.len > 0;
     td_buf_fini(&line);
 }
@@ -129,7 +128,7 @@ void td_bars_draw(void) {
 void td_bars_erase(void) {
     if (!all.enabled) return;
     pthread_mutex_lock(&all.screen_lock);
-    if (all.shown) td_log_write_all(STDERR_FILENO, TD_STR(ERASE));
+    if (all.shown) td_write_all(STDERR_FILENO, TD_STR(ERASE));
     all.shown = false;
     all.due_us = td_now_us() + TD_BAR_REDRAW_US;
     pthread_mutex_unlock(&all.screen_lock);

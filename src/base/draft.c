@@ -54,12 +54,7 @@ bool td_draft_open(td_draft *d, const char *dir, td_error *err) {
 }
 
 bool td_draft_write(td_draft *d, td_str bytes, td_error *err) {
-    while (bytes.len) {
-        ssize_t n = write(d->fd, bytes.ptr, bytes.len);
-        if (n < 0 && errno != EINTR) return fail(d, err);
-        if (n > 0) bytes = (td_str){bytes.ptr + n, bytes.len - (size_t)n};
-    }
-    return true;
+    return td_write_all(d->fd, bytes) == bytes.len || fail(d, err);
 }
 
 static bool link_as(const td_draft *d, const char *path) {

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -81,6 +82,28 @@ bool td_read_file(const char *path, size_t max_bytes, td_buf *bytes, td_error *e
 
 bool td_read_text(const char *path, td_buf *text, td_error *err) {
     return td_read_file(path, TD_MAX_TEXT_FILE_BYTES, text, err) && td_text_decode(text, path, err);
+}
+
+size_t td_write_all(int fd, td_str bytes) {
+    size_t done = 0;
+    while (done < bytes.len) {
+        ssize_t n = write(fd, bytes.ptr + done, bytes.len - done);
+        if (n > 0) {
+            done += (size_t)n;
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            break;
+        }
+    }
+    return done;
+}
+
+void td_close_all(int *fds, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (fds[i] >= 0) close(fds[i]);
+        fds[i] = -1;
+    }
 }
 
 static int is_visible(const struct dirent *entry) {

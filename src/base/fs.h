@@ -27,6 +27,12 @@ bool td_read_file(const char *path, size_t max_bytes, td_buf *bytes, td_error *e
  * is the caller's to free either way. */
 bool td_read_text(const char *path, td_buf *text, td_error *err);
 
+/* Waits even on a non-blocking descriptor. Returns how much was written; if that is not all, errno
+ * says why. */
+size_t td_write_all(int fd, td_str bytes);
+/* Closes those that are not -1, and leaves them all so. */
+void td_close_all(int *fds, size_t count);
+
 typedef struct {
     char **names;
     size_t count;

@@ -9,6 +9,7 @@
 
 #include "base/bar.h"
 #include "base/clock.h"
+#include "base/fs.h"
 #include "base/log_file.h"
 #include "base/log_line.h"
 #include "base/terminal.h"
@@ -101,7 +102,7 @@ static void sort_record(const record *r, bool to_console, pages *p) {
 static void write_console(td_str text) {
     if (!text.len) return;
     td_bars_erase();
-    td_log_write_all(STDOUT_FILENO, text);
+    td_write_all(STDOUT_FILENO, text);
 }
 
 /* With the lock, and no thread. The records stay, for the files. */
@@ -130,9 +131,8 @@ static void write_file(td_logger logger, td_str text) {
     if (!cause) return;
     size_t first = 0;
     while (!td_str_is(td_str_of(out.files[first].folder), f->folder)) first++;
-    uint64_t *until_us = &quiet_until_us[first][TD_MIN(cause, EHWPOISON)], now_us = td_now_us();
-    if (now_us < *until_us) return;
-    *until_us = now_us + REMINDER_SECONDS * TD_SECOND;
+    uint64_t *until_us = &quiet_until_us[first][TD_MIN(cause, EHWPOISON)];
+    if (!td_log_may_repeat(until_us, REMINDER_SECONDS * TD_SECOND, td_now_us())) return;
     td_log(TD_ERROR,
            "Cannot write %s: %s. Serving and this log go on. Mend that, or set %s to another "
            "folder",

@@ -45,6 +45,13 @@ uint64_t td_log_dropped_lines(void);
 bool td_log_wants(td_level level);
 #define td_log(level, ...) (td_log_wants(level) ? td_log_at(level, __VA_ARGS__) : (void)0)
 void td_log_at(td_level level, const char *format, ...) TD_PRINTF(2, 3);
+/* For a warning that could flood the log: true at most once in each `quiet_us`. */
+static inline bool td_log_may_repeat(uint64_t *quiet_until_us, uint64_t quiet_us, uint64_t now_us) {
+    if (now_us < *quiet_until_us) return false;
+    *quiet_until_us = now_us + quiet_us;
+    return true;
+}
+
 /* A line for the person at the terminal: no time, no level, never filtered. It goes to no file, as
  * it may hold a key. */
 void td_say(const char *format, ...) TD_PRINTF(1, 2);

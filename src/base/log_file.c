@@ -2,29 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fs.h"
 #include "base/log_rolls.h"
-
-size_t td_log_write_all(int fd, td_str text) {
-    size_t done = 0;
-    while (done < text.len) {
-        ssize_t n = write(fd, text.ptr + done, text.len - done);
-        if (n > 0) {
-            done += (size_t)n;
-        } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        } else if (errno != EINTR) {
-            break;
-        }
-    }
-    return done;
-}
 
 void td_log_file_init(td_log_file *f, const char *folder, const char *name,
                       const td_log_files *limits) {
@@ -85,8 +70,8 @@ static bool append(td_log_file *f, td_str text) {
     }
     if (!exists || file.st_ino != f->inode) close_file(f);
     if (f->fd < 0 && !open_file(f)) return false;
-    if (f->torn && exists && !td_log_write_all(f->fd, TD_STR("\n"))) return false;
-    size_t done = td_log_write_all(f->fd, text);
+    if (f->torn && exists && !td_write_all(f->fd, TD_STR("\n"))) return false;
+    size_t done = td_write_all(f->fd, text);
     f->torn = done && text.ptr[done - 1] != '\n';
     return done == text.len;
 }

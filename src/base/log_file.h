@@ -24,6 +24,3 @@ void td_log_file_init(td_log_file *f, const char *folder, const char *name,
                       const td_log_files *limits);
 /* Makes the folder and the file even for no text. Returns 0, or the errno of a new failure. */
 int td_log_file_append(td_log_file *f, td_str text);
-
-/* Returns how much was written; if that is not all, errno says why. */
-size_t td_log_write_all(int fd, td_str text);

@@ -12,10 +12,6 @@ static const char *const level_names[] = {"DEBUG", "INFO", "WARN", "ERROR"};
 static const char *const logger_names[TD_LOGGER_COUNT] = {
     "org.pytorch.serve.ModelServer", "MODEL_LOG", "ACCESS_LOG", "TS_METRICS", "MODEL_METRICS"};
 
-static td_str skip(td_str text, size_t bytes) {
-    return (td_str){text.ptr + bytes, text.len - bytes};
-}
-
 /* Copies the printable ASCII at the start of `text`, up to a byte that JSON escapes. */
 static td_str add_ordinary(td_buf *out, td_str text) {
     size_t len = 0;
@@ -24,7 +20,7 @@ static td_str add_ordinary(td_buf *out, td_str text) {
         if (c < ' ' || c > '~' || c == '"' || c == '\\') break;
     }
     td_buf_add(out, text.ptr, len);
-    return skip(text, len);
+    return td_str_after(text, len);
 }
 
 static bool is_c1_control(td_str character) {
@@ -55,7 +51,7 @@ void td_log_add_text(td_buf *out, td_str text) {
         } else {
             td_buf_add_str(out, character);
         }
-        text = skip(text, character.len);
+        text = td_str_after(text, character.len);
     }
 }
 
@@ -75,7 +71,7 @@ void td_log_add_json(td_buf *out, td_str text) {
         } else {
             td_buf_add_str(out, character);
         }
-        text = skip(text, TD_MAX(character.len, 1U));
+        text = td_str_after(text, TD_MAX(character.len, 1U));
     }
     td_buf_add_char(out, '"');
 }

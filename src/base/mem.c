@@ -35,3 +35,8 @@ char *td_format(const char *format, ...) {
     va_end(args);
     return checked(length < 0 ? NULL : text);
 }
+
+void td_strings_free(char **strings) {
+    for (char **at = strings; at && *at; at++) free(*at);
+    free(strings);
+}

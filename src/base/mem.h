@@ -17,3 +17,6 @@ TD_ALLOCATES void *td_realloc(void *old, size_t bytes);
 TD_ALLOCATES char *td_strdup(const char *text);
 /* A new string, which the caller frees. */
 TD_ALLOCATES char *td_format(const char *format, ...) TD_PRINTF(1, 2);
+
+/* Frees an array that ends in NULL, and its strings. Accepts NULL. */
+void td_strings_free(char **strings);

@@ -41,6 +41,33 @@ td_str td_str_trim(td_str s);
 td_str td_str_skip_bom(td_str s);
 /* Returns what stands before the first `separator`, or all of it, and leaves the rest in `s`. */
 td_str td_str_cut(td_str *s, char separator);
+/* All but the first `bytes`, which it must have. */
+static inline td_str td_str_after(td_str s, size_t bytes) {
+    return (td_str){s.ptr + bytes, s.len - bytes};
+}
+
+/* These take something off the front of `in`, and return false if it is not all there. */
+static inline bool td_str_take(td_str *in, size_t bytes, td_str *view) {
+    if (in->len < bytes) return false;
+    *view = (td_str){in->ptr, bytes};
+    if (bytes) *in = td_str_after(*in, bytes);
+    return true;
+}
+
+static inline bool td_str_take_copy(td_str *in, void *to, size_t bytes) {
+    td_str view;
+    if (!td_str_take(in, bytes, &view)) return false;
+    memcpy(to, view.ptr, bytes);
+    return true;
+}
+
+/* Text, and the NUL after it. */
+static inline bool td_str_take_terminated(td_str *in, td_str *text) {
+    size_t before = in->len;
+    *text = td_str_cut(in, '\0');
+    return text->len < before;
+}
+
 /* A decimal integer with an optional sign, and nothing else. */
 bool td_str_to_int(td_str s, int64_t *out);
 /* A NUL-terminated copy, which the caller frees. */

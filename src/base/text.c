@@ -5,8 +5,6 @@
 #include "base/log.h"
 #include "base/sniff.h"
 
-enum { MAX_NOTES_BYTES = 4096 };
-
 /* No-break, figure, narrow no-break, zero-width and ideographic; and a byte order mark, which
  * joining two files leaves in the middle. */
 static const char *const odd_spaces[] = {"\u00A0", "\u2007", "\u202F", "\u200B",
@@ -117,23 +115,4 @@ td_str td_text_take_line(td_str *text) {
     size_t end = td_str_starts_i(rest, "\r\n") ? 2 : rest.len > 0;
     *text = (td_str){rest.ptr + end, rest.len - end};
     return line;
-}
-
-void td_note(td_buf *notes, const char *format, ...) {
-    if (!notes || notes->len > MAX_NOTES_BYTES) return;
-    size_t start = notes->len;
-    va_list args;
-    va_start(args, format);
-    td_buf_vprintf(notes, format, args);
-    va_end(args);
-    for (size_t i = start; i < notes->len; i++)
-        if (notes->ptr[i] == '\n') notes->ptr[i] = ' ';
-    td_buf_add_char(notes, '\n');
-}
-
-void td_notes_log(const td_buf *notes, const char *name) {
-    for (td_str lines = td_buf_str(notes); lines.len;) {
-        td_str line = td_str_cut(&lines, '\n');
-        td_log(TD_WARN, "In %s, %.*s", name, TD_STR_ARG(line));
-    }
 }

@@ -22,8 +22,3 @@ td_str td_text_trim(td_str s);
 bool td_text_is_quoted(td_str s);
 /* Takes off the first line and its end, which is LF, CRLF or CR. Returns it without that. */
 td_str td_text_take_line(td_str *text);
-
-/* A parser's warnings wait in a buffer, a line each, for a caller who knows the file's name. Only
- * the first few kilobytes are kept. `notes` may be NULL. */
-void td_note(td_buf *notes, const char *format, ...) TD_PRINTF(2, 3);
-void td_notes_log(const td_buf *notes, const char *name);

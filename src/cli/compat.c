@@ -4,6 +4,7 @@
 
 #include "cli/cli.h"
 #include "model/host.h"
+#include "model/programs.h"
 
 static char *find_python(const char *environment, td_error *err) {
     td_settings settings;

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "model/host.h"
+#include "model/programs.h"
 
 /* Runs `head`, whose word at `place` is a path below lib/torchd, and then `tail`. */
 static int become(const char **head, size_t count, size_t place, int argc, char *const *tail) {

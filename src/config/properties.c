@@ -5,6 +5,7 @@
 
 #include "base/fs.h"
 #include "base/json.h"
+#include "base/notes.h"
 #include "base/text.h"
 
 /* The length of the blank that starts `s`, or 0. Text from a web page brings no-break spaces. */

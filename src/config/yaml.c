@@ -3,6 +3,7 @@
 #include <yaml.h>
 
 #include "base/json.h"
+#include "base/notes.h"
 #include "base/text.h"
 
 typedef struct {

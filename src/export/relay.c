@@ -7,7 +7,7 @@
 
 #include "base/bar.h"
 #include "base/clock.h"
-#include "base/log_file.h"
+#include "base/fs.h"
 
 /* One read empties a full pipe. */
 enum { STREAMS = 2, READ_BYTES = 64 * 1024 };
@@ -45,7 +45,7 @@ static void copy(td_relay *r, int wait_ms) {
             continue;
         }
         td_bars_erase();
-        td_log_write_all(STDOUT_FILENO + i, (td_str){bytes, (size_t)n});
+        td_write_all(STDOUT_FILENO + i, (td_str){bytes, (size_t)n});
         r->in_mid_line = bytes[n - 1] != '\n';
     }
 }

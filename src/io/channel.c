@@ -66,7 +66,7 @@ static bool receive(td_channel *c) {
     if (n > 0) {
         c->in.len += (size_t)n;
         deliver(c);
-    } else if (n == 0 || (errno != EAGAIN && errno != EINTR)) {
+    } else if (td_read_has_ended(n)) {
         end(c, 0);
     }
     return n > 0;

@@ -9,6 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/fs.h"
+
 static td_child *find_child(td_reaper *reaper, pid_t pid) {
     TD_EACH(td_child, child, &reaper->children, link) {
         if (child->pid == pid) return child;
@@ -194,9 +196,8 @@ bool td_child_output(char *const *argv, uint64_t timeout_us, td_buf *output, td_
         free(how);
     }
     if (child.pid) cut_tether(&child);
-    const int fds[] = {out[0], out[1], nothing};
-    for (size_t i = 0; i < TD_COUNT(fds); i++)
-        if (fds[i] >= 0) close(fds[i]);
+    int fds[] = {out[0], out[1], nothing};
+    td_close_all(fds, TD_COUNT(fds));
     return ok;
 }
 

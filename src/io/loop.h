@@ -3,6 +3,7 @@
  * inside their callback. */
 #pragma once
 
+#include <errno.h>
 #include <uv.h>
 
 #include "base/clock.h"
@@ -58,6 +59,11 @@ td_watch *td_watch_new(td_loop *loop, int fd, td_watch_callback *ready, void *da
 void td_watch_readable(td_watch *watch, bool wanted);
 void td_watch_writable(td_watch *watch, bool wanted);
 void td_watch_free(td_watch *watch);
+
+/* By what a non-blocking read has just returned: whether no more will ever come. */
+static inline bool td_read_has_ended(ssize_t count) {
+    return count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
+}
 
 /* Runs `work` on a thread of its own, then `done` on the loop. Not on libuv's pool: four long jobs
  * would hold up every other. */

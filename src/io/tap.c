@@ -1,6 +1,5 @@
 #include "io/tap.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -50,7 +49,7 @@ static ssize_t read_lines(td_tap *tap) {
 static void on_ready(void *data, bool readable, bool writable) {
     (void)readable, (void)writable;
     ssize_t n = read_lines(data);
-    if (n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR)) td_tap_close(data);
+    if (td_read_has_ended(n)) td_tap_close(data);
 }
 
 void td_tap_open(td_tap *tap, td_loop *loop, int fd, td_level level, const char *label) {

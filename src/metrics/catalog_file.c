@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
-#include "base/text.h"
+#include "base/notes.h"
 #include "config/yaml.h"
 #include "metrics/internal.h"
 

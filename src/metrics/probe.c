@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/fs.h"
+
 #define PATIENCE_US (30 * TD_SECOND)
 
 static void note_failure(td_probe *p, const char *cause, const char *last_words) {
@@ -47,8 +49,7 @@ static bool start(td_probe *p, char *const *argv, char *const *env, td_str input
         td_tap_filter_by(&p->err, p->on_errors, p->data);
         fds[OUT] = fds[ERR] = -1;
     }
-    for (int i = 0; i < FD_COUNT; i++)
-        if (fds[i] >= 0) close(fds[i]);
+    td_close_all(fds, FD_COUNT);
     return ok;
 }
 

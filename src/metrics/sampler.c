@@ -169,11 +169,6 @@ td_sampler *td_sampler_new(const td_sampler_args *args) {
     return s;
 }
 
-static void free_strings(char **strings) {
-    for (char **at = strings; at && *at; at++) free(*at);
-    free(strings);
-}
-
 void td_sampler_free(td_sampler *s) {
     if (!s) return;
     while (s->reading) uv_run(&s->args.loop->uv, UV_RUN_ONCE);
@@ -183,7 +178,7 @@ void td_sampler_free(td_sampler *s) {
     for (size_t i = 0; i < TD_MACHINE_FIGURES; i++) td_series_release(s->figures[i]);
     for (size_t gpu = 0; gpu < MAX_GPUS; gpu++)
         for (size_t i = 0; i < GPU_FIGURES; i++) td_series_release(s->gpus[gpu][i]);
-    free_strings(s->command);
-    free_strings(s->env);
+    td_strings_free(s->command);
+    td_strings_free(s->env);
     free(s);
 }

@@ -191,10 +191,8 @@ static bool refuse_for_room(td_model *m, uint64_t now_us, td_error *err) {
             "The queue of model \"%s\" is full, with %" PRIu32
             " requests waiting. Try again, add workers, or raise job_queue_size",
             m->package.name, m->sched.queued);
-    if (now_us >= m->quiet_until_us) {
+    if (td_log_may_repeat(&m->quiet_until_us, 10 * TD_SECOND, now_us))
         td_log(TD_WARN, "%s", err->message);
-        m->quiet_until_us = now_us + 10 * TD_SECOND;
-    }
     return false;
 }
 

@@ -7,6 +7,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/fs.h"
+
 static bool open_pair(td_ends *ends, int which) {
     int pair[2];
     int status = which == TD_END_SOCKET ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair)
@@ -39,16 +41,9 @@ bool td_ends_open(td_ends *ends, td_error *err) {
     return false;
 }
 
-static void close_all(int *fds, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        if (fds[i] >= 0) close(fds[i]);
-        fds[i] = -1;
-    }
-}
-
 void td_ends_close(td_ends *ends) {
-    close_all(ends->ours, TD_COUNT(ends->ours));
-    close_all(ends->theirs, TD_COUNT(ends->theirs));
+    td_close_all(ends->ours, TD_COUNT(ends->ours));
+    td_close_all(ends->theirs, TD_COUNT(ends->theirs));
     td_gate_unmap(ends->gate);
     ends->gate = NULL;
 }

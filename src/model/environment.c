@@ -73,8 +73,3 @@ char **td_environment_new(const td_worker *w) {
     json_decref(own);
     return env;
 }
-
-void td_environment_free(char **env) {
-    for (char **entry = env; *entry; entry++) free(*entry);
-    free(env);
-}

@@ -40,7 +40,7 @@ static void on_output(void *data, bool readable, bool writable) {
     (void)readable, (void)writable;
     td_helper *h = data;
     ssize_t n = read_output(h);
-    if (n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR)) td_watch_readable(h->watch, false);
+    if (td_read_has_ended(n)) td_watch_readable(h->watch, false);
 }
 
 /* A new string. */

@@ -35,11 +35,7 @@ void td_host_fini(td_host *h);
 
 /* A new string: the absolute path of the interpreter for these settings; or NULL. */
 char *td_host_find_python(const td_host *h, const td_settings *settings, td_error *err);
-/* The same where no setting names one. `command_dir` may be NULL. */
-char *td_default_python(const char *command_dir, const char *lib_dir);
 /* Whether model code must not get this environment variable. */
 bool td_host_hides_variable(const td_host *h, td_str name);
-/* A new string: this installation's lib/torchd; or NULL. */
-char *td_find_lib_dir(td_error *err);
 /* As Python's tempfile chooses it. */
 const char *td_temp_dir(void);

@@ -66,7 +66,6 @@ void td_template_advise(const td_worker *w, uint64_t load_us);
 
 /* environment.c: a new array of strings, ending in NULL. */
 char **td_environment_new(const td_worker *w);
-void td_environment_free(char **env);
 /* The compute threads of one of the model's processes. */
 unsigned td_thread_share(const td_model *m);
 

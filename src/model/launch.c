@@ -113,7 +113,7 @@ static bool spawn(td_worker *w, char *python, const td_ends *ends, int to_templa
     };
     bool ok = td_child_spawn(&m->host->reaper, &w->child, &args, err);
     if (input != to_template) close(input);
-    td_environment_free(env);
+    td_strings_free(env);
     free(program);
     return ok;
 }

@@ -70,12 +70,6 @@ void td_load_note_failure(td_load *load, const char *name, const td_error *err) 
         td_registry_note_failure(r, name, err, args->at_startup && !args->restored.dispensable);
 }
 
-void td_load_work_ended(td_load *load) {
-    td_registry *r = load->registry;
-    r->on_threads--;
-    td_task_post(r->host->loop, &r->changed);
-}
-
 static void leave_queue(td_load *load) {
     td_registry *r = load->registry;
     td_list_remove(&load->link);
@@ -247,7 +241,6 @@ static void on_opened(void *data) {
     td_load *load = data;
     td_registry *r = load->registry;
     load->on_thread = false;
-    td_load_work_ended(load);
     td_turn_end(&load->turn);
     if (!load->finished) td_timer_set(load->deadline, TD_NEVER);
     td_load_free_if_unused(load);
@@ -267,15 +260,14 @@ static void start_opening(td_load *load) {
     if (!load->finished)
         td_timer_set(load->deadline,
                      td_now_us() + td_number(&load->settings, TD_S_UNPACK_TIMEOUT) * TD_SECOND);
-    r->on_threads++;
     load->on_thread = true;
-    td_loop_offload(r->host->loop, open_files, on_opened, load);
+    td_registry_offload(r, open_files, on_opened, load);
 }
 
 static void on_downloaded(void *data, const td_helper_result *result) {
     td_load *load = data;
     load->helper = NULL;
-    td_load_work_ended(load);
+    td_registry_work_ended(load->registry);
     td_error err;
     if (td_download_check(result, load->url, &load->settings, &err)) {
         td_prepare_args *p = &load->preparation;
@@ -314,7 +306,7 @@ static void download_and_open(void *data) {
         load->helper = td_download_start(r, &load->args, on_downloaded, load, &err);
     }
     if (load->helper) {
-        r->on_threads++;
+        td_registry_work_began(r);
     } else {
         fail_to_open(load, &err);
     }

@@ -45,8 +45,6 @@ void td_load_report(td_load *load, td_model *model, const td_error *err);
 void td_load_finish(td_load *load, td_model *model, const td_error *err);
 void td_load_free_if_unused(td_load *load);
 void td_load_note_failure(td_load *load, const char *name, const td_error *err);
-/* Its thread or its helper has ended. */
-void td_load_work_ended(td_load *load);
 
 /* load_workers.c: takes over once the model is added. */
 void td_load_bring_up(td_load *load);

@@ -67,7 +67,7 @@ static void fail_to_install(td_load *load, const td_error *err) {
 static void on_installed(void *data, const td_helper_result *result) {
     td_load *load = data;
     load->helper = NULL;
-    td_load_work_ended(load);
+    td_registry_work_ended(load->registry);
     td_error err;
     if (load->finished) {
         td_load_free_if_unused(load);
@@ -90,7 +90,7 @@ static void install_and_start(void *data) {
     td_error err;
     load->helper = td_install_start(load->model, load->asked_wall_us, on_installed, load, &err);
     if (load->helper) {
-        load->registry->on_threads++;
+        td_registry_work_began(load->registry);
     } else {
         fail_to_install(load, &err);
     }

@@ -47,7 +47,7 @@ struct td_model {
     td_host *host;
     td_package package;
     td_settings settings;
-    char *url; /* as the user gave it */
+    char *url; /* as it may be shown: with no password or query */
     bool is_default, at_startup;
     uint64_t added_wall_us;
     json_t *metadata; /* from a worker's READY frame, or NULL */

@@ -1,6 +1,5 @@
 #include "model/modes.h"
 
-#include "base/json.h"
 #include "base/log.h"
 #include "wire/wire.h"
 

@@ -2,24 +2,14 @@
 
 #include <stdlib.h>
 
-#include "archive/download.h"
-#include "base/fs.h"
-#include "base/json.h"
 #include "model/failures.h"
 #include "model/load.h"
 #include "model/registry_private.h"
 #include "model/reload.h"
-#include "model/worker.h"
 
 enum { MAX_NAME_BYTES = 255 };
 /* Past a few, loads only fight over the disk; and each starts several workers. */
 enum { LEAST_PARALLEL_LOADS = 2, MOST_PARALLEL_LOADS = 8 };
-
-typedef struct {
-    td_registry *registry;
-    td_package package;
-    char *download;
-} discarded;
 
 void td_registry_note_opened(td_registry *r) {
     if (--r->opening_at_startup == 0) td_registry_save(r, TD_SNAPSHOT_STARTUP);
@@ -55,6 +45,40 @@ void td_registry_stop(td_registry *r, uint64_t drain_us) {
     td_task_post(r->host->loop, &r->changed);
 }
 
+void td_registry_work_began(td_registry *r) {
+    r->on_threads++;
+}
+
+void td_registry_work_ended(td_registry *r) {
+    r->on_threads--;
+    td_task_post(r->host->loop, &r->changed);
+}
+
+typedef struct {
+    td_registry *registry;
+    td_callback *work, *done;
+    void *data;
+} offloaded;
+
+static void run_offloaded(void *data) {
+    offloaded *o = data;
+    o->work(o->data);
+}
+
+static void on_offloaded_done(void *data) {
+    offloaded *o = data;
+    td_registry_work_ended(o->registry);
+    if (o->done) o->done(o->data);
+    free(o);
+}
+
+void td_registry_offload(td_registry *r, td_callback *work, td_callback *done, void *data) {
+    offloaded *o = td_malloc(sizeof *o);
+    *o = (offloaded){r, work, done, data};
+    td_registry_work_began(r);
+    td_loop_offload(r->host->loop, run_offloaded, on_offloaded_done, o);
+}
+
 bool td_registry_is_empty(const td_registry *r) {
     return td_list_empty(&r->entries) && r->on_threads == 0 && !r->snapshots.busy &&
            !td_linked(&r->saved.link);
@@ -86,59 +110,6 @@ td_model *td_registry_find(const td_registry *r, td_str name, td_str version, td
         td_failures_explain(r, name, err);
     }
     return NULL;
-}
-
-static void sweep(void *registry) {
-    const td_registry *r = registry;
-    const char *store = td_text(r->host->settings, TD_S_MODEL_STORE);
-    td_scratch_sweep(td_temp_dir());
-    if (*store) td_downloads_sweep(store);
-}
-
-static void on_thread_done(void *registry) {
-    td_registry *r = registry;
-    r->on_threads--;
-    td_task_post(r->host->loop, &r->changed);
-}
-
-void td_registry_sweep(td_registry *r) {
-    r->on_threads++;
-    td_loop_offload(r->host->loop, sweep, on_thread_done, r);
-}
-
-static void remove_files(void *data) {
-    discarded *d = data;
-    if (d->download) td_download_remove(d->download);
-    td_package_fini(&d->package);
-}
-
-static void on_files_removed(void *data) {
-    discarded *d = data;
-    on_thread_done(d->registry);
-    free(d->download);
-    free(d);
-}
-
-static void discard(discarded files) {
-    discarded *d = td_malloc(sizeof *d);
-    *d = files;
-    d->registry->on_threads++;
-    td_loop_offload(d->registry->host->loop, remove_files, on_files_removed, d);
-}
-
-void td_registry_discard(td_registry *r, td_package *package) {
-    discard((discarded){.registry = r, .package = *package});
-    *package = (td_package){0};
-}
-
-void td_registry_drop_download(td_registry *r, const char *path, const char *url) {
-    if (td_load_wants_url(r, url)) return;
-    TD_EACH(td_entry, e, &r->entries, link) {
-        /* By base name: the store's path is spelt in several ways. */
-        if (!e->model->removed && td_str_eq(td_base_name(e->origin.path), td_base_name(path)))
-            return;
-    }
-    discard((discarded){.registry = r, .download = td_strdup(path)});
 }
 
 static void on_model_changed(td_watcher *watcher, td_model *m) {
@@ -252,50 +223,4 @@ void td_registry_remove(td_registry *r, td_model *m, uint64_t drain_us) {
     const td_origin *origin = td_registry_origin(m);
     td_registry_save(r, TD_SNAPSHOT_CHANGE);
     if (origin->owns_download) td_saving_drop_when_saved(r, origin->path, m->url);
-}
-
-bool td_registry_is_healthy(const td_registry *r) {
-    TD_EACH(td_model, m, &r->models, link) {
-        unsigned left = 0;
-        TD_EACH(td_worker, w, &m->workers, link) left += w->state != TD_WORKER_GIVEN_UP;
-        bool is_due = !m->held && m->elastic.rest != TD_ASLEEP;
-        if (m->is_default && is_due && left < m->min_workers) return false;
-    }
-    return true;
-}
-
-json_t *td_registry_not_ready(const td_registry *r) {
-    json_t *reasons = json_array();
-    td_error err;
-    if (r->leaving || r->stopping)
-        json_array_append_new(reasons, json_string("The server is stopping"));
-    if (r->opening_at_startup)
-        json_array_append_new(reasons, json_string("The start-up models are being opened"));
-    td_failures_add_reasons(r, reasons);
-    const char *workflow = NULL;
-    json_t *reason = NULL;
-    json_object_foreach(r->failed_workflows, workflow, reason) json_array_append(reasons, reason);
-    TD_EACH(td_model, m, &r->models, link) {
-        td_model_state state = td_model_state_of(m);
-        /* Loading a further version must not take a serving replica out of its balancer. */
-        /* Nor must a registration that is only waiting or installing. */
-        if (m->held && !m->at_startup && !td_registry_origin(m)->rank) continue;
-        bool counts = state == TD_STATE_FAILED ||
-                      (state == TD_STATE_LOADING && (m->is_default || m->at_startup));
-        if (counts && !td_model_check_ready(m, &err))
-            json_array_append_new(reasons, td_json_text(err.message));
-    }
-    return reasons;
-}
-
-void td_registry_sample(const td_registry *r) {
-    TD_EACH(td_model, m, &r->models, link) {
-        unsigned ready = 0;
-        TD_EACH(td_worker, w, &m->workers, link) {
-            ready += w->state == TD_WORKER_READY && w->lane.accepting;
-        }
-        td_series_record(m->meters.series[TD_METER_WORKERS_READY], ready);
-        td_series_record(m->meters.series[TD_METER_QUEUE_DEPTH], m->sched.queued);
-        td_token_meters_sample(m);
-    }
 }

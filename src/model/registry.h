@@ -74,6 +74,12 @@ void td_registry_save(td_registry *r, td_snapshot_kind kind);
 /* A new object whose keys are the base names of the files that a restart would open. */
 json_t *td_registry_files(const td_registry *r);
 
+/* As `td_loop_offload`, for work that a stop must wait for. `done` may be NULL. */
+void td_registry_offload(td_registry *r, td_callback *work, td_callback *done, void *data);
+/* Call these round a helper process, and a stop waits for that too. */
+void td_registry_work_began(td_registry *r);
+void td_registry_work_ended(td_registry *r);
+
 /* These work off the loop. The first removes what killed servers left unpacked. */
 void td_registry_sweep(td_registry *r);
 void td_registry_discard(td_registry *r, td_package *package);

@@ -82,9 +82,7 @@ static void take_fingerprints(void *data) {
 static void on_fingerprints(void *data) {
     td_reloader *reloader = data;
     td_registry *r = reloader->registry;
-    r->on_threads--;
     reloader->is_polling = false;
-    td_task_post(r->host->loop, &r->changed);
     if (r->stopping) return;
     TD_EACH(watched, w, &reloader->watched, link) {
         /* What is still being written is left until it rests. */
@@ -105,9 +103,8 @@ static void poll_files(void *data) {
     TD_EACH(td_model, m, &r->models, link) {
         if (is_watchable(m)) watch(reloader, m);
     }
-    r->on_threads++;
     reloader->is_polling = true;
-    td_loop_offload(r->host->loop, take_fingerprints, on_fingerprints, reloader);
+    td_registry_offload(r, take_fingerprints, on_fingerprints, reloader);
 }
 
 td_reloader *td_reloader_new(td_registry *r) {

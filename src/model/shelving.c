@@ -3,8 +3,6 @@
 
 #include <sys/mman.h>
 
-#include "model/internal.h"
-
 /* Its pages go back after this long without use, or each idle worker would keep the most that it
  * ever needed. */
 #define KEEP_US TD_SECOND

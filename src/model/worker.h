@@ -41,8 +41,8 @@ typedef struct {
     td_gate *gate;
     td_timer *shelf_timer; /* NULL until the shelf is first used */
     bool shelf_was_used;   /* since that last fired */
-    uint64_t
-        answering_id; /* the last batch that it sent results for: started, whatever the gate says */
+    /* The last batch that it sent results for: started, whatever the gate says. */
+    uint64_t answering_id;
     td_wire_tokens tokens; /* a language model's last report */
     td_lane lane;          /* while ready */
 } td_worker;

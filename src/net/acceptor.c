@@ -8,18 +8,13 @@
 enum { ACCEPTS_PER_TURN = 64, PROGRESS_BYTES = 16 * 1024 };
 #define RETRY_US (20 * TD_MS)
 #define PATIENCE_US TD_SECOND
-
-static bool may_warn(uint64_t *quiet_until_us, uint64_t now_us) {
-    if (now_us < *quiet_until_us) return false;
-    *quiet_until_us = now_us + 10 * TD_SECOND;
-    return true;
-}
+#define QUIET_US (10 * TD_SECOND)
 
 static void back_off(td_acceptor *a, const char *why, const char *mend) {
     uint64_t now_us = td_now_us();
     td_watch_readable(a->watch, false);
     td_timer_set(a->retry, now_us + RETRY_US);
-    if (may_warn(&a->quiet_until_us[0], now_us))
+    if (td_log_may_repeat(&a->quiet_until_us[0], QUIET_US, now_us))
         td_log(TD_WARN, "New connections must wait, with %u open: %s%s", a->count, why, mend);
 }
 
@@ -54,7 +49,7 @@ static td_guest *find_stalled(td_acceptor *a) {
 }
 
 static void evict(td_acceptor *a, td_guest *guest) {
-    if (may_warn(&a->quiet_until_us[1], td_now_us()))
+    if (td_log_may_repeat(&a->quiet_until_us[1], QUIET_US, td_now_us()))
         td_log(TD_WARN,
                "Idle and stalled connections are being closed to make room, with %u open: that is "
                "the limit; see max_connections and 'ulimit -n'",

@@ -66,8 +66,8 @@ typedef struct {
     unsigned status;
     const td_pair *own; /* the server's headers, with NULs after names and values */
     size_t own_count;
-    td_str
-        given; /* a block of pairs from a worker; those that would break the framing are dropped */
+    /* A block of pairs from a worker. Those that would break the framing are dropped. */
+    td_str given;
 } td_http_head;
 
 void td_http_respond(td_http_call *call, const td_http_head *head, td_str body);

@@ -4,7 +4,6 @@
  * then answer in words. Out: closing a socket with unread bytes resets it, and the reset overtakes
  * the refusal that the client has yet to read. So those bytes are read first, as in nginx's
  * lingering close. */
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -58,16 +57,12 @@ static visitor *hold(td_http_listener *l, int fd, td_watch_callback *ready, uint
     return v;
 }
 
-static bool has_ended(ssize_t received) {
-    return received == 0 || (received < 0 && errno != EAGAIN && errno != EINTR);
-}
-
 static void on_first_byte(void *data, bool readable, bool writable) {
     (void)readable, (void)writable;
     visitor was = *(visitor *)data;
     unsigned char first = 0;
     ssize_t received = recv(was.fd, &first, 1, MSG_PEEK);
-    if (has_ended(received)) dismiss(data);
+    if (td_read_has_ended(received)) dismiss(data);
     if (received <= 0) return;
     td_http_admit(first == TLS_HANDSHAKE ? was.listener : was.listener->plain_twin, release(data),
                   (struct sockaddr *)&was.peer, was.peer_bytes);
@@ -83,7 +78,7 @@ void td_http_sort(void *listener, int fd, const struct sockaddr *peer, socklen_t
 static void on_leftovers(void *data, bool readable, bool writable) {
     (void)readable, (void)writable;
     char unwanted[64 * 1024];
-    if (has_ended(recv(((visitor *)data)->fd, unwanted, sizeof unwanted, 0))) dismiss(data);
+    if (td_read_has_ended(recv(((visitor *)data)->fd, unwanted, sizeof unwanted, 0))) dismiss(data);
 }
 
 void td_http_linger(td_http_listener *l, int fd) {

@@ -1,9 +1,5 @@
 #include "net/multipart.h"
 
-static td_str after(td_str s, size_t bytes) {
-    return (td_str){s.ptr + bytes, s.len - bytes};
-}
-
 /* From a header's value such as `form-data; name="a;b"`. */
 static bool find_parameter(td_str header, const char *name, td_str *value) {
     td_str_cut(&header, ';');
@@ -11,7 +7,7 @@ static bool find_parameter(td_str header, const char *name, td_str *value) {
         td_str key = td_str_trim(td_str_cut(&header, '='));
         header = td_str_trim(header);
         if (td_str_starts_i(header, "\"")) {
-            header = after(header, 1);
+            header = td_str_after(header, 1);
             *value = td_str_cut(&header, '"');
             td_str_cut(&header, ';');
         } else {
@@ -26,7 +22,7 @@ static bool find_parameter(td_str header, const char *name, td_str *value) {
 static bool take_until_delimiter(td_multipart *m, td_str *before) {
     const char *at = memmem(m->rest.ptr, m->rest.len, m->delimiter, m->delimiter_bytes);
     *before = (td_str){m->rest.ptr, at ? (size_t)(at - m->rest.ptr) : 0};
-    m->rest = at ? after(m->rest, before->len + m->delimiter_bytes) : TD_STR("");
+    m->rest = at ? td_str_after(m->rest, before->len + m->delimiter_bytes) : TD_STR("");
     return at != NULL;
 }
 
@@ -41,7 +37,7 @@ void td_multipart_init(td_multipart *m, td_str content_type, td_str body) {
     /* The first delimiter needs no line break before it. */
     size_t first_bytes = m->delimiter_bytes - 2;
     if (body.len >= first_bytes && memcmp(body.ptr, m->delimiter + 2, first_bytes) == 0) {
-        m->rest = after(body, first_bytes);
+        m->rest = td_str_after(body, first_bytes);
     } else {
         m->rest = body;
         take_until_delimiter(m, &preamble);

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/fs.h"
-#include "base/log_file.h"
 #include "base/terminal.h"
 
 static bool fail(const td_output *o, td_error *err) {
@@ -34,7 +33,7 @@ bool td_output_open(td_output *o, const char *path, td_error *err) {
 }
 
 static bool put(td_output *o, td_str bytes, td_error *err) {
-    return td_log_write_all(o->fd, bytes) == bytes.len || fail(o, err);
+    return td_write_all(o->fd, bytes) == bytes.len || fail(o, err);
 }
 
 /* How many bytes at the end may mean something else once more have come. */
@@ -80,7 +79,7 @@ bool td_output_complete(td_output *o, td_error *err) {
 }
 
 void td_output_fini(td_output *o) {
-    if (o->in_mid_line) td_log_write_all(o->fd, TD_STR("\n"));
+    if (o->in_mid_line) td_write_all(o->fd, TD_STR("\n"));
     if (o->path) td_draft_fini(&o->draft);
     if (o->fd > STDERR_FILENO) close(o->fd);
     free(o->path);

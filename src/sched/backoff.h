@@ -6,7 +6,7 @@
 typedef enum {
     TD_FAILED_TO_LOAD,
     TD_DIED_IDLE,
-    TD_DIED_IN_BATCH, /* perhaps a request's fault, so never a reason to give up */
+    TD_DIED_IN_BATCH, /* perhaps a request's fault, so it starts the window anew */
 } td_failure_kind;
 
 typedef struct {

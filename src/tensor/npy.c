@@ -19,10 +19,6 @@ bool td_npy_sniff(td_str file) {
     return file.len >= MAGIC_BYTES && memcmp(file.ptr, MAGIC, MAGIC_BYTES) == 0;
 }
 
-static td_str after(td_str s, size_t bytes) {
-    return (td_str){s.ptr + bytes, s.len - bytes};
-}
-
 static bool damaged(td_error *err) {
     return td_fail(err, TD_INVALID,
                    "its .npy header is damaged (with curl, send it by --data-binary, not -d)");
@@ -36,18 +32,18 @@ static bool split(td_str file, td_str *header, td_str *data, td_error *err) {
     uint32_t header_bytes = 0;
     size_t length_bytes = major == 1 ? 2 : 4;
     memcpy(&header_bytes, file.ptr + MAGIC_BYTES + 2, length_bytes);
-    td_str rest = after(file, MAGIC_BYTES + 2 + length_bytes);
+    td_str rest = td_str_after(file, MAGIC_BYTES + 2 + length_bytes);
     if (file.ptr[MAGIC_BYTES + 1] || header_bytes > TD_MIN(rest.len, (size_t)MAX_HEADER_BYTES))
         return damaged(err);
     *header = (td_str){rest.ptr, header_bytes};
-    *data = after(rest, header_bytes);
+    *data = td_str_after(rest, header_bytes);
     return true;
 }
 
 static bool take(td_str *s, const char *token) {
     *s = td_str_trim(*s);
     if (!td_str_starts_i(*s, token)) return false;
-    *s = after(*s, strlen(token));
+    *s = td_str_after(*s, strlen(token));
     return true;
 }
 
@@ -104,13 +100,13 @@ static bool parse_descr(npy_layout *layout, td_error *err) {
                  {'f', TD_FAMILY_FLOAT}, {'S', TD_FAMILY_BYTES},    {'U', TD_FAMILY_BYTES}};
     td_str descr = layout->descr;
     layout->big_endian = descr.ptr[0] == '>';
-    if (!isalpha((unsigned char)descr.ptr[0])) descr = after(descr, 1);
+    if (!isalpha((unsigned char)descr.ptr[0])) descr = td_str_after(descr, 1);
     char letter = descr.ptr[0];
     if (letter == 'O')
         return td_fail(err, TD_INVALID,
                        "it holds pickled objects, which are never loaded; use astype() first");
     int64_t size;
-    if (!td_str_to_int(after(descr, 1), &size) || size < 1 || size > INT32_MAX)
+    if (!td_str_to_int(td_str_after(descr, 1), &size) || size < 1 || size > INT32_MAX)
         return wrong_type(layout, err);
     layout->utf32 = letter == 'U';
     layout->item_bytes = (size_t)size * (layout->utf32 ? 4 : 1);

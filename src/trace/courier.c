@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/fs.h"
 #include "base/json.h"
 
 enum { MAX_VERDICT_BYTES = 16 * 1024 };
@@ -72,9 +73,8 @@ static bool start(td_courier *c, td_error *err) {
     char *argv[] = {c->program, NULL};
     td_spawn spawn = {argv, environ, ".", {nothing, nothing, STDERR_FILENO, ends[1], nothing}};
     ok = ok && td_child_spawn(c->reaper, &c->child, &spawn, err);
-    const int unneeded[] = {nothing, ends[1], ok ? -1 : ends[0]};
-    for (size_t i = 0; i < TD_COUNT(unneeded); i++)
-        if (unneeded[i] >= 0) close(unneeded[i]);
+    int unneeded[] = {nothing, ends[1], ok ? -1 : ends[0]};
+    td_close_all(unneeded, TD_COUNT(unneeded));
     if (!ok) return false;
     td_channel_open(&c->channel, c->loop, ends[0]);
     td_buf job = {0};

@@ -140,32 +140,21 @@ size_t td_span_record_bytes(td_str records) {
     return bytes;
 }
 
-static bool take(td_str *in, void *out, size_t bytes) {
-    if (in->len < bytes) return false;
-    memcpy(out, in->ptr, bytes);
-    *in = from(*in, in->ptr + bytes);
-    return true;
-}
-
-static bool take_text(td_str *in, td_str *text) {
-    size_t before = in->len;
-    *text = td_str_cut(in, '\0');
-    return text->len < before;
-}
-
 bool td_span_take(td_str *records, td_span *span) {
     uint32_t bytes = 0;
-    bool ok = td_wire_take_u32(records, &bytes) && take(records, &span->head, sizeof span->head) &&
+    bool ok = td_wire_take_u32(records, &bytes) &&
+              td_str_take_copy(records, &span->head, sizeof span->head) &&
               span->head.attribute_count <= TD_MAX_SPAN_ATTRIBUTES &&
-              take_text(records, &span->name) && take_text(records, &span->state) &&
-              take_text(records, &span->cause);
+              td_str_take_terminated(records, &span->name) &&
+              td_str_take_terminated(records, &span->state) &&
+              td_str_take_terminated(records, &span->cause);
     for (size_t i = 0; ok && i < span->head.attribute_count; i++) {
         td_attribute *a = &span->attributes[i];
         *a = (td_attribute){0};
         char type = 0;
-        ok = take_text(records, &a->key) && take(records, &type, 1) &&
-             (type == 't' ? take_text(records, &a->text)
-                          : take(records, &a->number, sizeof a->number));
+        ok = td_str_take_terminated(records, &a->key) && td_str_take_copy(records, &type, 1) &&
+             (type == 't' ? td_str_take_terminated(records, &a->text)
+                          : td_str_take_copy(records, &a->number, sizeof a->number));
     }
     return ok;
 }

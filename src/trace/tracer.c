@@ -65,13 +65,6 @@ td_trace_context td_tracer_join(td_tracer *t, const td_trace_context *parent) {
     return own;
 }
 
-static bool may_warn(uint64_t *quiet_until_us) {
-    uint64_t now_us = td_now_us();
-    if (now_us < *quiet_until_us) return false;
-    *quiet_until_us = now_us + QUIET_US;
-    return true;
-}
-
 static void send_batch(void *tracer) {
     td_tracer *t = tracer;
     while (!t->batch.tries && t->batch.count < t->queued && t->batch.bytes < MAX_BATCH_BYTES) {
@@ -97,7 +90,7 @@ void td_tracer_emit(td_tracer *t, const td_span *span) {
         return;
     }
     td_series_record(t->overflowed, 1);
-    if (may_warn(&t->quiet_of_overflow_until_us))
+    if (td_log_may_repeat(&t->quiet_of_overflow_until_us, QUIET_US, td_now_us()))
         td_log(TD_WARN,
                "Spans are being dropped, as %" PRIu32 " wait for %s. Mend the collector, lower "
                "trace_ratio or raise trace_queue_size",
@@ -114,7 +107,7 @@ static uint64_t pause_us(td_tracer *t, const td_verdict *verdict) {
 }
 
 static void tell(td_tracer *t, const char *problem) {
-    if (problem && may_warn(&t->quiet_of_failure_until_us)) {
+    if (problem && td_log_may_repeat(&t->quiet_of_failure_until_us, QUIET_US, td_now_us())) {
         td_log(TD_WARN, "Sending spans to %s: %s", t->shown_url, problem);
         t->told_of_failure = true;
     } else if (!problem && t->told_of_failure) {

@@ -81,36 +81,22 @@ void td_wire_put_metric(td_buf *out, const td_wire_metric *m) {
     td_buf_add_str(out, m->request_ids);
 }
 
-static bool take_view(td_str *in, size_t bytes, td_str *view) {
-    if (in->len < bytes) return false;
-    *view = (td_str){in->ptr, bytes};
-    if (bytes) *in = (td_str){in->ptr + bytes, in->len - bytes};
-    return true;
-}
-
-static bool take_copy(td_str *in, void *to, size_t bytes) {
-    td_str view;
-    if (!take_view(in, bytes, &view)) return false;
-    memcpy(to, view.ptr, bytes);
-    return true;
-}
-
 static bool take_three(td_str *in, td_str *a, td_str *b, td_str *c) {
     uint32_t head[3];
-    return take_copy(in, head, sizeof head) && take_view(in, head[0], a) &&
-           take_view(in, head[1], b) && take_view(in, head[2], c);
+    return td_str_take_copy(in, head, sizeof head) && td_str_take(in, head[0], a) &&
+           td_str_take(in, head[1], b) && td_str_take(in, head[2], c);
 }
 
 size_t td_frame_bytes(td_str in) {
     frame_head head;
-    return sizeof head + (take_copy(&in, &head, sizeof head) ? head.payload_bytes : 0);
+    return sizeof head + (td_str_take_copy(&in, &head, sizeof head) ? head.payload_bytes : 0);
 }
 
 bool td_frame_take(td_str *in, td_frame *frame) {
     td_str rest = *in;
     frame_head head;
-    if (!take_copy(&rest, &head, sizeof head)) return false;
-    if (!take_view(&rest, head.payload_bytes, &frame->payload)) return false;
+    if (!td_str_take_copy(&rest, &head, sizeof head)) return false;
+    if (!td_str_take(&rest, head.payload_bytes, &frame->payload)) return false;
     frame->type = head.type;
     frame->batch_id = head.batch_id;
     *in = rest;
@@ -118,45 +104,40 @@ bool td_frame_take(td_str *in, td_frame *frame) {
 }
 
 bool td_wire_take_u32(td_str *in, uint32_t *value) {
-    return take_copy(in, value, sizeof *value);
-}
-
-static bool take_terminated(td_str *in, td_str *text) {
-    size_t before = in->len;
-    *text = td_str_cut(in, '\0');
-    return text->len < before;
+    return td_str_take_copy(in, value, sizeof *value);
 }
 
 bool td_wire_take_pair(td_str *block, td_pair *pair) {
-    return take_terminated(block, &pair->name) && take_terminated(block, &pair->value);
+    return td_str_take_terminated(block, &pair->name) &&
+           td_str_take_terminated(block, &pair->value);
 }
 
 bool td_wire_take_request(td_str *in, td_wire_request *r) {
     uint32_t head[4];
-    if (!take_copy(in, head, sizeof head)) return false;
+    if (!td_str_take_copy(in, head, sizeof head)) return false;
     r->kind = head[0];
     r->input_count = head[3];
-    return take_view(in, head[1], &r->id) && take_view(in, head[2], &r->headers);
+    return td_str_take(in, head[1], &r->id) && td_str_take(in, head[2], &r->headers);
 }
 
 bool td_wire_take_input(td_str *in, td_str shelf, td_input *input) {
     uint32_t head[3], offset = 0;
     td_str before;
-    if (!take_copy(in, head, sizeof head) || !take_view(in, head[0], &input->name) ||
-        !take_view(in, head[1], &input->content_type))
+    if (!td_str_take_copy(in, head, sizeof head) || !td_str_take(in, head[0], &input->name) ||
+        !td_str_take(in, head[1], &input->content_type))
         return false;
-    if (!(head[2] & SHELVED)) return take_view(in, head[2], &input->value);
-    return td_wire_take_u32(in, &offset) && take_view(&shelf, offset, &before) &&
-           take_view(&shelf, head[2] & ~SHELVED, &input->value);
+    if (!(head[2] & SHELVED)) return td_str_take(in, head[2], &input->value);
+    return td_wire_take_u32(in, &offset) && td_str_take(&shelf, offset, &before) &&
+           td_str_take(&shelf, head[2] & ~SHELVED, &input->value);
 }
 
 bool td_wire_take_result(td_str *in, td_wire_result *r) {
     uint32_t head[5];
-    if (!take_copy(in, head, sizeof head)) return false;
+    if (!td_str_take_copy(in, head, sizeof head)) return false;
     r->index = head[0];
     r->outcome = head[1];
     r->status = head[2];
-    return take_view(in, head[3], &r->headers) && take_view(in, head[4], &r->body);
+    return td_str_take(in, head[3], &r->headers) && td_str_take(in, head[4], &r->body);
 }
 
 bool td_wire_unshelve_result(td_wire_result *r, td_str shelf) {
@@ -164,12 +145,12 @@ bool td_wire_unshelve_result(td_wire_result *r, td_str shelf) {
     r->outcome &= ~SHELVED;
     uint32_t place[2];
     td_str before;
-    return take_copy(&r->body, place, sizeof place) && take_view(&shelf, place[0], &before) &&
-           take_view(&shelf, place[1], &r->body);
+    return td_str_take_copy(&r->body, place, sizeof place) &&
+           td_str_take(&shelf, place[0], &before) && td_str_take(&shelf, place[1], &r->body);
 }
 
 bool td_wire_take_metric(td_str *in, td_wire_metric *m) {
-    return take_copy(in, &m->value, sizeof m->value) && td_wire_take_u32(in, &m->type) &&
+    return td_str_take_copy(in, &m->value, sizeof m->value) && td_wire_take_u32(in, &m->type) &&
            take_three(in, &m->name, &m->unit, &m->labels) &&
-           take_view(in, in->len, &m->request_ids);
+           td_str_take(in, in->len, &m->request_ids);
 }

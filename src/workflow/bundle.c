@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "archive/store.h"
-#include "base/text.h"
+#include "base/notes.h"
 #include "base/url.h"
 #include "model/host.h"
 

@@ -52,9 +52,7 @@ static void open_files(void *data) {
 }
 
 static void on_opened(void *data) {
-    td_opening *o = data;
-    o->workflow->registry->on_threads--;
-    end(o);
+    end(data);
 }
 
 static void on_deadline(void *data) {
@@ -70,15 +68,14 @@ static void start_thread(td_opening *o) {
     td_timer_set(o->deadline,
                  td_now_us() + td_number(&w->settings, TD_S_UNPACK_TIMEOUT) * TD_SECOND);
     o->on_thread = true;
-    w->registry->on_threads++;
-    td_loop_offload(w->registry->host->loop, open_files, on_opened, o);
+    td_registry_offload(w->registry, open_files, on_opened, o);
 }
 
 static void on_downloaded(void *data, const td_helper_result *result) {
     td_opening *o = data;
     td_workflow *w = o->workflow;
     o->helper = NULL;
-    w->registry->on_threads--;
+    td_registry_work_ended(w->registry);
     if (!td_download_check(result, w->url, &w->settings, &o->err)) {
         end(o);
         return;
@@ -108,7 +105,7 @@ static void on_granted(void *data) {
     o->helper = td_download_start(w->registry, &args, on_downloaded, o, &o->err);
     td_settings_fini(&storeless);
     if (o->helper) {
-        w->registry->on_threads++;
+        td_registry_work_began(w->registry);
     } else {
         end(o);
     }

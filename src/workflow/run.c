@@ -279,8 +279,7 @@ static void start_merges(td_workflows *all) {
         td_run *run = TD_CONTAINER(link, td_run, merge_link);
         run->on_thread = true;
         all->merging++;
-        all->registry->on_threads++;
-        td_loop_offload(all->registry->host->loop, merge, on_merged, run);
+        td_registry_offload(all->registry, merge, on_merged, run);
     }
 }
 
@@ -290,8 +289,6 @@ static void on_merged(void *data) {
     run->on_thread = false;
     (run->client ? answer_merged : run_free)(run);
     all->merging--;
-    all->registry->on_threads--;
-    td_task_post(all->registry->host->loop, &all->registry->changed);
     start_merges(all);
 }
 

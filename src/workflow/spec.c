@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "base/json.h"
-#include "base/text.h"
+#include "base/notes.h"
 #include "config/yaml.h"
 
 static const struct {

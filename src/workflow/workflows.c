@@ -133,18 +133,14 @@ static void remove_files(void *data) {
 
 static void on_files_removed(void *data) {
     td_workflow *w = data;
-    td_registry *r = w->registry;
-    r->on_threads--;
     tell(&w->registering, w, &w->failure);
     tell(&w->unregistering, w, NULL);
     workflow_free(w);
-    td_task_post(r->host->loop, &r->changed);
 }
 
 static void close_down(td_workflow *w) {
     w->leaving++;
-    w->registry->on_threads++;
-    td_loop_offload(loop_of(w), remove_files, on_files_removed, w);
+    td_registry_offload(w->registry, remove_files, on_files_removed, w);
 }
 
 static void review(void *data) {

@@ -3,7 +3,7 @@
 #include "aoti/inputs.h"
 #include "aoti/names.h"
 #include "base/json.h"
-#include "base/text.h"
+#include "base/notes.h"
 #include "config/snapshot.h"
 #include "config/sources.h"
 #include "config/yaml.h"
