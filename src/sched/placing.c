@@ -30,6 +30,8 @@ static offer gather(td_sched *s, td_lane *lane, uint32_t room, td_batch *batch, 
     uint32_t count = 0;
     uint64_t bytes = 0;
     const td_job *start = room ? td_first_in_time(s, now_us) : NULL;
+    /* With jobs passed over there is too much work for a free lane to wait for more. */
+    bool passes_over = start && start != td_sched_first_queued(s);
     s->pass++;
     TD_EACH(td_job, job, &s->queue, link) {
         if (!room && !s->sequences.count) break;
@@ -47,7 +49,7 @@ static offer gather(td_sched *s, td_lane *lane, uint32_t room, td_batch *batch, 
         found.complete |= count == s->policy.batch_size;
         if (found.complete) break;
     }
-    found.complete |= !room;
+    found.complete |= !room || passes_over;
     return found;
 }
 
