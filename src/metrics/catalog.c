@@ -132,7 +132,7 @@ td_series *td_catalog_hold(td_metrics *m, td_section section, const td_shape *sh
     *why = TD_UNLISTED;
     if (!entry && !m->admits_unlisted[section]) return NULL;
     *why = TD_CLASH;
-    if (shape->count > TD_MAX_DIMENSIONS || td_str_starts_i(shape->name, "torchd_")) return NULL;
+    if (shape->count > TD_MAX_DIMENSIONS || td_metric_name_is_ours(shape->name)) return NULL;
     if (!entry) return hold(m, section, shape, TD_STR("Hostname"));
 
     const json_t *names = json_object_get(entry, "dimensions");

@@ -69,7 +69,7 @@ static bool read_entry(json_t *written, json_t *entry, td_error *err) {
     bool named = json_object_set_new(entry, "name", read_word(fields[0], "name", err)) == 0;
     if (unknown)
         return td_fail(err, TD_INVALID, "unknown key '%s'; use name, unit and dimensions", unknown);
-    if (named && td_str_starts_i(td_str_of(td_json_get_text(entry, "name")), "torchd_"))
+    if (named && td_metric_name_is_ours(td_str_of(td_json_get_text(entry, "name"))))
         return td_fail(err, TD_INVALID, "torchd_ metrics are always reported; remove this entry");
     json_object_set_new(entry, "dimensions", json_array());
     return named && json_object_set_new(entry, "unit", read_word(fields[1], "unit", err)) == 0 &&

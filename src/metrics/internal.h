@@ -47,3 +47,6 @@ bool td_catalog_parse(td_str yaml, const char *path, json_t *listed[TD_SECTION_C
 json_t *td_catalog_default(td_section section);
 /* The last entry of that name, or NULL. */
 const json_t *td_catalog_find(const json_t *entries, td_str name);
+
+/* Whether Prometheus would see a name that begins with torchd_, as it does for "torchd.x". */
+bool td_metric_name_is_ours(td_str name);

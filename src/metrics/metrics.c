@@ -63,6 +63,13 @@ static char *clean_name(td_str name) {
     return td_buf_cstr(&clean);
 }
 
+bool td_metric_name_is_ours(td_str name) {
+    char *shown = clean_name(name);
+    bool is_ours = td_str_starts_i(td_str_of(shown), "torchd_");
+    free(shown);
+    return is_ours;
+}
+
 static void add_escaped(td_buf *out, td_str text, bool quoted) {
     td_buf clean = {0};
     td_buf_add_utf8(&clean, text);

@@ -272,6 +272,7 @@ def gauge(entry):
         (gauge("{name: a, unit: s, dimensions: [le]}"), "Prometheus reserves the dimension le"),
         (gauge(f"{{name: a, unit: s, dimensions: {[*'abcdefghijklmnopq']}}}"), "keep at most 16"),
         (gauge("{name: torchd_a}"), "torchd_ metrics are always reported"),
+        (gauge("{name: torchd.a}"), "torchd_ metrics are always reported"),
     ],
 )
 def test_a_faulty_metrics_file_stops_the_start_and_names_the_place(tmp_path, ports, yaml, message):

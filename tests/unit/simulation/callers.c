@@ -75,7 +75,9 @@ static void on_reply(td_request *request, const td_reply *reply) {
         td_request_pause(request, true);
         c->reader = td_timer_new(&world.loop, catch_up, c);
         uint64_t pause_us = any_below(one_in(4) ? 3 * TD_SECOND : 100 * TD_MS);
-        world.paused_us += pause_us + world.plan.response_timeout_s * TD_SECOND;
+        uint64_t added_us = pause_us + world.plan.response_timeout_s * TD_SECOND;
+        world.paused_us += added_us;
+        world.paused_until_us = TD_MAX(world.paused_until_us, world.now_us + added_us);
         td_timer_set(c->reader, world.now_us + pause_us);
     }
 }
@@ -124,11 +126,13 @@ static void on_fail(td_request *request, const td_error *err) {
 static uint32_t send_call(bool is_patient) {
     static const td_sink sink = {on_reply, on_fail};
     call *c = td_malloc(sizeof *c);
+    /* A pause that began earlier still holds up a call that joins its worker. */
+    uint64_t pause_left_us = TD_MAX(world.paused_until_us, world.now_us) - world.now_us;
     *c = (call){.id = call_count(),
                 .pool = world.serving,
                 .sent_us = world.now_us,
                 .deadline_us = TD_NEVER,
-                .paused_before_us = world.paused_us,
+                .paused_before_us = world.paused_us - pause_left_us,
                 .is_patient = is_patient};
     td_buf_add(&world.calls, (void *)&c, sizeof(call *));
     td_request *request = &c->request;

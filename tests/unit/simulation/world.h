@@ -70,12 +70,13 @@ typedef struct {
     td_host host;
     td_link timers, processes, pools;
     sim_pool *serving, *standby;
-    td_buf calls;           /* pointers, by id */
-    uint64_t service_us;    /* the most that a batch, or a chunk of it, takes */
-    uint64_t paused_us;     /* the time that slow readers have added to batches' limits, in all */
-    unsigned bad_loads;     /* of 100 */
-    unsigned fatal_batches; /* of 1,000 */
-    bool pressing;          /* callers keep the queue full */
+    td_buf calls;             /* pointers, by id */
+    uint64_t service_us;      /* the most that a batch, or a chunk of it, takes */
+    uint64_t paused_us;       /* the time that slow readers have added to batches' limits, in all */
+    uint64_t paused_until_us; /* when the last such addition runs out */
+    unsigned bad_loads;       /* of 100 */
+    unsigned fatal_batches;   /* of 1,000 */
+    bool pressing;            /* callers keep the queue full */
 } sim_world;
 
 extern sim_world world;
