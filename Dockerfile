@@ -1,6 +1,7 @@
 # An image with the paths, ports, user and `serve` command of TorchServe's. It needs BuildKit or
 # Buildah. docs/deployment.md describes the arguments.
 ARG BASE=debian:12-slim
+ARG EXTRAS=onnx,torch
 
 FROM ${BASE} AS base
 COPY deploy/docker/system.sh /usr/local/share/torchd/
@@ -10,7 +11,8 @@ FROM base AS build
 RUN /usr/local/share/torchd/system.sh make
 WORKDIR /src
 COPY . .
-RUN make wheel
+ARG EXTRAS
+RUN deploy/docker/wheel.sh
 
 # `--build-context wheel=dist` takes a wheel that is already built in place of this.
 FROM scratch AS wheel
@@ -19,7 +21,7 @@ COPY --from=build /src/dist/*.whl /
 # A stage of its own, which leaves behind the compiler that `llm` needs.
 FROM base AS packages
 ARG VARIANT=cpu
-ARG EXTRAS=onnx,torch
+ARG EXTRAS
 ARG PIP_PACKAGES="pillow pyyaml torchvision"
 ARG PIP_INDEX_URL
 ARG PIP_EXTRA_INDEX_URL

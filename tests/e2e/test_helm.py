@@ -9,6 +9,8 @@ from harness import ROOT, run_torchd, write_mar
 from harness.manifests import CHART, EVERYTHING, LEAST, helm, pod_spec, render
 
 pytestmark = pytest.mark.timeout(900)  # the first test installs Helm
+# It comes from conda-forge, which `make test` does without.
+needs_helm = pytest.mark.full
 
 SET_BY_THE_CHART = """
     host port platform inference_address management_address metrics_address extra_inference_address
@@ -29,16 +31,19 @@ def read_settings(folder, objects):
     return {key: setting["value"] for key, setting in settings.items()}
 
 
+@needs_helm
 def test_helm_finds_no_fault():
     done = helm("lint", "--strict", CHART, values=EVERYTHING)
     assert done.returncode == 0, done.stdout
 
 
+@needs_helm
 def test_the_manuals_values_render():
     [text] = re.findall(r"# mine.yaml\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S)
     assert "HorizontalPodAutoscaler/torchd" in render(**yaml.safe_load(text))
 
 
+@needs_helm
 def test_manifests_name_this_version(tmp_path):
     version = run_torchd(tmp_path, "--version").stdout.split()[1]
     assert pod_spec(render())["containers"][0]["image"] == f"torchd:{version}"
@@ -64,6 +69,7 @@ def test_the_schema_has_no_value_that_values_yaml_lacks():
     compare(schema, yaml.safe_load((CHART / "values.yaml").read_text()))
 
 
+@needs_helm
 @pytest.mark.parametrize(
     ("values", "words"),
     [
@@ -87,6 +93,7 @@ def test_a_mistake_is_refused_by_name(values, words):
     assert words in done.stderr
 
 
+@needs_helm
 @pytest.mark.parametrize("as_torchserve", [False, True])
 def test_the_server_reads_settings_as_they_were_given(tmp_path, as_torchserve):
     given = {
@@ -106,6 +113,7 @@ def test_the_server_reads_settings_as_they_were_given(tmp_path, as_torchserve):
     assert pod_spec(objects)["terminationGracePeriodSeconds"] > stopping
 
 
+@needs_helm
 @pytest.mark.parametrize("expose", [False, True])
 def test_a_load_balancer_gets_only_inference(tmp_path, expose):
     objects = render(service={"type": "LoadBalancer"}, management={"expose": expose})
@@ -117,6 +125,7 @@ def test_a_load_balancer_gets_only_inference(tmp_path, expose):
     assert address == f"http://{'0.0.0.0' if expose else '127.0.0.1'}:8081"
 
 
+@needs_helm
 def test_only_a_change_to_the_pods_replaces_them():
     def template(**values):
         return render(**values)["Deployment/torchd"]["spec"]["template"]
