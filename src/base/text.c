@@ -116,3 +116,9 @@ td_str td_text_take_line(td_str *text) {
     *text = (td_str){rest.ptr + end, rest.len - end};
     return line;
 }
+
+bool td_text_is_among(td_str word, const char *words) {
+    for (td_str rest = td_str_of(words); rest.len;)
+        if (td_str_eq(td_str_cut(&rest, ' '), word)) return true;
+    return false;
+}

@@ -22,3 +22,5 @@ td_str td_text_trim(td_str s);
 bool td_text_is_quoted(td_str s);
 /* Takes off the first line and its end, which is LF, CRLF or CR. Returns it without that. */
 td_str td_text_take_line(td_str *text);
+/* Whether it is one of `words`, which spaces separate and which may be NULL. */
+bool td_text_is_among(td_str word, const char *words);

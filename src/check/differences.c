@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/text.h"
+
 /* Those of TorchServe 0.12's names that are rows of our table too. */
 static const char their_keys[] =
     "inference_address management_address metrics_address model_store load_models models "
@@ -37,19 +39,14 @@ static const struct {
      "workers are pinned to cores, but no other allocator or OpenMP is preloaded"},
 };
 
-static bool is_among(const char *name, const char *names) {
-    for (td_str rest = td_str_of(names); rest.len;)
-        if (td_str_is(td_str_cut(&rest, ' '), name)) return true;
-    return false;
-}
-
 /* Also TorchServe's own names in another letter case, which it does not know. */
 static void note_keys_new_to_torchserve(td_report *r, json_t *document, td_name_column column,
                                         const char *theirs, const char *where) {
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach(document, key, value) {
-        if (td_setting_find(column, td_str_of(key)) != TD_SETTING_COUNT && !is_among(key, theirs))
+        if (td_setting_find(column, td_str_of(key)) != TD_SETTING_COUNT &&
+            !td_text_is_among(td_str_of(key), theirs))
             td_report_difference(r, "%s in %s is a setting here; TorchServe ignores it", key,
                                  where);
     }
@@ -93,7 +90,9 @@ void td_note_model_differences(td_report *r, const td_package *p, const td_setti
     for (size_t i = 0; i < TD_COUNT(mode_differences); i++) {
         const td_setting_row *row = &td_setting_rows[mode_differences[i].id];
         if (td_enabled(s, mode_differences[i].id))
-            td_report_difference(r, "%s: %s", is_among(row->key, their_keys) ? row->key : row->yaml,
+            td_report_difference(r, "%s: %s",
+                                 td_text_is_among(td_str_of(row->key), their_keys) ? row->key
+                                                                                   : row->yaml,
                                  mode_differences[i].what);
     }
     if (p->native) td_report_difference(r, "it runs on the native runtime '%s'", p->native);

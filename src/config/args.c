@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/fs.h"
+#include "base/guess.h"
 #include "base/log.h"
 #include "config/flags.h"
 #include "config/sources.h"
@@ -59,7 +60,7 @@ static bool explain(td_flag_reader *r, td_arg_kind mistake, td_error *err) {
                        td_buf_cstr(&r->candidates));
     const char *guess = td_setting_suggest(offsetof(td_setting_row, flag), r->typed);
     return td_fail(err, TD_INVALID, "unknown flag %.*s%s%s%s", TD_STR_ARG(r->typed),
-                   guess ? "; did you mean " : "", guess ? guess : "", guess ? "?" : "");
+                   TD_GUESS_ARG(guess));
 }
 
 bool td_settings_read_args(td_settings *s, int argc, char **argv, char **positional,

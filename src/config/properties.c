@@ -15,7 +15,7 @@ static size_t blank(td_str s) {
 }
 
 static void skip(td_str *s, size_t count) {
-    *s = (td_str){s->ptr + count, s->len - count};
+    *s = td_str_after(*s, count);
 }
 
 static void skip_blanks(td_str *s) {

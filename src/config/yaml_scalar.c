@@ -4,13 +4,8 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "config/yaml.h"
-
-static bool is_one_of(td_str text, const char *words) {
-    for (td_str rest = td_str_of(words); rest.len;)
-        if (td_str_eq(td_str_cut(&rest, ' '), text)) return true;
-    return false;
-}
 
 static bool made_of(const char *text, const char *chars) {
     return *text && text[strspn(text, chars)] == '\0';
@@ -67,7 +62,7 @@ static bool parse_real(const char *digits, double *value) {
 static json_t *read_number(td_str text) {
     int sign = text.ptr[0] == '-' ? -1 : 1;
     if (sign < 0 || text.ptr[0] == '+') text = (td_str){text.ptr + 1, text.len - 1};
-    if (is_one_of(text, ".inf .Inf .INF"))
+    if (td_text_is_among(text, ".inf .Inf .INF"))
         return json_string(sign < 0 ? TD_YAML_MARK "-Infinity" : TD_YAML_MARK "Infinity");
     if (text.len == 0 || !strchr(".0123456789", text.ptr[0])) return NULL;
 
@@ -87,10 +82,10 @@ static json_t *read_number(td_str text) {
 }
 
 json_t *td_yaml_plain_scalar(td_str text) {
-    if (text.len == 0 || is_one_of(text, "~ null Null NULL")) return json_null();
-    if (is_one_of(text, "true True TRUE yes Yes YES on On ON")) return json_true();
-    if (is_one_of(text, "false False FALSE no No NO off Off OFF")) return json_false();
-    if (is_one_of(text, ".nan .NaN .NAN")) return json_string(TD_YAML_MARK "NaN");
+    if (text.len == 0 || td_text_is_among(text, "~ null Null NULL")) return json_null();
+    if (td_text_is_among(text, "true True TRUE yes Yes YES on On ON")) return json_true();
+    if (td_text_is_among(text, "false False FALSE no No NO off Off OFF")) return json_false();
+    if (td_text_is_among(text, ".nan .NaN .NAN")) return json_string(TD_YAML_MARK "NaN");
     json_t *number = read_number(text);
     return number ? number : td_json_str(text);
 }

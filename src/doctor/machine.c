@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "doctor/doctor.h"
 
 /* The kernel's names of those that inference libraries use, on x86-64 and on ARM. */
@@ -11,22 +12,17 @@ static const char VECTOR_FLAGS[] = "sse4_2 avx avx2 fma f16c avx_vnni avx512f av
                                    "avx512_bf16 avx512_fp16 amx_bf16 amx_int8 "
                                    "asimd asimddp sve sve2 bf16 i8mm";
 
-static bool has_word(td_str words, td_str word) {
-    while (words.len)
-        if (td_str_eq(td_str_trim(td_str_cut(&words, ' ')), word)) return true;
-    return false;
-}
-
 static void report_vectors(void) {
     FILE *file = fopen("/proc/cpuinfo", "re");
     td_buf found = {0};
     char *line = NULL;
     for (size_t room = 0; file && !found.len && getline(&line, &room, file) > 0;) {
+        line[strcspn(line, "\n")] = '\0';
         td_str flags = td_str_of(line), key = td_str_trim(td_str_cut(&flags, ':'));
         if (!td_str_is(key, "flags") && !td_str_is(key, "Features")) continue;
         for (td_str wanted = td_str_of(VECTOR_FLAGS); wanted.len;) {
             td_str flag = td_str_cut(&wanted, ' ');
-            if (has_word(flags, flag))
+            if (td_text_is_among(flag, flags.ptr))
                 td_buf_printf(&found, "%s%.*s", found.len ? " " : "", TD_STR_ARG(flag));
         }
     }

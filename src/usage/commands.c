@@ -2,12 +2,7 @@
 
 #include "base/guess.h"
 #include "base/mem.h"
-
-static bool has_word(const char *words, td_str word) {
-    for (td_str rest = td_str_of(words); rest.len;)
-        if (td_str_eq(td_str_cut(&rest, ' '), word)) return true;
-    return false;
-}
+#include "base/text.h"
 
 const td_command *td_command_named(td_str name) {
     for (const td_command *c = td_commands; c < td_commands + TD_COMMAND_COUNT; c++)
@@ -22,7 +17,7 @@ const td_command *td_command_linked(td_str link) {
 }
 
 const td_command *td_command_topic(td_str word) {
-    if (has_word("start stop", word)) return &td_commands[TD_COMMAND_TORCHSERVE];
+    if (td_text_is_among(word, "start stop")) return &td_commands[TD_COMMAND_TORCHSERVE];
     const td_command *c = td_command_named(word);
     return c ? c : td_command_linked(word);
 }
@@ -39,7 +34,7 @@ const char *td_command_suggest(td_str typed) {
     static const char *const flags[] = {"--start", "--stop", "--version"};
     td_guess guess = {.typed = typed};
     for (const td_command *c = td_commands; c < td_commands + TD_COMMAND_COUNT; c++) {
-        if (has_word(c->synonyms, typed)) return c->name;
+        if (td_text_is_among(typed, c->synonyms)) return c->name;
         td_guess_offer_or_start(&guess, c->name);
     }
     for (size_t i = 0; i < TD_COUNT(flags); i++) {
@@ -66,7 +61,7 @@ static bool is_offered(const td_command *c, td_setting id, td_flag_share share) 
     for (size_t i = 0; i < c->option_count; i++)
         if (td_str_is(flag, c->options[i].flag)) return false;
     bool is_torchserves = id >= TD_S_VERSION && id <= TD_S_FOREGROUND;
-    return has_word(c->settings, flag) || (share == TD_ALL_FLAGS && !is_torchserves);
+    return td_text_is_among(flag, c->settings) || (share == TD_ALL_FLAGS && !is_torchserves);
 }
 
 td_option *td_command_flags(const td_command *c, td_flag_share share, size_t *count) {
