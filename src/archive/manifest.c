@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "archive/names.h"
+#include "archive/runner.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/json_load.h"
@@ -167,10 +168,19 @@ static bool parse_manifest(const char *path, json_t **manifest, td_error *err) {
     return ok;
 }
 
-bool td_manifest_read_usual_config(td_package *p, td_error *err) {
+bool td_manifest_read_usual_config(td_package *p, const char *shown, td_error *err) {
     static const char name[] = "model-config.yaml";
     char *path = NULL;
-    bool ok = td_find_entry(p->dir, name, &path, err) && (!path || read_config(p, name, err));
+    bool ok = td_find_entry(p->dir, name, &path, err);
+    /* TorchServe reads no YAML that a manifest does not name, so a handler's folder gets none. */
+    if (path && td_holds_python(p->dir)) {
+        td_log(TD_WARN,
+               "%s in %s is not read: beside Python files it must be the configFile of "
+               "MAR-INF/MANIFEST.json, which 'torchd archive --config-file' writes",
+               name, shown);
+    } else if (path) {
+        ok = read_config(p, name, err);
+    }
     free(path);
     return ok;
 }

@@ -15,5 +15,6 @@ char *td_manifest_text(const json_t *object, const char *key);
 
 /* Fills `p` from the manifest in `p->dir` and the YAML that it names. Having none is no error. */
 bool td_manifest_read(td_package *p, td_error *err);
-/* For a folder with neither a manifest nor Python: reads its model-config.yaml, if it has one. */
-bool td_manifest_read_usual_config(td_package *p, td_error *err);
+/* For a folder with no manifest: reads its model-config.yaml, if it has one and no Python.
+ * `shown` names the folder in a warning. */
+bool td_manifest_read_usual_config(td_package *p, const char *shown, td_error *err);

@@ -71,9 +71,8 @@ static bool open_tree(td_package *p, const td_package_args *args, td_error *err)
         if (!td_unpack(args->path, p->dir, &args->limits, err)) return false;
     }
     td_enter_wrapper(&p->dir);
-    /* TorchServe reads no YAML that a manifest does not name, so a handler's folder gets none. */
     return (td_manifest_read(p, err) &&
-            (p->manifest || td_holds_python(p->dir) || td_manifest_read_usual_config(p, err))) ||
+            (p->manifest || td_manifest_read_usual_config(p, args->path, err))) ||
            td_fail(err, err->code, "%s (in %s)", err->message, args->path);
 }
 

@@ -45,7 +45,7 @@ static void compare(subject *s, td_call call, const td_answer *ours) {
     bool has_route = strstr(q->against, "/predictions/") || strstr(q->against, "/wfpredict/");
     char *url = td_format("%.*s%s", TD_STR_ARG(base), has_route ? "" : s->route);
     call.url = url;
-    call.key = getenv("TORCHD_AGAINST_KEY");
+    call.key = q->against_key;
     td_answer theirs;
     td_error err;
     if (!td_call_make(&call, &theirs, &err)) {

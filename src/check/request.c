@@ -33,6 +33,7 @@ static bool set_tolerance(void *request, const char *value, td_error *err) {
     td_check_request *q = request;
     char *end = NULL;
     q->tolerance = strtod(value, &end);
+    q->has_tolerance = value != td_commands[TD_COMMAND_CHECK].options[TD_CHECK_TOLERANCE].fallback;
     return (*value && !*end && q->tolerance >= 0) ||
            td_fail(err, TD_INVALID, "--tolerance takes a number from 0 up, not '%s'", value);
 }
@@ -44,10 +45,27 @@ static td_option_taker *const takers[TD_CHECK_OPTION_COUNT] = {
     [TD_CHECK_TOLERANCE] = set_tolerance,
 };
 
+/* It is another server's, and the model that is checked must not find it, even under /proc. */
+static char *take_key(void) {
+    static const char name[] = "TORCHD_AGAINST_KEY";
+    char *value = getenv(name);
+    if (!value) return NULL;
+    td_str trimmed = td_str_trim(td_str_of(value));
+    char *key = trimmed.len ? td_str_dup(trimmed) : NULL;
+    memset(value, 0, strlen(value));
+    unsetenv(name);
+    return key;
+}
+
 bool td_check_request_init(td_check_request *q, int *argc, char **argv, td_error *err) {
-    *q = (td_check_request){.inputs = td_calloc((size_t)*argc + 1, sizeof *q->inputs)};
+    *q = (td_check_request){.inputs = td_calloc((size_t)*argc + 1, sizeof *q->inputs),
+                            .against_key = take_key()};
     if (!td_arguments_take_own(&td_commands[TD_COMMAND_CHECK], takers, q, argc, argv, err))
         return false;
+    if (q->content_type && !q->input_count)
+        return td_fail(err, TD_INVALID, "--content-type needs an --input, whose type it is");
+    if (q->has_tolerance && !q->against)
+        return td_fail(err, TD_INVALID, "--tolerance needs --against, a server to compare with");
     return !q->against || q->input_count ||
            td_fail(err, TD_INVALID, "--against needs an --input to send to both servers");
 }
@@ -58,4 +76,5 @@ void td_check_request_fini(td_check_request *q) {
         td_buf_fini(&q->inputs[i].body);
     }
     free(q->inputs);
+    free(q->against_key);
 }

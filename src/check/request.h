@@ -15,7 +15,9 @@ typedef struct {
     td_check_input *inputs;
     size_t input_count;
     const char *content_type, *against; /* or NULL */
+    char *against_key;                  /* likewise */
     double tolerance;
+    bool has_tolerance; /* from the flag */
 } td_check_request;
 
 /* Takes its own flags out of `argv`, and reads the inputs. Call `_fini` whatever the result. */

@@ -32,6 +32,7 @@ int td_cli_become_script(const char *python, const char *flags, const char *scri
 /* Says which command this process is, for its help and its errors, and allows progress bars. First
  * in a program's `main`. */
 void td_cli_enter(td_command_id id);
+const td_command *td_cli_command(void);
 /* Last in `main`: returns `status`, unless standard output could not be written. */
 int td_cli_leave(int status);
 void td_cli_print_help(void);
@@ -53,9 +54,10 @@ typedef struct {
 /* Reads the flags. False if the command is over already, with `status`: after --help, --version or
  * a usage error. Call `td_invocation_fini` either way. */
 bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv, int *status);
-/* Adds the properties file, the environment and the newest snapshot. Reports its own errors. */
+/* Adds the properties file, the environment and the newest snapshot, and takes the secrets out of
+ * the environment, since a model's code may run below. Reports its own errors. */
 bool td_invocation_configure(td_invocation *in);
-/* The same for a server that takes real traffic: the platform has its say too. */
+/* For a server that takes real traffic: the platform has its say too, and the secrets stay. */
 bool td_invocation_configure_server(td_invocation *in);
 void td_invocation_fini(td_invocation *in);
 

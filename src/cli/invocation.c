@@ -8,8 +8,16 @@
 #include "cli/cli.h"
 #include "cli/platforms.h"
 #include "config/pattern.h"
+#include "config/secrets.h"
 #include "config/snapshot.h"
 #include "config/sources.h"
+
+/* NULL if there is none. check and config take a line of torchserve's, and so its --start. */
+static const char *misplaced_flag(const td_invocation *in) {
+    if (td_cli_command() == &td_commands[TD_COMMAND_TORCHSERVE]) return NULL;
+    if (td_enabled(&in->settings, TD_S_STOP)) return "--stop";
+    return in->door == TD_DOOR_SERVE && td_enabled(&in->settings, TD_S_START) ? "--start" : NULL;
+}
 
 bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv, int *status) {
     *in = (td_invocation){.door = door, .argc = argc, .argv = argv};
@@ -29,6 +37,9 @@ bool td_invocation_parse(td_invocation *in, td_door door, int argc, char **argv,
     } else if (td_enabled(&in->settings, TD_S_VERSION)) {
         puts(td_cli_is_torchserve() ? "TorchServe Version is " TD_TORCHSERVE_VERSION
                                     : "torchd " TORCHD_VERSION);
+    } else if (misplaced_flag(in)) {
+        *status = td_cli_usage_error("%s runs in the foreground; leave out %s",
+                                     td_cli_command()->name, misplaced_flag(in));
     } else {
         return true;
     }
@@ -96,12 +107,28 @@ static bool configure(td_invocation *in, bool on_platform) {
 }
 
 bool td_invocation_configure(td_invocation *in) {
-    return configure(in, false);
+    bool ok = configure(in, false);
+    td_secrets_leave_environment(&in->settings);
+    return ok;
+}
+
+/* Whoever supplies a key believes that the server wants it. */
+static void warn_of_unused_keys(const td_settings *s) {
+    static const td_setting keys[] = {TD_S_INFERENCE_KEY, TD_S_MANAGEMENT_KEY};
+    if (!td_enabled(s, TD_S_DISABLE_TOKENS)) return;
+    char *origin = td_setting_origin(s, TD_S_DISABLE_TOKENS);
+    for (size_t i = 0; i < TD_COUNT(keys); i++)
+        if (*td_text(s, keys[i]))
+            td_log(TD_WARN, "%s is ignored, and no request needs a key: %s turns keys off",
+                   td_setting_rows[keys[i]].key, origin);
+    free(origin);
 }
 
 bool td_invocation_configure_server(td_invocation *in) {
     td_platform_adopt_folder(in);
-    return configure(in, true);
+    if (!configure(in, true)) return false;
+    warn_of_unused_keys(&in->settings);
+    return true;
 }
 
 void td_invocation_fini(td_invocation *in) {

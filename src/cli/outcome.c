@@ -16,6 +16,10 @@ void td_cli_enter(td_command_id id) {
     td_bars_enable(true);
 }
 
+const td_command *td_cli_command(void) {
+    return running;
+}
+
 bool td_cli_is_torchserve(void) {
     return strcmp(program_invocation_short_name, "torchserve") == 0;
 }

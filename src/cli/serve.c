@@ -13,8 +13,6 @@ static bool names_something(const td_settings *s) {
 
 static int run(const char *command, td_invocation *in) {
     const td_settings *s = &in->settings;
-    if (td_enabled(s, TD_S_START) || td_enabled(s, TD_S_STOP))
-        return td_cli_usage_error("serve runs in the foreground; leave out --start and --stop");
     if (!td_invocation_configure_server(in)) return TD_EXIT_FAILURE;
     if (!in->positional_count && !names_something(s))
         return td_cli_usage_error("name a model to serve, as in 'torchd serve model.onnx'");

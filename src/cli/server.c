@@ -40,6 +40,7 @@ typedef struct {
     bool started;
     int status;
     td_error failure;
+    bool failure_is_logged;
 } server;
 
 static void prepare_process(void) {
@@ -111,12 +112,13 @@ static void leave_loop(void *data) {
     uv_stop(&((server *)data)->loop.uv);
 }
 
-static void note_load_failure(server *s, const td_error *err, const char *metavar) {
+static void note_load_failure(server *s, const td_error *err, const char *metavar, bool is_logged) {
     if (err->code == TD_WITHDRAWN || s->status != 0 ||
         !td_enabled(s->args->settings, TD_S_EXIT_ON_LOAD_FAILURE))
         return;
     s->status = TD_EXIT_FAILURE;
     s->failure = *err;
+    s->failure_is_logged = is_logged && err->code != TD_CONFLICT;
     if (err->code == TD_CONFLICT) {
         bool has_stop = td_str_ends_i(td_str_of(err->message), ".");
         td_fail(&s->failure, TD_CONFLICT, "%s%s Give each its own name, as NAME=%s", err->message,
@@ -129,7 +131,7 @@ static void on_startup_workflow(void *data, const td_workflow *w, const td_error
     server *s = data;
     if (s->registry.stopping) return;
     if (err) {
-        note_load_failure(s, err, "FILE.war");
+        note_load_failure(s, err, "FILE.war", true);
     } else {
         unsigned count = w->bundle.spec.graph.count;
         td_say_and_log("Workflow %s is READY (%u node%s): %s/wfpredict/%s", w->name, count,
@@ -147,7 +149,8 @@ static void on_startup_model(void *data, td_model *m, const td_error *err) {
                        m->target_workers == 1 ? "" : "s", s->ports.addresses[TD_ROLE_INFERENCE].url,
                        p->name, m->is_default ? "" : "/", m->is_default ? "" : p->version);
     } else {
-        note_load_failure(s, err, "MODEL");
+        /* Those that could not be registered are logged in the same words; a worker's is not. */
+        note_load_failure(s, err, "MODEL", !td_list_empty(&s->registry.failures));
     }
 }
 
@@ -276,6 +279,10 @@ int td_server_run(const td_server_args *args) {
         s.status = TD_EXIT_FAILURE;
     }
     finish(&s);
+    /* A terminal shows the log just above. Elsewhere, scripts find the cause in the last line. */
+    if (s.failure_is_logged && td_log_current_format() == TD_LOG_PLAIN && isatty(STDOUT_FILENO) &&
+        isatty(STDERR_FILENO))
+        return fail("stopped because of the error above");
     if (s.status != 0) return fail(s.failure.message);
     td_say_and_log("Stopped.");
     td_log_flush();

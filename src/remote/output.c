@@ -18,11 +18,13 @@ bool td_output_open(td_output *o, const char *path, td_error *err) {
     bool is_standard = !path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
     *o = (td_output){.fd = STDOUT_FILENO, .name = is_standard ? "standard output" : path};
     struct stat info;
-    if (!is_standard && (stat(path, &info) != 0 || S_ISREG(info.st_mode))) {
+    bool exists = !is_standard && stat(path, &info) == 0;
+    if (!is_standard && (!exists || S_ISREG(info.st_mode))) {
         o->path = realpath(path, NULL); /* a link stays one */
         if (!o->path) o->path = td_strdup(path);
         char *folder = td_dir_name(o->path);
         bool ok = td_draft_open(&o->draft, folder, err);
+        if (ok && exists) fchmod(o->draft.fd, info.st_mode & ACCESSPERMS); /* it may be private */
         free(folder);
         return ok;
     }

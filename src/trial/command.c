@@ -21,6 +21,11 @@ int td_trial_command_open(td_trial_command *c, td_invocation *in) {
     if (td_number(s, TD_S_LOG_LEVEL) > TD_WARN)
         td_settings_set(s, TD_S_LOG_LEVEL, TD_STR("warn"), TD_FROM_API, &err);
     td_log_configure((td_level)td_number(s, TD_S_LOG_LEVEL), TD_LOG_JSON);
+    static const td_setting lists[] = {TD_S_LOAD_MODELS, TD_S_LOAD_WORKFLOWS};
+    for (size_t i = 0; in->positional_count && i < TD_COUNT(lists); i++)
+        if (td_source_of(s, lists[i]) == TD_FROM_FLAG)
+            td_log(TD_WARN, "%s is ignored: only the MODEL arguments are loaded",
+                   td_setting_rows[lists[i]].flag);
     return 0;
 }
 

@@ -174,7 +174,7 @@ def test_answers_are_compared_with_another_servers(check, serve, store, tmp_path
         f"http://127.0.0.1:{serve(model, env=env).port}/",
     ]
     assert "TORCHD_AGAINST_KEY" in check(*args, status=1)
-    key = {"TORCHD_AGAINST_KEY": env["TORCHD_INFERENCE_KEY"]}
+    key = {"TORCHD_AGAINST_KEY": f" {env['TORCHD_INFERENCE_KEY']}\r\n"}
     assert "differs at .scores[1]: 0.5 here, 0.501 there" in check(*args, status=1, env=key)
     assert "answer is the same" in check(*args, "--tolerance", "0.01", env=key)
 
@@ -209,3 +209,27 @@ def test_language_model_is_given_a_prompt(tmp_path):
 
 def test_cause_of_a_failed_start_is_given_once(tmp_path):
     assert run_torchd(tmp_path, "check", "none.py").stdout.count("Model not found at") == 1
+
+
+def test_checked_model_finds_no_key_in_its_environment_or_its_servers(check, store):
+    source = """
+        import os
+        def handle(data, context):
+            return data and [repr([os.environ, open(f"/proc/{os.getppid()}/environ").read()])]
+    """
+    env = {f"TORCHD_{name}_KEY": "a-long-enough-secret" for name in ("AGAINST", "INFERENCE")}
+    output = check(write_model(store / "m", source), env={**env, "OTHER": "is-passed-on"})
+    assert output.count("is-passed-on") == 2 and "a-long-enough-secret" not in output
+
+
+def test_models_flag_beside_a_model_is_reported_as_ignored(check, store):
+    output = check(write_model(store / "m", SHOW), "--models", "other.mar")
+    assert "warning: --models is ignored" in output and "loads as m" in output
+
+
+def test_yaml_beside_a_handler_with_no_manifest_is_reported_as_unread(check, store):
+    (store / "m").mkdir()
+    (store / "m/handler.py").write_text("def handle(data, context): return data and ['x']")
+    assert "warning" not in check(store / "m")
+    (store / "m/model-config.yaml").write_text("batchSize: 4")
+    assert f"warning: model-config.yaml in {store / 'm'} is not read" in check(store / "m")

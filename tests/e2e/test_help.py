@@ -4,9 +4,9 @@ import re
 import subprocess
 
 import pytest
-from harness import BUILD, ROOT, TORCHD, run_torchd
+from harness import BUILD, ROOT, TORCHD, free_ports, run_torchd
 from harness.commands import run_ours, run_program
-from harness.terminal import Terminal
+from harness.terminal import Terminal, run_on_terminal
 
 SHARE = BUILD / "share"
 PAGE = (ROOT / "docs/commands.md").read_text()
@@ -86,6 +86,21 @@ def test_man_page_is_well_formed(tmp_path):
         ),
         ("completion", "completion needs bash, zsh or fish", "completion "),
         ("completion csh", "completion takes bash, zsh or fish, not 'csh'", "completion "),
+        ("doctor --start", "doctor runs in the foreground; leave out --start", "doctor "),
+        ("doctor --stop", "doctor runs in the foreground; leave out --stop", "doctor "),
+        ("serve m --start", "serve runs in the foreground; leave out --start", "serve "),
+        ("check m --stop", "check runs in the foreground; leave out --stop", "check "),
+        ("config --stop", "config runs in the foreground; leave out --stop", "config "),
+        (
+            "check m --content-type a/b",
+            "--content-type needs an --input, whose type it is",
+            "check ",
+        ),
+        (
+            "check m --tolerance 1e-5",
+            "--tolerance needs --against, a server to compare with",
+            "check ",
+        ),
         ("doctor now", "unexpected 'now'", "doctor "),
     ],
 )
@@ -176,3 +191,13 @@ def test_share_holds_each_shells_script(tmp_path):
         ("fish", "fish/vendor_completions.d/torchd.fish"),
     ]:
         assert (SHARE / path).read_text() == run_torchd(tmp_path, "completion", shell).stdout
+
+
+@pytest.mark.parametrize("model", ["nope.onnx", "nope.war"])
+def test_failed_start_gives_its_cause_once_on_a_terminal_and_else_last(tmp_path, model):
+    args = ["serve", model, "--port", free_ports()]
+    cause = run_torchd(tmp_path, *args).stdout.splitlines()[-1].removeprefix("torchd: ")
+    shown = run_on_terminal(tmp_path, [TORCHD, *args], columns=300)
+    assert model in cause and shown.raw.count(cause) == 1
+    assert shown.lines[-1] == "torchd: stopped because of the error above"
+    assert shown.process.returncode == 1

@@ -214,6 +214,13 @@ def test_closed_pipe_ends_it_quietly(shared, tmp_path):
     os.close(writer)
 
 
+def test_output_file_that_is_replaced_keeps_its_mode(shared, tmp_path):
+    out = tmp_path / "out"
+    out.touch(0o600)
+    torchd(tmp_path, "predict mirror -d x -o out --port", shared.port)
+    assert (out.read_text(), out.stat().st_mode & 0o777) == ("1.0 text/plain str 1", 0o600)
+
+
 def test_failure_leaves_the_output_file_as_it_was(shared, tmp_path):
     (tmp_path / "out").write_text("old")
     line = f"predict puppet -o out --port {shared.port} -d"

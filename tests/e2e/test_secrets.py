@@ -211,3 +211,10 @@ def test_no_secret_is_told_anywhere(launch, store, tmp_path, later, log_format):
     told += [path.read_text(errors="replace") for path in files]
     secrets = "|".join([r"SECRET-\w+", *generated.values(), renewed["management"]])
     assert re.findall(f".{{0,80}}(?:{secrets})", "\n".join(told)) == []
+
+
+def test_key_that_is_supplied_while_keys_are_off_is_reported_as_ignored(tmp_path):
+    env = {"TORCHD_INFERENCE_KEY": "a-long-enough-secret"}
+    warning = "inference_key is ignored, and no request needs a key: --disable-token-auth turns"
+    assert warning in run_torchd(tmp_path, "config", "--disable-token-auth", env=env).stdout
+    assert "is ignored" not in run_torchd(tmp_path, "config", env=env).stdout
