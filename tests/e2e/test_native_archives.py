@@ -190,15 +190,24 @@ def test_lsp_archive_that_cannot_run_says_why(start, store, handler, message):
     assert message in register(start(), "m").json()["message"]
 
 
-@pytest.mark.parametrize("handler", ["TorchScriptHandler", None])
-def test_base_handler_is_advised_only_where_it_could_stand_in(start, store, tiny, handler):
+@pytest.mark.parametrize(
+    ("handler", "yaml", "said"),
+    [
+        ("TorchScriptHandler", "{}", []),
+        (None, "{}", ["Python was tried"]),
+        (None, "postprocess: {softmax: true}", ["--handler base_handler"]),
+    ],
+)
+def test_python_is_offered_only_where_it_could_stand_in(start, store, tiny, handler, yaml, said):
     model = {"modelName": "m", "serializedFile": "classifier.pt", "handler": handler}
-    manifest = json.dumps({"runtime": "LSP", "model": model})
-    pack(store, "m", tiny, ["classifier.pt"], files={"MAR-INF/MANIFEST.json": manifest})
+    manifest = json.dumps({"runtime": "LSP", "model": {**model, "configFile": "m.yaml"}})
+    files = {"MAR-INF/MANIFEST.json": manifest, "m.yaml": yaml}
+    pack(store, "m", tiny, ["classifier.pt"], files=files)
     (store / "broken.so").write_text("no library")
     reply = register(start(config=f"torch_library={store / 'broken.so'}"), "m")
     assert reply.status == 500
-    assert ("--handler base_handler" in reply.text) is (handler is None)
+    offers = ["Python was tried", "--handler base_handler"]
+    assert [offer for offer in offers if offer in reply.text] == said
 
 
 FRAGILE = """

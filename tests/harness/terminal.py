@@ -24,7 +24,8 @@ class Terminal:
         termios.tcsetwinsize(theirs, (50, columns))
         self.bytes = b""
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", *map(str, command)],
+            # A test run in the background would pass on that it ignores Ctrl-C.
+            ["env", "--default-signal=INT", "setsid", "--ctty", *map(str, command)],
             cwd=folder,
             env=torchd_env(folder, {"TERM": "xterm", "NO_COLOR": None, **(env or {})}),
             **{"stdin": theirs, "stdout": theirs, "stderr": theirs, **options},
