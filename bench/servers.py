@@ -25,6 +25,8 @@ def _start_args(launch: Launch, archive: Path) -> list[str]:
         "default_workers_per_model": workload.workers,
         "number_of_netty_threads": 1,
         "netty_client_threads": workload.workers,
+        # Or a stall at a fixed arrival rate would end the run with a 503, and not be measured.
+        "job_queue_size": 10_000,
         "models": json.dumps({workload.name: {"1.0": batching}}),
         **workload.settings,
     }
